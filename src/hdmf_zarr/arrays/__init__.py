@@ -1,0 +1,1 @@
+"""Lazy arrays and groups, the chunk cache, reference resolvers and ``ZarrDataIO``."""

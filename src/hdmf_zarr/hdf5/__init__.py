@@ -1,0 +1,1 @@
+"""HDF5 files to and from trees of nodes."""

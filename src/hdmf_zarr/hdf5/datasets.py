@@ -1,0 +1,208 @@
+"""An HDF5 dataset as an array node, with the quickest source that reads it right."""
+
+import math
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import h5py
+import numpy as np
+
+from hdmf_zarr.errors import SourceError, UnsupportedDataError
+from hdmf_zarr.hdf5.chunks import has_chunk_iter, list_chunks
+from hdmf_zarr.hdf5.file import Hdf5File, address_form
+from hdmf_zarr.hdf5.filters import Filter, as_codecs, filters_of, is_available
+from hdmf_zarr.model import grid
+from hdmf_zarr.model.codecs import Codec, serializer_for
+from hdmf_zarr.model.compression import Buffer
+from hdmf_zarr.model.dtypes import Kind, fields_of, kind_of, logical_dtype
+from hdmf_zarr.model.elements import stored_dtype
+from hdmf_zarr.model.grid import Region, Shape
+from hdmf_zarr.model.nodes import ArrayNode, ArraySource, Layout, MemorySource
+from hdmf_zarr.model.references import NULL, distinct_references
+from hdmf_zarr.model.twins import core_compressors
+from hdmf_zarr.storage.byte_ranges import ByteSource
+from hdmf_zarr.storage.manifest import ChunkManifest, ContiguousSource, ManifestSource
+
+HDF5_ERRORS = (OSError, RuntimeError, KeyError, TypeError, ValueError)
+
+
+class LibrarySource(ArraySource):
+    """Values read through HDF5 itself, which decodes anything but works on one thread at a time."""
+
+    def __init__(self, file: Hdf5File, path: str, occupied: tuple[Shape, np.ndarray] | None = None) -> None:
+        self.file, self.path, self._occupied = file, path, occupied
+        self.location = file.location
+
+    def occupied(self) -> tuple[Shape, np.ndarray] | None:
+        return self._occupied
+
+    def narrowed(self, region: Region) -> ArraySource:
+        return LibrarySource(self.file, self.path)
+
+    def read(self, region: Region) -> np.ndarray:
+        values, dtype = self._read_addresses(region)
+        return self.file.to_logical(values, dtype, self.path)
+
+    def references(self, region: Region, dtype: np.dtype) -> Iterable[str]:
+        values, _ = self._read_addresses(region)
+        if values.dtype.hasobject:
+            return distinct_references(self.file.to_logical(values, dtype, self.path), dtype)
+        addresses = {address for column in _address_columns(values, dtype) for address in np.unique(column).tolist()}
+        return {self.file.path_at(address, self.path) for address in addresses} - {NULL}
+
+    def _read_addresses(self, region: Region) -> tuple[np.ndarray, np.dtype]:
+        try:
+            dataset_id = h5py.h5d.open(self.file.handle.id, self.path.encode())
+            return _read(dataset_id, region), logical_dtype(dataset_id.dtype)
+        except HDF5_ERRORS as error:
+            raise SourceError(f"cannot read {self.path} in {self.location}: {error}") from error
+
+
+def _address_columns(values: np.ndarray, dtype: np.dtype) -> list[np.ndarray]:
+    if kind_of(dtype) is Kind.REFERENCE:
+        return [values]
+    return [column for name, field in fields_of(dtype) for column in _address_columns(values[name], field)]
+
+
+def _read(dataset_id: Any, region: Region) -> np.ndarray:
+    rank = dataset_id.rank
+    shape = grid.region_shape(region[:rank])
+    dtype, memory_type = address_form(dataset_id.dtype)
+    values = np.zeros(shape, dtype)
+    if values.size:
+        space = dataset_id.get_space()
+        if rank:
+            space.select_hyperslab(tuple(axis.start for axis in region[:rank]), shape)
+        dataset_id.read(h5py.h5s.create_simple(shape), space, values, mtype=memory_type)
+    # An array type adds its own axes after the dataset's.
+    return values[(..., *region[rank:])]
+
+
+class DirectChunks(ByteSource):
+    """Chunks through ``read_direct_chunk``, for a file whose bytes only HDF5 can reach.
+
+    A chunk's "offset" is its number in the grid.
+    """
+
+    def __init__(self, file: Hdf5File, path: str, shape: Shape, chunks: Shape) -> None:
+        self.location, self._file, self._path = file.location, file, path
+        self._grid, self._chunks = grid.grid_shape(shape, chunks), chunks
+
+    def read(self, offset: int, size: int) -> Buffer:
+        return self.read_ranges(np.array([offset]), np.array([size]))[0]
+
+    def read_ranges(self, offsets: np.ndarray, sizes: np.ndarray) -> list[Buffer]:
+        try:
+            dataset_id = h5py.h5d.open(self._file.handle.id, self._path.encode())
+            corners = (grid.unflatten(offsets, self._grid) * self._chunks).tolist()
+            return [dataset_id.read_direct_chunk(tuple(corner))[1] for corner in corners]
+        except HDF5_ERRORS as error:
+            raise SourceError(f"cannot read {self._path} in {self.location}: {error}") from error
+
+
+def array_node(file: Hdf5File, dataset_id: Any, path: str, *, max_listed_chunks: int | None = None) -> ArrayNode:
+    """A node without attributes. A dataset of more than ``max_listed_chunks`` is left to HDF5 to read."""
+    space, file_type = dataset_id.get_space(), dataset_id.get_type()
+    if space.get_simple_extent_type() == h5py.h5s.NULL:
+        raise UnsupportedDataError(f"cannot store {path} of {file.location}: it has a null dataspace, and so no shape")
+    own_shape, native = space.shape, file_type.dtype
+    dtype = logical_dtype(native.base)
+    node = ArrayNode(own_shape + native.shape, dtype, LibrarySource(file, path))
+    properties = dataset_id.get_create_plist()
+    storage = properties.get_layout()
+    # Its bytes are what NumPy would hold: no padding bits, odd precision or foreign float.
+    is_plain = kind_of(native) is Kind.NUMBER and file_type == h5py.h5t.py_create(native, logical=True)
+    if kind_of(native) is Kind.NUMBER and properties.fill_value_defined() == h5py.h5d.FILL_VALUE_USER_DEFINED:
+        fill = np.zeros(1, native)
+        properties.get_fill_value(fill)
+        node.layout = Layout(fill=fill[0])
+    if storage == h5py.h5d.CHUNKED:
+        limits = space.get_simple_extent_dims(True)
+        node.maxshape = tuple(None if limit == h5py.h5s.UNLIMITED else limit for limit in limits) + native.shape
+        node.layout = replace(node.layout, chunks=properties.get_chunk() + native.shape)
+        is_listed = max_listed_chunks is None or math.prod(grid.grid_shape(node.shape, node.layout.chunks or ())) <= max_listed_chunks
+        _describe_chunked(file, dataset_id, path, node, filters_of(properties), is_plain=is_plain, is_listed=is_listed)
+    elif storage == h5py.h5d.VIRTUAL:
+        _check_virtual_sources(file, properties, path)
+    elif storage == h5py.h5d.CONTIGUOUS and is_plain and not properties.get_external_count():
+        if dataset_id.get_storage_size() == 0:
+            node.source = LibrarySource(file, path, (node.shape, np.zeros((0, len(own_shape)), np.int64))) if own_shape else node.source
+        elif file.raw is not None:
+            node.source = ContiguousSource(file.raw, dataset_id.get_offset(), node.shape, dtype)
+    if not node.shape and isinstance(node.source, LibrarySource):
+        node.source = MemorySource(file.to_logical(_read(dataset_id, ()), dtype, path))
+    return node
+
+
+def _describe_chunked(
+    file: Hdf5File, dataset_id: Any, path: str, node: ArrayNode, filters: list[Filter], *, is_plain: bool, is_listed: bool
+) -> None:
+    chunks = node.layout.chunks
+    assert chunks is not None
+    codecs = as_codecs(filters, node.dtype)
+    # Compounds with text are mostly padding once stored, which the default codec handles best.
+    if codecs and not (node.dtype.names and node.dtype.hasobject):
+        node.layout = replace(node.layout, compressors=core_compressors(codecs, stored_dtype(node.dtype)) or None)
+    manifest = None
+    if is_listed and is_plain and (codecs is not None or has_chunk_iter(dataset_id)):
+        manifest = list_chunks(dataset_id, path, node.shape, chunks)
+    if manifest is not None and codecs is not None:
+        node.source = _manifest_source(file, dataset_id, path, node, codecs, manifest)
+        return
+    for position, item in enumerate(filters):
+        is_used = manifest is None or not (manifest.masks >> position & 1).all()
+        if is_used and math.prod(node.shape) and not is_available(item):
+            raise SourceError(
+                f"cannot read {path} in {file.location}: it needs the HDF5 filter {item.code} "
+                f"({item.name.partition(';')[0] or 'unnamed'}), which is not installed; `pip install hdf5plugin` adds the common ones"
+            )
+    if manifest is not None:
+        node.source = LibrarySource(file, path, (chunks, grid.unflatten(manifest.numbers, grid.grid_shape(node.shape, chunks))))
+
+
+def _manifest_source(
+    file: Hdf5File, dataset_id: Any, path: str, node: ArrayNode, codecs: list[Codec], manifest: ChunkManifest
+) -> ArraySource:
+    chunks = node.layout.chunks
+    assert chunks is not None
+    grid_shape = grid.grid_shape(node.shape, chunks)
+    if codecs:
+        # A file may ask for its edge chunks to be left unfiltered, which no mask shows.
+        suspects = manifest.take((manifest.sizes == math.prod(chunks) * node.dtype.itemsize) & (manifest.masks == 0))
+        if ((grid.unflatten(suspects.numbers, grid_shape) + 1) * chunks > node.shape).any() and all(
+            map(is_available, filters_of(dataset_id.get_create_plist()))
+        ):
+            return LibrarySource(file, path, (chunks, grid.unflatten(manifest.numbers, grid_shape)))
+    direct: ByteSource = DirectChunks(file, path, node.shape, chunks)
+    raw, offsets = direct, manifest.numbers
+    if file.raw is not None:
+        raw, offsets = file.raw, manifest.offsets
+        if file.handle.userblock_size and len(manifest):
+            # HDF5 releases differ in whether these offsets count the user block.
+            first, size = int(manifest.numbers[0]), int(manifest.sizes[0])
+            if bytes(raw.read(int(offsets[0]), size)) != direct.read(first, size):
+                offsets = offsets + file.handle.userblock_size
+    fill = 0 if node.layout.fill is None else node.layout.fill
+    chain = [serializer_for(node.dtype), *codecs]
+    return ManifestSource(raw, path, node.shape, node.dtype, chunks, chain, fill, replace(manifest, offsets=offsets))
+
+
+def _check_virtual_sources(file: Hdf5File, properties: Any, path: str) -> None:
+    """HDF5 reads a virtual dataset's missing source as fill values, without a word."""
+    mappings = range(properties.get_virtual_count())
+    for name, dataset in {(properties.get_virtual_filename(i), properties.get_virtual_dsetname(i)) for i in mappings}:
+        if "%b" in name + dataset:
+            continue
+        folder = os.path.dirname(file.location)
+        prefixes = os.environ.get("HDF5_VDS_PREFIX", "").replace("${ORIGIN}", folder).split(os.pathsep)
+        candidates = [os.path.join(base, part) for part in (name, os.path.basename(name)) for base in (*filter(None, prefixes), folder, "")]
+        found = next(filter(os.path.exists, candidates), None)
+        if name == ".":
+            exists = dataset in file.handle
+        elif exists := found is not None:
+            with h5py.File(found, "r") as source:
+                exists = dataset in source
+        if not exists:
+            raise SourceError(f"cannot read {path} in {file.location}: it is a view of {dataset} in {name}, which is missing")

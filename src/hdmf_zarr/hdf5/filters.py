@@ -1,0 +1,54 @@
+"""HDF5's filters as Zarr codecs."""
+
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import h5py
+import numpy as np
+
+from hdmf_zarr.model.codecs import Codec, codec
+from hdmf_zarr.model.compression import BLOSC_SHUFFLES
+from hdmf_zarr.model.twins import blosc, zstd
+
+BLOSC, ZSTD = 32001, 32015
+_BLOSC_NAMES = {0: "blosclz", 1: "lz4", 2: "lz4hc", 4: "zlib", 5: "zstd"}
+
+
+class Filter(NamedTuple):
+    code: int
+    options: tuple[int, ...] = ()
+    name: str = ""
+
+
+def filters_of(properties: Any) -> list[Filter]:
+    found = map(properties.get_filter, range(properties.get_nfilters()))
+    return [Filter(code, options, name.decode(errors="replace")) for code, _, options, name in found]
+
+
+def as_codecs(filters: list[Filter], dtype: np.dtype) -> list[Codec] | None:
+    """Byte codecs that decode what these filters wrote, or ``None`` if only HDF5 can."""
+    codecs = [as_codec(item, dtype) for item in filters]
+    return None if None in codecs else [spec for spec in codecs if spec]
+
+
+def as_codec(item: Filter, dtype: np.dtype) -> Codec | None:
+    options = dict(enumerate(item.options))
+    if item.code == h5py.h5z.FILTER_DEFLATE:
+        return codec("numcodecs.zlib", level=options.get(0, 4))
+    if item.code == h5py.h5z.FILTER_SHUFFLE:
+        return codec("numcodecs.shuffle", elementsize=options.get(0, dtype.itemsize))
+    if item.code == h5py.h5z.FILTER_FLETCHER32:
+        return codec("numcodecs.fletcher32")
+    if item.code == ZSTD:
+        level = options.get(0, 3)
+        return zstd(level - 2**32 if level >= 2**31 else level)
+    if item.code == BLOSC and options.get(6, 0) in _BLOSC_NAMES and options.get(5, 1) < len(BLOSC_SHUFFLES):
+        return blosc(_BLOSC_NAMES[options.get(6, 0)], options.get(4, 5), BLOSC_SHUFFLES[options.get(5, 1)], dtype.itemsize)
+    return None
+
+
+def is_available(item: Filter) -> bool:
+    if not h5py.h5z.filter_avail(item.code):
+        with suppress(ImportError):
+            import hdf5plugin  # noqa: F401  (importing it registers its filters)
+    return bool(h5py.h5z.filter_avail(item.code))

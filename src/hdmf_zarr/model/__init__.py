@@ -1,0 +1,1 @@
+"""Nodes, types, codecs and the on-disk convention. Nothing here does I/O."""

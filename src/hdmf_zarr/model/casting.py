@@ -1,0 +1,174 @@
+"""Python and NumPy data as arrays of an element type, without ever changing a value."""
+
+import datetime
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from hdmf_zarr.model.dtypes import BYTES, TEXT, Kind, fields_of, kind_of, logical_dtype, tags
+from hdmf_zarr.model.text import as_text, object_array
+
+#: Gives the element for whatever stands for a reference: a builder, a container or a path.
+ReferenceEncoder = Callable[[Any], str]
+
+
+def as_values(data: Any, dtype: np.dtype, encode_reference: ReferenceEncoder) -> np.ndarray:
+    """``data`` as an array of ``dtype``, with numbers in a wider type where ``dtype`` would alter them."""
+    kind = kind_of(dtype)
+    if kind is Kind.COMPOUND:
+        return _rows(data, dtype, encode_reference)
+    if kind is Kind.NUMBER:
+        return _numbers(data, dtype)
+    if kind is Kind.TEXT:
+        return _text(data).astype(dtype)
+    if kind is Kind.REFERENCE:
+        items, shape = _leaves(data)
+        return object_array(list(map(encode_reference, items)), shape).astype(dtype)
+    if kind is Kind.RAGGED:
+        rows = [as_values(row, tags(dtype)["vlen"], encode_reference) for row in data]
+        return object_array(rows, (len(rows),)).astype(dtype)
+    return np.asarray(data, dtype.base)
+
+
+def _leaves(data: Any) -> tuple[list[Any], tuple[int, ...]]:
+    """The items of nested sequences, and their shape. Containers and builders count as items."""
+    items, shape = [data], ()
+    while items and _is_sequence(items[0]):
+        length = len(items[0])
+        if not all(_is_sequence(item) and len(item) == length for item in items):
+            raise ValueError("its rows differ in length; ragged data needs an index column")
+        items, shape = [inner for item in items for inner in item], (*shape, length)
+    return [items[0].item()] if not shape and isinstance(data, np.ndarray) else items, shape
+
+
+def _is_sequence(data: Any) -> bool:
+    return isinstance(data, list | tuple) or (isinstance(data, np.ndarray) and data.ndim > 0)
+
+
+def _text(data: Any) -> np.ndarray:
+    if isinstance(data, np.ndarray | np.datetime64):
+        array = np.asarray(data.astype(str) if data.dtype.kind == "M" else data)
+        items, shape = array.ravel().tolist(), array.shape
+    else:
+        items, shape = _leaves(data)
+    if set(map(type, items)) - {str}:
+        items = list(map(_text_item, items))
+    return object_array(items, shape)
+
+
+def _text_item(item: Any) -> str | bytes:
+    if isinstance(item, str | bytes):
+        return as_text(item)
+    if isinstance(item, datetime.date | datetime.time):
+        return item.isoformat()
+    if isinstance(item, np.ndarray) and not item.ndim:
+        return _text_item(item.item())
+    raise ValueError("its rows differ in length" if _is_sequence(item) else f"{item!r:.60} is not text")
+
+
+def _numbers(data: Any, dtype: np.dtype) -> np.ndarray:
+    try:
+        values = np.asarray(data)
+        values = np.asarray(values.tolist()) if values.dtype.kind == "O" else values
+    except ValueError:
+        raise ValueError("its rows differ in length; ragged data needs an index column") from None
+    if values.dtype.kind not in "biufc":
+        raise ValueError(f"{data!r:.60} is not numbers of one type")
+    if values.dtype.kind == "f" and dtype.kind in "iu" and not isinstance(data, np.ndarray):
+        # NumPy turns a list that mixes large and small integers into floats.
+        items = np.asarray(data, dtype=object)
+        if items.size and all(isinstance(item, int | np.integer) for item in items.flat):
+            values = _integers(items)
+    return values.astype(holding(dtype, values), copy=False)
+
+
+def _integers(items: np.ndarray) -> np.ndarray:
+    try:
+        exact = [int(item) for item in items.flat]
+        return np.array(exact, np.int64 if min(exact) < 0 else np.uint64).reshape(items.shape)
+    except OverflowError:
+        raise ValueError("no integer type holds all its values") from None
+
+
+def holding(dtype: np.dtype, values: np.ndarray) -> np.dtype:
+    """``dtype`` if it holds these numbers, else the narrowest type that holds them and all of ``dtype``.
+
+    Rounding to a narrower float is not counted as a change, but overflowing to infinity is.
+    """
+    if values.dtype == dtype or not values.size or _fits(values, dtype):
+        return dtype
+    if dtype.kind in "biu" and values.dtype.kind in "biu":
+        low, high = int(values.min()), int(values.max())
+        for wider in map(np.dtype, ("u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8")):
+            if np.can_cast(dtype, wider) and np.iinfo(wider).min <= low and high <= np.iinfo(wider).max:
+                return wider
+        raise ValueError(f"no integer type holds both {dtype.name} and the range {low} to {high}")
+    return np.promote_types(dtype, values.dtype)
+
+
+def _fits(values: np.ndarray, dtype: np.dtype) -> bool:
+    if values.dtype.kind == "c" and dtype.kind != "c":
+        return False
+    if dtype.kind in "iu" and values.dtype.kind in "biu":
+        return np.iinfo(dtype).min <= int(values.min()) and int(values.max()) <= np.iinfo(dtype).max
+    with np.errstate(all="ignore"):
+        cast = values.astype(dtype)
+    if dtype.kind in "fc":
+        return bool((np.isfinite(cast) == np.isfinite(values)).all())
+    return bool((cast == values).all())
+
+
+def _rows(data: Any, dtype: np.dtype, encode_reference: ReferenceEncoder) -> np.ndarray:
+    fields = fields_of(dtype)
+    if isinstance(data, np.ndarray | np.void) and data.dtype.names:
+        if len(data.dtype) != len(fields):
+            raise ValueError(f"its rows have {len(data.dtype)} fields where {len(fields)} are due")
+        order = dtype.names if set(data.dtype.names) == set(dtype.names or ()) else data.dtype.names
+        columns, shape = [np.asarray(data)[name] for name in order or ()], data.shape
+    elif not hasattr(data, "__len__") or isinstance(data, str | bytes):
+        raise ValueError(f"{data!r:.60} is not a row of {len(fields)} fields")
+    elif len(data) and not _is_row(data[0], fields[0][1]):
+        columns, shape = list(data), ()
+    elif set(map(len, data)) - {len(fields)}:
+        raise ValueError(f"not all its rows have {len(fields)} fields")
+    else:
+        columns, shape = list(zip(*data, strict=True)) or [[]] * len(fields), (len(data),)
+    if len(columns) != len(fields):
+        raise ValueError(f"a row has {len(columns)} fields where {len(fields)} are due")
+    arrays = [as_values(column, field.base, encode_reference) for column, (_, field) in zip(columns, fields, strict=True)]
+    rows = np.empty(shape, [(name, array.dtype, field.shape) for array, (name, field) in zip(arrays, fields, strict=True)])
+    for array, (name, _) in zip(arrays, fields, strict=True):
+        rows[name] = array
+    return rows
+
+
+def _is_row(item: Any, first_field: np.dtype) -> bool:
+    """Whether the first item of some data is a row, and not the first field of a single row."""
+    if not (_is_sequence(item) or isinstance(item, np.void)):
+        return False
+    is_nested = first_field.names is not None or first_field.subdtype is not None
+    return not is_nested or (len(item) > 0 and (_is_sequence(item[0]) or isinstance(item[0], np.void)))
+
+
+def natural_dtype(data: Any) -> np.dtype | None:
+    """The element type that numbers or text have of themselves, or ``None`` for any other data."""
+    if isinstance(data, np.ndarray | np.generic) and (data.dtype.kind != "O" or data.dtype.metadata):
+        return logical_dtype(data.dtype)
+    first = first_leaf(data)
+    if isinstance(first, str | datetime.date | datetime.time):
+        return TEXT
+    if isinstance(first, bytes):
+        return BYTES
+    if isinstance(first, np.generic | np.ndarray):
+        return logical_dtype(first.dtype)
+    if isinstance(first, int) and first >= 2**63:
+        return np.dtype(np.uint64)
+    return np.dtype(type(first)) if type(first) in (bool, int, float, complex) else None
+
+
+def first_leaf(data: Any) -> Any:
+    """The first item that is not ``None`` in nested sequences, or the empty sequence where that ends."""
+    while _is_sequence(data) and len(data):
+        data = next((item for item in data if item is not None), None)
+    return data.item() if isinstance(data, np.ndarray) and not data.ndim and data.dtype.kind == "O" else data

@@ -1,0 +1,116 @@
+"""A chain of Zarr v3 codecs, run without zarr-python's event loop."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numcodecs
+import numpy as np
+
+from hdmf_zarr.model.compression import BYTE_CODECS, CHECKSUMS, MAX_CHUNK_BYTES, Buffer
+from hdmf_zarr.model.elements import blank, data_type_to_json, fill_to_json
+from hdmf_zarr.model.grid import Shape
+from hdmf_zarr.model.text import as_bytes, object_array
+
+Codec = dict[str, Any]
+
+CRC32C: Codec = {"name": "crc32c"}
+_TEXT_SERIALIZERS = {"vlen-utf8": numcodecs.VLenUTF8(), "vlen-bytes": numcodecs.VLenBytes()}
+SERIALIZERS = frozenset({"bytes", *_TEXT_SERIALIZERS})
+
+
+def codec(name: str, **configuration: Any) -> Codec:
+    return {"name": name, "configuration": configuration}
+
+
+def configuration(spec: Codec) -> dict[str, Any]:
+    return spec.get("configuration") or {}
+
+
+def serializer_for(stored: np.dtype) -> Codec:
+    if stored.kind == "O":
+        return codec("vlen-utf8")
+    return codec("bytes", endian="big" if stored.str[0] == ">" else "little")
+
+
+def without_checksums(codecs: Sequence[Codec]) -> list[Codec]:
+    return [spec for spec in codecs if spec["name"] not in CHECKSUMS]
+
+
+def compressors_of(codecs: Sequence[Codec]) -> list[Codec]:
+    return [spec for spec in without_checksums(codecs) if spec["name"] in BYTE_CODECS]
+
+
+class Chain:
+    """Encodes and decodes whole chunks of one shape and stored type."""
+
+    def __init__(self, codecs: Sequence[Codec], stored: np.dtype, shape: Shape) -> None:
+        self.codecs, self.stored, self.shape = list(codecs), stored, shape
+        self._count = math.prod(shape)
+        self._serializer = codecs[0]["name"]
+        self._is_native = self._serializer in SERIALIZERS and all(spec["name"] in BYTE_CODECS for spec in codecs[1:])
+        self._stages = [(BYTE_CODECS[spec["name"]], configuration(spec)) for spec in codecs[1:] if self._is_native]
+        is_big = configuration(codecs[0]).get("endian") == "big"
+        self._wire = stored if stored.kind == "O" else stored.newbyteorder(">" if is_big else "<")
+
+    def encode(self, values: np.ndarray) -> Buffer:
+        if not self._is_native:
+            return self._encode_with_zarr(values)
+        if self._serializer == "bytes":
+            data: Buffer = np.ascontiguousarray(values, self._wire).reshape(-1).view(np.uint8).data
+        elif self._serializer == "vlen-bytes":
+            data = _TEXT_SERIALIZERS["vlen-bytes"].encode(object_array([as_bytes(item) for item in values.flat], (-1,)))
+        else:
+            data = _TEXT_SERIALIZERS["vlen-utf8"].encode(np.array(values, dtype=object).reshape(-1))
+        for stage, config in self._stages:
+            data = stage.encode(data, config)
+        return data
+
+    def decode(self, data: Buffer, skipped: int = 0) -> np.ndarray:
+        """The values, perhaps read-only. Bit ``i`` of ``skipped`` leaves out byte codec ``i``, as in HDF5."""
+        if not self._is_native:
+            return self._decode_with_zarr(data)
+        size = self._count * self.stored.itemsize if self._serializer == "bytes" else MAX_CHUNK_BYTES
+        for position in reversed(range(len(self._stages))):
+            if not skipped >> position & 1:
+                stage, config = self._stages[position]
+                # An inner compressor can make data a little larger.
+                data = stage.decode(data, config, size + (size // 64 + 1024 if position else 0))
+        if self._serializer == "bytes":
+            if len(data) != size:
+                raise ValueError(f"it holds {len(data)} bytes where {size} are due")
+            return np.frombuffer(data, self._wire).reshape(self.shape)
+        if len(data) < 4 * (self._count + 1) or int.from_bytes(data[:4], "little") != self._count:
+            raise ValueError(f"it does not hold {self._count} strings")
+        decoded: np.ndarray = _TEXT_SERIALIZERS[self._serializer].decode(data)
+        return decoded.reshape(self.shape)
+
+    def _one_chunk_array(self, contents: dict[str, Any]) -> Any:
+        """Codecs that we do not run ourselves go through zarr-python, as an array of this one chunk."""
+        import zarr
+        from zarr.storage import MemoryStore, StorePath
+
+        document = {
+            "zarr_format": 3,
+            "node_type": "array",
+            "shape": list(self.shape),
+            "data_type": data_type_to_json(self.stored),
+            "chunk_grid": codec("regular", chunk_shape=list(self.shape)),
+            "chunk_key_encoding": codec("default", separator="."),
+            "fill_value": fill_to_json(blank((), self.stored), self.stored),
+            "codecs": self.codecs,
+        }
+        array = zarr.Array.from_dict(StorePath(MemoryStore(contents)), document)  # type: ignore[arg-type]
+        return array.with_config({"write_empty_chunks": True})
+
+    def _encode_with_zarr(self, values: np.ndarray) -> bytes:
+        contents: dict[str, Any] = {}
+        self._one_chunk_array(contents)[...] = values
+        (chunk,) = contents.values()
+        return bytes(chunk.to_bytes())
+
+    def _decode_with_zarr(self, data: Buffer) -> np.ndarray:
+        from zarr.core.buffer.cpu import Buffer as ZarrBuffer
+
+        key = "c" + ".0" * len(self.shape)
+        return np.asarray(self._one_chunk_array({key: ZarrBuffer.from_bytes(bytes(data))})[...]).astype(self.stored)

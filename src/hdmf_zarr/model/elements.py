@@ -1,0 +1,178 @@
+"""How elements are stored: Zarr data types, fill values, and values to and from their stored form."""
+
+import base64
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hdmf_zarr.model.dtypes import BYTES, TEXT, Kind, fields_of, kind_of, tags
+from hdmf_zarr.model.json_values import dump_json, float_from_json, from_json, to_json
+from hdmf_zarr.model.text import escape_all, object_array, text_array, unescape_all
+
+# Other writers cut text to a field's width without a word, so fields are generous.
+MIN_TEXT_WIDTH = 512
+MIN_REFERENCE_WIDTH = 128
+
+_NUMBERS = {
+    name: np.dtype(name)
+    for name in ["bool", "float16", "float32", "float64", "complex64", "complex128"]
+    + [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+}
+_FIXED_WIDTH = {"fixed_length_utf32": "U", "null_terminated_bytes": "S", "raw_bytes": "V"}
+
+
+def has_zarr_type(dtype: np.dtype) -> bool:
+    """Whether Zarr can hold the type as it is. Any other is stored as one JSON text per element."""
+    if kind_of(dtype) is Kind.COMPOUND:
+        return bool(dtype.names) and all(has_zarr_type(field) for _, field in fields_of(dtype))
+    return kind_of(dtype) in (Kind.NUMBER, Kind.TEXT, Kind.REFERENCE)
+
+
+def stored_dtype(dtype: np.dtype, reference_width: int = MIN_REFERENCE_WIDTH) -> np.dtype:
+    """The narrowest stored form of an element type. ``widened`` makes room for longer text."""
+    if kind_of(dtype) is Kind.NUMBER:
+        return np.dtype(dtype.str)
+    if kind_of(dtype) is not Kind.COMPOUND or not has_zarr_type(dtype):
+        return TEXT
+
+    def field_dtype(field: np.dtype) -> np.dtype:
+        kind = kind_of(field)
+        if kind is Kind.NUMBER:
+            return np.dtype(field.str).newbyteorder("<")
+        if kind is Kind.COMPOUND:
+            return stored_dtype(field, reference_width)
+        return np.dtype(f"<U{MIN_TEXT_WIDTH if kind is Kind.TEXT else reference_width}")
+
+    return np.dtype([(name, field_dtype(field)) for name, field in fields_of(dtype)])
+
+
+def widened(stored: np.dtype, values: np.ndarray) -> np.dtype:
+    """``stored`` with every fixed-width text field wide enough for ``values``."""
+    if stored.names is not None:
+        return np.dtype([(name, widened(field, values[name])) for name, field in fields_of(stored)])
+    if stored.kind not in "US" or not values.size:
+        return stored
+    longest = max(map(len, escape_all(values).ravel().tolist()))
+    if stored.kind == "U" and longest <= stored.itemsize // 4:
+        return stored
+    return np.dtype(f"<U{max(field_width(longest), stored.itemsize if stored.kind == 'S' else 0)}")
+
+
+def field_width(longest: int) -> int:
+    return max(MIN_REFERENCE_WIDTH, 1 << longest.bit_length())
+
+
+@dataclass(frozen=True)
+class ElementCoder:
+    """Converts values of ``dtype`` to and from ``stored``. Only our own arrays have escaped text."""
+
+    dtype: np.dtype
+    stored: np.dtype
+    is_escaped: bool = True
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        if self.stored.kind == "O" and not has_zarr_type(self.dtype):
+            flat = values.reshape(-1)
+            return object_array([dump_json(to_json(flat[i, ...], self.dtype)) for i in range(flat.size)], values.shape)
+        if self.stored.names is None:
+            return escape_all(values) if self.dtype.kind == "O" else values.astype(self.stored, copy=False)
+        rows = np.empty(values.shape, self.stored)
+        for name, field in fields_of(self.stored):
+            rows[name] = ElementCoder(self.dtype[name], field).encode(values[name])
+        return rows
+
+    def decode(self, values: np.ndarray) -> np.ndarray:
+        if self.stored.kind == "O" and not has_zarr_type(self.dtype):
+            decoded = blank(values.size, self.dtype)
+            for i, text in enumerate(values.ravel().tolist()):
+                if text:
+                    decoded[i : i + 1] = from_json([json.loads(text)], self.dtype, (1,))
+            return decoded.reshape(values.shape)
+        if not self.dtype.hasobject:
+            return values.astype(self.dtype, copy=False)
+        if self.stored.names is None:
+            is_bytes = self.stored.kind == "S" or tags(self.stored).get("vlen") is bytes
+            text = text_array(values) if is_bytes else values.astype(object, copy=False)
+            return unescape_all(text) if self.is_escaped and not is_bytes else text
+        rows = np.empty(values.shape, self.dtype)
+        for name, field in fields_of(self.stored):
+            rows[name] = ElementCoder(self.dtype[name], field, self.is_escaped).decode(values[name])
+        return rows
+
+
+def blank(shape: int | tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """An array of zeros, empty text and null references."""
+    values = np.zeros(shape, dtype)
+    if dtype.hasobject and dtype.names:
+        for name, field in fields_of(dtype):
+            values[name] = blank(values[name].shape, field.base)
+    elif dtype.hasobject:
+        values.fill(np.zeros(0, tags(dtype)["vlen"]) if kind_of(dtype) is Kind.RAGGED else "")
+    return values
+
+
+def data_type_to_json(stored: np.dtype) -> Any:
+    if stored.names is not None:
+        fields = [[name, data_type_to_json(field)] for name, field in fields_of(stored)]
+        return {"name": "structured", "configuration": {"fields": fields}}
+    if stored.kind == "O":
+        return "variable_length_bytes" if tags(stored).get("vlen") is bytes else "string"
+    for name, code in _FIXED_WIDTH.items():
+        if stored.kind == code:
+            return {"name": name, "configuration": {"length_bytes": stored.itemsize}}
+    return stored.name
+
+
+def data_type_from_json(data_type: Any) -> np.dtype:
+    match data_type:
+        case str() if data_type in _NUMBERS:
+            return _NUMBERS[data_type]
+        case "string":
+            return TEXT
+        case "variable_length_bytes" | "bytes":
+            return BYTES
+        case {"name": "structured" | "struct", "configuration": {"fields": [_, *_] as fields}}:
+            pairs = [(field["name"], field["data_type"]) if isinstance(field, dict) else field for field in fields]
+            compound = np.dtype([(name, data_type_from_json(field)) for name, field in pairs])
+            if not compound.hasobject:
+                return compound
+        case {"name": str(name), "configuration": {"length_bytes": int(size)}} if name in _FIXED_WIDTH and size > 0:
+            return np.dtype(f"{_FIXED_WIDTH[name]}{size // 4 if name == 'fixed_length_utf32' else size}")
+    raise ValueError(f"unsupported data type {data_type!r:.80}")
+
+
+
+
+def fill_to_json(fill: np.ndarray, stored: np.dtype) -> Any:
+    if stored.kind in "VS":
+        return base64.b64encode(fill.tobytes()).decode()
+    return fill.item() if stored.kind in "OU" else to_json(fill, stored)
+
+
+def fill_from_json(fill: Any, stored: np.dtype) -> np.ndarray:
+    if stored.names is not None and isinstance(fill, dict):
+        row = np.zeros((), stored)
+        for name, field in fields_of(stored):
+            if name in fill:
+                row[name] = fill_from_json(fill[name], field)
+        return row
+    if stored.kind in "VS":
+        return np.frombuffer(base64.b64decode(fill).ljust(stored.itemsize, b"\0"), stored).reshape(())
+    if stored.kind in "OU":
+        if not isinstance(fill, str):
+            raise ValueError(f"the fill value {fill!r:.40} is not text")
+        return np.array(base64.b64decode(fill) if tags(stored).get("vlen") is bytes else fill, stored)
+    if stored.kind == "f" and isinstance(fill, str) and fill.startswith("0x"):
+        return np.frombuffer(bytes.fromhex(fill[2:]), stored.newbyteorder(">")).astype(stored).reshape(())
+    if stored.kind in "iu" and isinstance(fill, float) and float_from_json(fill).is_integer():
+        fill = int(fill)
+    return from_json(fill, stored, ())
+
+
+def needs_escape(values: np.ndarray) -> bool:
+    """Whether any text in these values is stored escaped. Text that cannot be stored is a ``ValueError``."""
+    if values.dtype.names is not None:
+        return any([needs_escape(values[name]) for name in values.dtype.names])
+    return kind_of(values.dtype) is Kind.TEXT and escape_all(values).tolist() != values.tolist()

@@ -1,0 +1,170 @@
+"""The tree of plain nodes that every source is turned into, and that every job starts from."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from hdmf_zarr.model import paths
+from hdmf_zarr.model.codecs import Codec
+from hdmf_zarr.model.compression import Buffer
+from hdmf_zarr.model.dtypes import Kind, holds
+from hdmf_zarr.model.grid import Region, Shape, blocks, scan_shape, whole
+from hdmf_zarr.model.references import NULL, Reference, distinct_references, map_references
+
+MAX_LINK_HOPS = 32
+
+
+class EncodedChunks(ABC):
+    """A source's chunks as they lie in it, for copying without opening them."""
+
+    chunks: Shape
+    codecs: list[Codec]
+
+    @abstractmethod
+    def fetch(self, coords: np.ndarray) -> Sequence[Buffer | None]:
+        """The chunk at each row of ``coords``, or ``None`` for one that has to be read as values."""
+
+
+class ArraySource(ABC):
+    """Where an array's values come from. Safe to read from several threads."""
+
+    #: The file or store that is read, which must therefore not be replaced.
+    location: str | None = None
+
+    @abstractmethod
+    def read(self, region: Region) -> np.ndarray:
+        """The values in a region, which lies inside the array."""
+
+    def references(self, region: Region, dtype: np.dtype) -> Iterable[str]:
+        """The distinct reference elements in a region, nulls aside."""
+        return distinct_references(self.read(region), dtype)
+
+    def encoded(self) -> EncodedChunks | None:
+        return None
+
+    def occupied(self) -> tuple[Shape, np.ndarray] | None:
+        """A block shape, and the positions of the blocks that hold data. ``None`` means all."""
+        return None
+
+    def narrowed(self, region: Region) -> "ArraySource":
+        """A source that serves ``region`` as this one does, and is small enough to send to a worker."""
+        return self
+
+
+class MemorySource(ArraySource):
+    def __init__(self, values: np.ndarray) -> None:
+        self.values = values
+
+    def read(self, region: Region) -> np.ndarray:
+        return self.values[(*region, ...)]
+
+
+class RetargetedSource(ArraySource):
+    """A source whose references point at nodes that have moved."""
+
+    def __init__(self, source: ArraySource, dtype: np.dtype, targets: dict[str, str]) -> None:
+        self._source, self._dtype, self._targets = source, dtype, {NULL: NULL, **targets}
+        self.location = source.location
+
+    def read(self, region: Region) -> np.ndarray:
+        return map_references(self._source.read(region), self._dtype, self._targets.__getitem__)
+
+    def references(self, region: Region, dtype: np.dtype) -> Iterable[str]:
+        return set(self._targets.values()) - {NULL}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a source or a user wants an array stored. ``None`` leaves the choice to the plan."""
+
+    chunks: Shape | None = None
+    shards: Shape | Literal["auto", "never"] | None = None
+    compressors: list[Codec] | None = None
+    filters: list[Codec] = field(default_factory=list)
+    serializer: Codec | None = None
+    fill: Any = None
+    #: The chunks were asked for, not just inherited from the source.
+    is_requested: bool = False
+
+
+@dataclass(eq=False)
+class GroupNode:
+    attributes: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class ArrayNode:
+    """An array. Without a ``source`` it is only reserved, to be filled later."""
+
+    shape: Shape
+    dtype: np.dtype
+    source: ArraySource | None
+    attributes: dict[str, Any] = field(default_factory=dict)
+    layout: Layout = field(default_factory=Layout)
+    labels: tuple[str, ...] | None = None
+    #: The shape that the array may grow to, with ``None`` for no limit.
+    maxshape: tuple[int | None, ...] | None = None
+
+    def scan(self) -> Iterator[tuple[Region, np.ndarray]]:
+        """All values, a block at a time."""
+        if self.source is not None:
+            for region in blocks(self.shape, scan_shape(self.shape, self.dtype, self.layout.chunks)):
+                yield region, self.source.read(region)
+
+    def values(self) -> np.ndarray:
+        assert self.source is not None
+        return self.source.read(whole(self.shape))
+
+    def references(self) -> set[str]:
+        """The distinct reference elements, nulls aside."""
+        if self.source is None or not holds(self.dtype, Kind.REFERENCE):
+            return set()
+        regions = blocks(self.shape, scan_shape(self.shape, self.dtype, self.layout.chunks))
+        return {element for region in regions for element in self.source.references(region, self.dtype)}
+
+    def retarget(self, translate: Callable[[Reference], Reference]) -> list[str]:
+        """Translate every reference in the array, and give the distinct elements that it then holds."""
+        targets = {element: translate(Reference.from_element(element)).to_element() for element in self.references()}
+        if self.source is not None and any(old != new for old, new in targets.items()):
+            self.source = RetargetedSource(self.source, self.dtype, targets)
+        return list(targets.values())
+
+
+@dataclass(eq=False)
+class LinkNode:
+    """A soft or external link. An external target's ``source`` is an absolute location."""
+
+    target: Reference
+    #: The target is known to be gone.
+    is_dangling: bool = False
+
+
+Node = GroupNode | ArrayNode | LinkNode
+#: Nodes by path, each parent before its children.
+Tree = dict[str, Node]
+
+
+def arrays_of(tree: Tree) -> Iterator[tuple[str, ArrayNode]]:
+    return ((path, node) for path, node in tree.items() if isinstance(node, ArrayNode))
+
+
+def subtree(tree: Tree, root: str) -> Tree:
+    return {path: node for path, node in tree.items() if paths.is_within(path, root)}
+
+
+def resolve(tree: Tree, path: str) -> Reference | None:
+    """Follow the links along a path, to a node or out of this tree. ``None`` where they dangle or loop."""
+    for _ in range(MAX_LINK_HOPS):
+        found = path
+        while found not in tree and found != paths.ROOT:
+            found = paths.split(found)[0]
+        node = tree.get(found)
+        if not isinstance(node, LinkNode):
+            return Reference(path) if node is not None and found == path else None
+        path = paths.rebase(path, found, node.target.path)
+        if node.target.is_external:
+            return Reference(path, node.target.source)
+    return None

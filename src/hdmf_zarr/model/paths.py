@@ -1,0 +1,64 @@
+"""Paths of nodes: absolute, with ``/`` for the root."""
+
+from hdmf_zarr.errors import UnsupportedDataError
+
+ROOT = "/"
+METADATA_NAME = "zarr.json"
+CONTROL_FOLDER = ".hdmf-zarr"
+MAX_DEPTH = 100
+MAX_NAME_BYTES = 255
+
+_RESERVED_NAMES = {"", ".", "..", METADATA_NAME, CONTROL_FOLDER, ".zarray", ".zgroup", ".zattrs", ".zmetadata"}
+
+
+def join(parent: str, name: str) -> str:
+    return f"/{name}" if parent == ROOT else f"{parent}/{name}"
+
+
+def split(path: str) -> tuple[str, str]:
+    parent, _, name = path.rpartition("/")
+    return parent or ROOT, name
+
+
+def normalize(path: str) -> str:
+    return "/" + "/".join(part for part in path.split("/") if part not in ("", "."))
+
+
+def is_within(path: str, ancestor: str) -> bool:
+    return ancestor in (path, ROOT) or path.startswith(ancestor + "/")
+
+
+def rebase(path: str, old: str, new: str) -> str:
+    """Where ``path``, which lies within ``old``, ends up when ``old`` moves to ``new``."""
+    return normalize(f"{new}/{path[len(old) :]}")
+
+
+def key_prefix(path: str) -> str:
+    """What the storage keys of a node start with."""
+    return "" if path == ROOT else path[1:] + "/"
+
+
+def metadata_key(path: str) -> str:
+    return key_prefix(path) + METADATA_NAME
+
+
+def is_safe_key(key: str) -> bool:
+    """Whether a key that came from a file stays inside the store."""
+    return "\\" not in key and "\0" not in key and not {"", ".", ".."}.intersection(key.split("/"))
+
+
+def check_name(parent: str, name: str) -> None:
+    """Refuse a name that Zarr would drop, alter or mistake for its own."""
+    if name in _RESERVED_NAMES:
+        problem = "Zarr reserves it"
+    elif "/" in name or "\\" in name or "\0" in name:
+        problem = "it holds a slash, a backslash or a NUL"
+    elif not name.isascii() and name.encode(errors="replace").decode() != name:
+        problem = "it is not valid UTF-8"
+    elif len(name.encode()) > MAX_NAME_BYTES:
+        problem = f"it is longer than {MAX_NAME_BYTES} bytes"
+    elif parent.count("/") >= MAX_DEPTH:
+        problem = f"it is nested more than {MAX_DEPTH} deep"
+    else:
+        return
+    raise UnsupportedDataError(f"cannot store the name {name!r} in {parent}: {problem}")

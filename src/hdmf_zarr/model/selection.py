@@ -1,0 +1,119 @@
+"""Index expressions as h5py understands them, and their division into chunks."""
+
+import itertools
+import math
+import operator
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hdmf_zarr.model.grid import Region, Shape
+
+#: A chunk's position, the index into that chunk, and the index into the selection's buffer.
+Piece = tuple[Shape, tuple[Any, ...], tuple[Any, ...]]
+
+
+@dataclass
+class Selection:
+    """What is picked on each axis. With ``is_pointwise``, the picks are the coordinates of single points."""
+
+    axes: list[range | np.ndarray]
+    shape: Shape
+    fields: tuple[str, ...] = ()
+    is_pointwise: bool = False
+
+    @classmethod
+    def of_region(cls, region: Region) -> "Selection":
+        axes: list[range | np.ndarray] = [range(axis.start, axis.stop) for axis in region]
+        return cls(axes, tuple(map(len, axes)))
+
+    @property
+    def buffer_shape(self) -> Shape:
+        """``shape`` with its dropped axes still there, or flat for points."""
+        return (math.prod(self.shape),) if self.is_pointwise else tuple(map(len, self.axes))
+
+    def pieces(self, chunks: Shape) -> Iterator[Piece]:
+        if 0 in self.shape:
+            return
+        if self.is_pointwise:
+            points = np.stack(self.axes, axis=1)
+            found, owners = np.unique(points // chunks, axis=0, return_inverse=True)
+            for coords, (_, rows) in zip(found.tolist(), _group(owners.ravel()), strict=True):
+                yield tuple(coords), tuple((points[rows] % chunks).T), (rows,)
+            return
+        for parts in itertools.product(*map(_divide, self.axes, chunks)):
+            yield tuple(zip(*parts, strict=True)) or ((), (...,), (...,))  # type: ignore[misc]
+
+
+def _group(labels: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    order = np.argsort(labels, kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1):
+        yield int(labels[rows[0]]), rows
+
+
+def _divide(picks: range | np.ndarray, step: int) -> list[tuple[int, Any, Any]]:
+    if isinstance(picks, np.ndarray):
+        return [(chunk, picks[rows] - chunk * step, rows) for chunk, rows in _group(picks // step)]
+    parts, done = [], 0
+    while done < len(picks):
+        chunk, first = divmod(picks[done], step)
+        room = (step - 1 - first) // picks.step if picks.step > 0 else first // -picks.step
+        count = min(room + 1, len(picks) - done)
+        stop = first + count * picks.step
+        parts.append((chunk, slice(first, stop if stop >= 0 else None, picks.step), slice(done, done + count)))
+        done += count
+    return parts
+
+
+def parse_selection(key: Any, shape: Shape) -> Selection:
+    """Beyond h5py, lists may be unsorted or repeat, steps may be negative, and a list per axis picks points."""
+    items = key if isinstance(key, tuple) else (key,)
+    fields = tuple(item for item in items if isinstance(item, str))
+    items = [_as_index(item) for item in items if not isinstance(item, str)]
+    if len(items) == 1 and isinstance(items[0], np.ndarray) and items[0].dtype == bool and items[0].ndim > 1:
+        if items[0].shape != shape:
+            raise IndexError(f"a mask of shape {items[0].shape} does not fit an array of shape {shape}")
+        items = list(np.nonzero(items[0]))
+    ellipses = [position for position, item in enumerate(items) if item is ...]
+    missing = len(shape) - len(items) + len(ellipses)
+    if len(ellipses) > 1 or missing < 0:
+        raise IndexError(f"too many indices for an array with {len(shape)} dimensions")
+    gap = ellipses[0] if ellipses else len(items)
+    items[gap : gap + 1] = [slice(None)] * missing
+    axes = list(map(_picks, items, shape))
+    lists = [picks for picks in axes if isinstance(picks, np.ndarray)]
+    if len(lists) > 1 or any(picks.ndim > 1 for picks in lists):
+        if any(isinstance(item, slice) for item in items):
+            raise TypeError("only one flat index list or mask is allowed, unless every axis has one")
+        points = np.broadcast_arrays(*(picks if isinstance(picks, np.ndarray) else picks[0] for picks in axes))
+        return Selection([axis.ravel() for axis in points], points[0].shape, fields, is_pointwise=True)
+    return Selection(axes, tuple(len(picks) for picks, item in zip(axes, items, strict=True) if type(item) is not int), fields)
+
+
+def _as_index(item: Any) -> Any:
+    if item is ... or isinstance(item, slice):
+        return item
+    if hasattr(item, "__index__") and not getattr(item, "ndim", 0):
+        return int(operator.index(item))
+    array = np.asarray(item)
+    if array.ndim == 0 or (array.size and array.dtype.kind not in "biu"):
+        raise TypeError(f"cannot index with {item!r:.60}")
+    return array
+
+
+def _picks(item: Any, length: int) -> range | np.ndarray:
+    if isinstance(item, slice):
+        return range(*item.indices(length))
+    if isinstance(item, np.ndarray) and item.dtype == bool:
+        if item.shape != (length,):
+            raise IndexError(f"a mask of shape {item.shape} does not fit an axis of length {length}")
+        return np.flatnonzero(item)
+    for extreme in (item,) if type(item) is int else (int(item.min()), int(item.max())) if item.size else ():
+        if not -length <= extreme < length:
+            raise IndexError(f"index {extreme} is out of range for an axis of length {length}")
+    if type(item) is int:
+        return range(item % length, item % length + 1)
+    positions: np.ndarray = item.astype(np.int64)
+    return np.where(positions < 0, positions + length, positions)

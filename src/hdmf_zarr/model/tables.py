@@ -1,0 +1,25 @@
+"""The one rule of hdmf's tables that storage has to uphold: every column has as many rows as ``id``."""
+
+from collections.abc import Mapping
+
+from hdmf_zarr.model import paths
+from hdmf_zarr.model.array_metadata import Document
+
+
+def uneven_column(documents: Mapping[str, Document], group: str) -> str | None:
+    """How the table at ``group`` is torn, or ``None`` if it is whole or is no table."""
+
+    def length(name: str) -> int | None:
+        shape = documents.get(paths.join(group, name), {}).get("shape")
+        return shape[0] if shape else None
+
+    columns = documents.get(group, {}).get("attributes", {}).get("colnames")
+    if (rows := length("id")) is None or not isinstance(columns, list):
+        return None
+    for column in map(str, columns):
+        outermost = column
+        while length(f"{outermost}_index") is not None and f"{outermost}_index" not in columns:
+            outermost += "_index"
+        if length(outermost) not in (None, rows):
+            return f"the table {group} has {rows} ids, but its column {column!r} has {length(outermost)} rows"
+    return None

@@ -1,0 +1,172 @@
+"""The plan for a tree: every document, and every object to write. Making it changes nothing."""
+
+import math
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from hdmf_zarr.errors import HdmfZarrError, HdmfZarrWarning, UnsupportedDataError
+from hdmf_zarr.model import grid, paths
+from hdmf_zarr.model.array_metadata import ArrayMetadata, Document
+from hdmf_zarr.model.attributes import DIMENSION_LABELS, encode_attributes, map_attribute_references, update_attributes
+from hdmf_zarr.model.documents import group_document, is_group, links_of, with_links
+from hdmf_zarr.model.elements import MIN_REFERENCE_WIDTH, field_width
+from hdmf_zarr.model.grid import Shape
+from hdmf_zarr.model.nodes import ArrayNode, GroupNode, LinkNode, Tree, resolve
+from hdmf_zarr.model.record import MAX_OBJECTS, ChunkRecord
+from hdmf_zarr.model.references import Reference
+from hdmf_zarr.plan.layout import plan_layout
+from hdmf_zarr.plan.options import LayoutOptions
+from hdmf_zarr.plan.tasks import ArrayJob
+from hdmf_zarr.storage.locations import absolute_source, contains, relative_source
+
+
+@dataclass
+class Plan:
+    documents: dict[str, Document] = field(default_factory=dict)
+    jobs: list[ArrayJob] = field(default_factory=list)
+    #: What reference fields must be able to hold.
+    reference_width: int = MIN_REFERENCE_WIDTH
+
+    def objects(self) -> Iterator[tuple[ArrayJob, Shape]]:
+        for job in self.jobs:
+            assert job.metadata.record is not None
+            positions = grid.positions(grid.whole(job.metadata.object_grid))
+            for coords in positions if job.occupied is None else map(tuple, job.metadata.record.coords().tolist()):
+                yield job, coords
+
+
+def plan_tree(tree: Tree, location: str, options: LayoutOptions | None = None, existing: Mapping[str, Document] | None = None) -> Plan:
+    """Plan to add ``tree`` to the store at ``location``, whose documents are ``existing``.
+
+    A group that exists gains the attributes and links of its node. Any other node must be new.
+    """
+    planner = _Planner(tree, location, options or LayoutOptions(), existing or {})
+    for path, node in tree.items():
+        try:
+            planner.add(path, node)
+        except HdmfZarrError:
+            raise
+        except ValueError as error:
+            raise UnsupportedDataError(f"cannot store {path}: {error}") from error
+    return planner.finish()
+
+
+def check_sources_survive(plan: Plan, location: str) -> None:
+    """Refuse to replace a place that holds a file that the plan reads, other than the store itself."""
+    for source in {job.source.location for job in plan.jobs}:
+        if source and source != location and contains(location, source):
+            raise UnsupportedDataError(f"cannot replace {location}: that would delete {source}, which is being read")
+
+
+def stored_reference(reference: Reference, location: str) -> Reference:
+    if not reference.is_external:
+        return reference
+    return replace(reference, source="." if reference.source == location else relative_source(reference.source, location))
+
+
+class _Planner:
+    def __init__(self, tree: Tree, location: str, options: LayoutOptions, existing: Mapping[str, Document]) -> None:
+        self._location, self._options, self._existing = location, options, existing
+        self._links: dict[str, dict[str, LinkNode]] = {}
+        self._everything: Tree = {}
+        for path, document in existing.items():
+            self._everything[path] = GroupNode()
+            self._everything |= {paths.join(path, name): link for name, link in links_of(document).items()}
+        self._taken = dict(self._everything)
+        self._everything |= tree
+        self._plan = Plan(reference_width=field_width(max(map(len, self._everything))))
+
+    def add(self, path: str, node: GroupNode | ArrayNode | LinkNode) -> None:
+        parent, name = paths.split(path)
+        if path != paths.ROOT:
+            paths.check_name(parent, name)
+        old = self._existing.get(path)
+        if isinstance(node, LinkNode) and old is None:
+            self._links.setdefault(parent, {})[name] = self._link(path, node)
+        elif isinstance(node, GroupNode) and old is not None and is_group(old):
+            if node.attributes:
+                self._plan.documents[path] = old | {"attributes": update_attributes(old["attributes"], self._attributes(path, node), set(), path)}
+        elif path in self._taken or isinstance(node, LinkNode):
+            raise ValueError(f"{self._location} already has something by that name")
+        elif isinstance(node, GroupNode):
+            self._plan.documents[path] = group_document(encode_attributes(self._attributes(path, node), path))
+        else:
+            self._add_array(path, node)
+
+    def finish(self) -> Plan:
+        documents = self._plan.documents
+        for path, links in self._links.items():
+            document = documents.get(path) or self._existing[path]
+            if (linked := with_links(document, links_of(document) | links)) != document:
+                documents[path] = linked
+        return self._plan
+
+    def _link(self, path: str, link: LinkNode) -> LinkNode:
+        target = stored_reference(link.target, self._location)
+        is_dangling = link.is_dangling if target.is_external else resolve(self._everything, target.path) is None
+        if is_dangling:
+            where = f" in {link.target.source}" if target.is_external else ""
+            warnings.warn(f"the link {path} is kept, but its target {target.path}{where} is missing", HdmfZarrWarning, stacklevel=2)
+        return LinkNode(target, is_dangling)
+
+    def _reference(self, holder: str, reference: Reference, origin: str | None = None) -> Reference:
+        if reference.is_external and origin:
+            reference = replace(reference, source=absolute_source(reference.source, origin))
+        reference = stored_reference(reference, self._location)
+        if not reference.is_external and resolve(self._everything, reference.path) is None:
+            raise UnsupportedDataError(f"cannot store {holder}: it refers to {reference.path}, which is not there")
+        return reference
+
+    def _attributes(self, path: str, node: GroupNode | ArrayNode) -> dict[str, object]:
+        return map_attribute_references(node.attributes, lambda reference: self._reference(path, reference))
+
+    def _add_array(self, path: str, node: ArrayNode) -> None:
+        width = self._plan.reference_width
+        if node.dtype.hasobject and node.source is not None:
+            node, origin = replace(node), node.source.location
+            elements = node.retarget(lambda reference: self._reference(path, reference, origin))
+            width = max(width, field_width(max(map(len, elements), default=0)))
+        metadata = plan_layout(node, self._options, width)
+        record = ChunkRecord(metadata.object_grid)
+        if node.source is not None and 0 not in node.shape:
+            occupied = _occupied_chunks(node, metadata)
+            if occupied is None:
+                record = ChunkRecord.full(metadata.object_grid)
+            else:
+                coords = grid.unflatten(occupied, grid.grid_shape(node.shape, metadata.chunks))
+                record = ChunkRecord.of(coords // metadata.sharding.grid if metadata.sharding else coords, metadata.object_grid)
+            if sum(record.edges[1::2]) - sum(record.edges[::2]) > MAX_OBJECTS:
+                raise ValueError(f"it would take more than {MAX_OBJECTS} files; use larger chunks or shards")
+            metadata = replace(metadata, record=record)
+            self._plan.jobs.append(ArrayJob(path, metadata, node.source, occupied))
+        else:
+            metadata = replace(metadata, record=record)
+        attributes = encode_attributes(self._attributes(path, node), path)
+        if node.labels and len(node.labels) == len(node.shape):
+            attributes[DIMENSION_LABELS] = list(node.labels)
+        self._plan.documents[path] = metadata.to_document(attributes)
+
+
+def _occupied_chunks(node: ArrayNode, metadata: ArrayMetadata) -> np.ndarray | None:
+    """The chunks that need writing, where the source has gaps that read as our fill value."""
+    assert node.source is not None
+    if not node.shape or node.dtype.hasobject or (found := node.source.occupied()) is None:
+        return None
+    block, coords = found
+    block_grid = grid.grid_shape(node.shape, block)
+    numbers = np.unique(grid.flatten(coords, block_grid))
+    if len(numbers) == math.prod(block_grid):
+        return None
+    first_gap = np.array([np.count_nonzero(numbers == np.arange(len(numbers)))])
+    corner = (grid.unflatten(first_gap, block_grid)[0] * block).tolist()
+    gap = node.source.read(tuple(slice(start, start + 1) for start in corner))
+    if gap.astype(node.dtype).tobytes() != metadata.fill.tobytes():
+        return None
+    if block == metadata.chunks:
+        return numbers
+    chunk_grid = grid.grid_shape(node.shape, metadata.chunks)
+    regions = (grid.covering(grid.block_region(position, block, node.shape), metadata.chunks) for position in coords.tolist())
+    return np.unique(np.concatenate([numbers[:0], *(grid.flatten(grid.position_array(region), chunk_grid) for region in regions)]))

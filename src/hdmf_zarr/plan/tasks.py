@@ -1,0 +1,136 @@
+"""Tasks: independent, picklable and safe to repeat. Each writes whole objects of one or more arrays."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from hdmf_zarr.errors import HdmfZarrError, SourceError, UnsupportedDataError
+from hdmf_zarr.model import grid, paths
+from hdmf_zarr.model.array_metadata import ArrayMetadata
+from hdmf_zarr.model.compression import Buffer
+from hdmf_zarr.model.grid import MIB, Region, Shape
+from hdmf_zarr.model.nodes import ArraySource
+from hdmf_zarr.model.twins import Transcoder, transcoder
+from hdmf_zarr.storage.base import Storage
+
+# A shard is produced a slab at a time, so memory does not depend on its size.
+_SLAB_BYTES = 4 * MIB
+
+
+@dataclass
+class ArrayJob:
+    """One array's values on their way to its objects."""
+
+    path: str
+    metadata: ArrayMetadata
+    source: ArraySource
+    #: Sorted row-major numbers of the chunks that hold data, where not all do.
+    occupied: np.ndarray | None = None
+
+    def key(self, coords: Shape) -> str:
+        return paths.key_prefix(self.path) + self.metadata.object_name(coords)
+
+    def region(self, coords: Shape) -> Region:
+        return grid.block_region(coords, self.metadata.object_shape, self.metadata.shape)
+
+    def narrowed(self, coords: Shape) -> "ArrayJob":
+        """This job for one object only, small enough to send to a worker."""
+        region, occupied = self.region(coords), self.occupied
+        if occupied is not None:
+            numbers = self._numbers(grid.position_array(grid.covering(region, self.metadata.chunks)))
+            occupied = numbers[self._is_occupied(numbers)]
+        return ArrayJob(self.path, replace(self.metadata, record=None), self.source.narrowed(region), occupied)
+
+    def encode_object(self, coords: Shape) -> Iterator[Buffer]:
+        metadata, region = self.metadata, self.region(coords)
+        if metadata.sharding is None:
+            return iter(self._encode_slab(region)[1])
+        return metadata.sharding.pack(self._shard_contents(region, metadata.sharding.grid))
+
+    def _shard_contents(self, region: Region, shard_grid: Shape) -> Iterator[tuple[int, Buffer]]:
+        shape = grid.region_shape(region)
+        for slab in grid.blocks(shape, grid.scan_shape(shape, self.metadata.stored, self.metadata.chunks, _SLAB_BYTES)):
+            placed = tuple(slice(a.start + b.start, a.stop + b.start) for a, b in zip(slab, region, strict=True))
+            coords, chunks = self._encode_slab(placed)
+            yield from zip(grid.flatten(coords % shard_grid, shard_grid).tolist(), chunks, strict=True)
+
+    def _encode_slab(self, region: Region) -> tuple[np.ndarray, list[Buffer]]:
+        """The positions and encoded bytes of the chunks with data in a region of whole chunks."""
+        metadata = self.metadata
+        coords = grid.position_array(grid.covering(region, metadata.chunks))
+        if self.occupied is not None:
+            coords = coords[self._is_occupied(self._numbers(coords))]
+        copied = self._copy(coords)
+        values = self.source.read(region) if copied is None and len(coords) else None
+        chunks = copied or [None] * len(coords)
+        for row in [row for row, chunk in enumerate(chunks) if chunk is None]:
+            extent = grid.block_region(coords[row].tolist(), metadata.chunks, metadata.shape)
+            part = self.source.read(extent) if values is None else values[(*grid.relative(extent, region), ...)]
+            try:
+                chunks[row] = metadata.encode_chunk(part)
+            except (TypeError, ValueError) as error:
+                raise UnsupportedDataError(f"cannot store {self.path}: {error}") from error
+        return coords, chunks
+
+    def _copy(self, coords: np.ndarray) -> list[Buffer | None] | None:
+        encoded = self.source.encoded()
+        if encoded is None or (transcode := self._transcoder()) is None:
+            return None
+        fetched = encoded.fetch(coords)
+        try:
+            return [None if data is None else transcode(data) for data in fetched]
+        except HdmfZarrError:
+            raise
+        except (ValueError, RuntimeError) as error:
+            for position in coords.tolist():  # reading it names the chunk
+                self.source.read(grid.block_region(position, self.metadata.chunks, self.metadata.shape))
+            raise SourceError(f"a chunk of {self.path} in {self.source.location} is damaged: {error}") from error
+
+    def _transcoder(self) -> Transcoder | None:
+        metadata, encoded = self.metadata, self.source.encoded()
+        if encoded is None or encoded.chunks != metadata.chunks or metadata.dtype.hasobject:
+            return None
+        return transcoder(encoded.codecs, metadata.codecs, metadata.stored, grid.nbytes(metadata.chunks, metadata.stored))
+
+    def _numbers(self, coords: np.ndarray) -> np.ndarray:
+        return grid.flatten(coords, grid.grid_shape(self.metadata.shape, self.metadata.chunks))
+
+    def _is_occupied(self, numbers: np.ndarray) -> np.ndarray:
+        assert self.occupied is not None
+        return np.searchsorted(self.occupied, numbers, "right") > np.searchsorted(self.occupied, numbers)
+
+
+@dataclass
+class Task:
+    objects: list[tuple[ArrayJob, Shape]] = field(default_factory=list)
+    #: The size of its values before compression.
+    nbytes: int = 0
+
+    @property
+    def keys(self) -> list[str]:
+        return [job.key(coords) for job, coords in self.objects]
+
+    def run(self, storage: Storage) -> None:
+        for job, coords in self.objects:
+            storage.write(job.key(coords), job.encode_object(coords))
+
+    def narrowed(self) -> "Task":
+        return Task([(job.narrowed(coords), coords) for job, coords in self.objects], self.nbytes)
+
+
+def object_bytes(job: ArrayJob, coords: Shape) -> int:
+    return math.prod(grid.region_shape(job.region(coords))) * grid.element_bytes(job.metadata.dtype)
+
+
+def batch(objects: Iterable[tuple[ArrayJob, Shape]], max_bytes: int, max_objects: int) -> Iterator[Task]:
+    task = Task()
+    for job, coords in objects:
+        task.objects.append((job, coords))
+        task.nbytes += object_bytes(job, coords)
+        if task.nbytes >= max_bytes or len(task.objects) >= max_objects:
+            yield task
+            task = Task()
+    if task.objects:
+        yield task

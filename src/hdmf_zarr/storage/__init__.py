@@ -1,0 +1,1 @@
+"""Locations, metadata documents, commits and the task runner."""

@@ -1,0 +1,203 @@
+"""Reading all of a store's metadata documents: from the root alone, wherever that can be trusted."""
+
+import os
+import warnings
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any
+
+from hdmf_zarr.errors import (
+    HdmfZarrWarning,
+    IncompleteStoreError,
+    InvalidStoreError,
+    NotFoundError,
+    StorageError,
+    StoreChangedError,
+)
+from hdmf_zarr.model import paths
+from hdmf_zarr.model.array_metadata import Document
+from hdmf_zarr.model.compression import Buffer
+from hdmf_zarr.model.documents import (
+    CONSOLIDATED,
+    MAX_DOCUMENT_BYTES,
+    decode_document,
+    encode_document,
+    is_group,
+    is_our_root,
+    take_consolidated,
+)
+from hdmf_zarr.storage.base import Storage
+from hdmf_zarr.storage.journal import COMMIT, sealed_changes
+from hdmf_zarr.storage.runner import parallel_map
+from hdmf_zarr.storage.transactions import UNFINISHED, is_half_swapped
+
+_ATTEMPTS = 5
+
+
+class Occupant(Enum):
+    """What is at a location."""
+
+    NOTHING = "nothing"
+    STORE = "a Zarr v3 store"
+    LEGACY_STORE = "a Zarr v2 store"
+    UNFINISHED = "an unfinished store"
+    FILE = "a file"
+    FOREIGN_FOLDER = "a folder that is not a Zarr store"
+
+
+@dataclass
+class Catalog:
+    #: Where the chunks are. It differs from the storage opened if a commit is not yet in place.
+    storage: Storage
+    documents: dict[str, Document]
+    #: Each document's ``Storage.version`` when it was read.
+    versions: dict[str, Hashable] = field(default_factory=dict)
+    #: Nodes of which some consolidated copy is out of date.
+    stale: set[str] = field(default_factory=set)
+    #: Groups other than the root that hold a consolidated copy.
+    nested_copies: set[str] = field(default_factory=set)
+    is_consolidated: bool = True
+
+
+def occupant(storage: Storage) -> Occupant:
+    if storage.is_local and not os.path.isdir(storage.location):
+        return Occupant.FILE if os.path.lexists(storage.location) else Occupant.NOTHING
+    keys = [paths.METADATA_NAME, COMMIT, UNFINISHED, ".zgroup", ".zarray"]
+    root, commit, unfinished, *legacy = parallel_map(lambda key: storage.read(key, 0, 1), keys, storage.concurrency or 1)
+    if root is not None or commit is not None:
+        return Occupant.STORE
+    if unfinished is not None:
+        return Occupant.UNFINISHED
+    if any(data is not None for data in legacy):
+        return Occupant.LEGACY_STORE
+    if storage.is_local:
+        names = set(os.listdir(storage.location))
+    else:
+        names = {key.partition("/")[0] for key, _ in storage.list("")} if storage.can_list else set()
+    return Occupant.FOREIGN_FOLDER if names - {paths.CONTROL_FOLDER} else Occupant.NOTHING
+
+
+def read_catalog(storage: Storage, *, use_consolidated: bool = True) -> Catalog:
+    for _ in range(_ATTEMPTS):
+        before = storage.version(paths.METADATA_NAME), storage.version(COMMIT)
+        catalog = _read_once(storage, use_consolidated)
+        if before == (storage.version(paths.METADATA_NAME), storage.version(COMMIT)):
+            return catalog
+    raise StoreChangedError(f"{storage.location} kept changing while it was being opened")
+
+
+def _read_once(storage: Storage, use_consolidated: bool) -> Catalog:
+    def read(key: str) -> Buffer | None:
+        try:
+            return _read_document(storage, key)
+        except StorageError:
+            # A bucket that may not be listed answers 403 for a missing key, and there rarely is a journal.
+            if key != COMMIT:
+                raise
+            return None
+
+    data, commit = parallel_map(read, [paths.METADATA_NAME, COMMIT], storage.concurrency or 1)
+    if commit is not None:
+        storage = sealed_changes(storage, commit)
+        data = _read_document(storage, paths.METADATA_NAME)
+        message = f"a write to {storage.location} is not yet in place. If it has died, other readers need `hdmf-zarr recover`"
+        warnings.warn(message, HdmfZarrWarning, stacklevel=2)
+    if data is None:
+        raise no_store_error(storage)
+    root = _parse(storage, paths.ROOT, data)
+    try:
+        if not use_consolidated:
+            root.pop(CONSOLIDATED, None)
+        copy = take_consolidated(root)
+    except ValueError as error:
+        raise InvalidStoreError(f"cannot open {storage.location}: {error}") from error
+    if not is_group(root):
+        raise InvalidStoreError(f"{storage.location} is a single Zarr array, not a group")
+    if copy is not None and not storage.is_local:
+        return Catalog(storage, copy)
+    if not storage.can_list:
+        raise InvalidStoreError(f"{storage.location} cannot be listed, so it opens only through consolidated metadata")
+    catalog = Catalog(storage, {paths.ROOT: root}, is_consolidated=copy is not None or not use_consolidated)
+    _walk(catalog, copy, trusts_copy=is_our_root(data))
+    return catalog
+
+
+def _walk(catalog: Catalog, copy: dict[str, Document] | None, *, trusts_copy: bool) -> None:
+    """Find the nodes a level at a time, reading only the documents that ``copy`` may have wrong."""
+    storage, documents = catalog.storage, catalog.documents
+    jobs = storage.concurrency or 1
+    root_version: Any = storage.version(paths.METADATA_NAME)
+    catalog.versions[paths.ROOT] = root_version
+    copied_children: dict[str, set[str]] = {}
+    for path in (copy or {}).keys() - {paths.ROOT}:
+        parent, name = paths.split(path)
+        copied_children.setdefault(parent, set()).add(name)
+
+    def children(group: str) -> list[str]:
+        prefix = paths.key_prefix(group)
+        names = set(storage.folders(prefix)) - {paths.CONTROL_FOLDER, paths.METADATA_NAME}
+        # A node whose folder is gone stays listed, so that reading it is an error and not a silence.
+        return [paths.join(group, name) for name in sorted(names | copied_children.get(group, set())) if paths.is_safe_key(name)]
+
+    def load(path: str) -> Document | None:
+        key, copied = paths.metadata_key(path), (copy or {}).get(path)
+        version: Any = storage.version(key)
+        catalog.versions[path] = version
+        if copied and (version is None or (trusts_copy and _is_unchanged(copied, version, root_version))):
+            return copied
+        if (data := _read_document(storage, key)) is None:
+            return None
+        document = _parse(storage, path, data)
+        if document.pop(CONSOLIDATED, None):
+            catalog.nested_copies.add(path)
+        if copy is not None and (copied is None or _essence(document) != _essence(copied)):
+            catalog.stale.add(path)
+        return document
+
+    level = [paths.ROOT]
+    for _ in range(paths.MAX_DEPTH + 1):
+        found = [path for group in parallel_map(children, level, jobs) for path in group]
+        loaded = {path: doc for path, doc in zip(found, parallel_map(load, found, jobs), strict=True) if doc}
+        documents |= loaded
+        level = [path for path, document in loaded.items() if is_group(document)]
+        if not level:
+            catalog.documents = dict(sorted(documents.items(), key=lambda item: item[0].split("/")))
+            return
+    raise InvalidStoreError(f"{storage.location} has groups nested more than {paths.MAX_DEPTH} deep")
+
+
+def _is_unchanged(copied: Document, version: Any, root_version: Any) -> bool:
+    # The size gives away an edit whose time was lost when the store was copied.
+    return bool(version.modified <= root_version.modified and version.size == len(encode_document(copied)))
+
+
+def _essence(document: Document) -> str:
+    """What a document says, without the spelling that zarr-python changes when it consolidates."""
+    return repr((document.get("shape"), document.get("chunk_grid"), sorted(document["attributes"].items())))
+
+
+def _read_document(storage: Storage, key: str) -> Buffer | None:
+    return storage.read(key, 0, MAX_DOCUMENT_BYTES + 1) if storage.is_local else storage.read(key)
+
+
+def _parse(storage: Storage, path: str, data: Buffer) -> Document:
+    try:
+        return decode_document(data)
+    except ValueError as error:
+        raise InvalidStoreError(f"cannot read {paths.metadata_key(path)} in {storage.location}: {error}") from error
+
+
+def no_store_error(storage: Storage) -> Exception:
+    """Why a location without a root document does not open."""
+    location, found = storage.location, occupant(storage)
+    if storage.is_local and is_half_swapped(location):
+        return IncompleteStoreError(f"replacing {location} was interrupted; run `hdmf-zarr recover {location}`")
+    if found is Occupant.UNFINISHED:
+        return IncompleteStoreError(
+            f"{location} is incomplete: its first write has not finished. "
+            "If that has died, write it again or use `hdmf-zarr convert --resume`"
+        )
+    if found is Occupant.NOTHING:
+        return NotFoundError(f"there is no Zarr store at {location}")
+    return InvalidStoreError(f"{location} is {found.value}" + (", not a Zarr v3 store" if found is not Occupant.FOREIGN_FOLDER else ""))

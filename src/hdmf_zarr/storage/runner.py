@@ -1,0 +1,79 @@
+"""Running independent pieces of work on threads.
+
+Threads live for one call, so there is no pool for a fork to leave half alive.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Each thread holds a few blocks of data, so this also bounds memory.
+MAX_DEFAULT_JOBS = 8
+
+_thread_state = threading.local()
+
+
+def default_jobs() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, MAX_DEFAULT_JOBS)
+
+
+def run_parallel(function: Callable[[Item], object], items: Iterable[Item], jobs: int | None = None) -> None:
+    """Call ``function`` on every item. The first error stops the rest, and is raised when all is quiet."""
+    jobs = jobs or default_jobs()
+    jobs = min(jobs, len(items)) if isinstance(items, Sequence) else jobs
+    if jobs <= 1 or getattr(_thread_state, "is_working", False):
+        for item in items:
+            function(item)
+        return
+    remaining, lock = iter(items), threading.Lock()
+    errors: list[BaseException] = []
+    finished: Any = object()
+
+    def work() -> None:
+        _thread_state.is_working = True
+        try:
+            while not errors:
+                with lock:
+                    item = next(remaining, finished)
+                if item is finished:
+                    return
+                function(item)
+        except BaseException as error:
+            errors.append(error)
+        finally:
+            _thread_state.is_working = False
+
+    helpers = []
+    try:
+        for _ in range(jobs - 1):
+            helper = threading.Thread(target=work, name="hdmf-zarr", daemon=True)
+            helper.start()
+            helpers.append(helper)
+    except RuntimeError:
+        pass  # no new threads while the interpreter shuts down; this one does the work
+    except BaseException as error:
+        errors.append(error)
+    work()
+    while helpers:
+        try:
+            helpers[-1].join()
+            helpers.pop()
+        except KeyboardInterrupt as error:
+            errors.append(error)
+    if errors:
+        raise errors[0]
+
+
+def parallel_map(function: Callable[[Item], Result], items: Sequence[Item], jobs: int | None = None) -> list[Result]:
+    results: list[Any] = [None] * len(items)
+
+    def run(position: int) -> None:
+        results[position] = function(items[position])
+
+    run_parallel(run, range(len(items)), jobs)
+    return results
