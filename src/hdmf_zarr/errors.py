@@ -49,6 +49,10 @@ class StorageError(HdmfZarrError, OSError):
     """The storage service refused or failed a request."""
 
 
+class ForbiddenLocationError(HdmfZarrError, PermissionError):
+    """A remote store or index names a place that the caller has not allowed it to reach."""
+
+
 class UnsafePickleCodecError(HdmfZarrError, ValueError):
     """A pickle in a Zarr v2 store names something that is not plain data."""
 

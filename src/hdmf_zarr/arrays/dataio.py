@@ -56,7 +56,11 @@ class ZarrDataIO(DataIO):
         if data is not None and not hasattr(data, "__len__") and not hasattr(data, "dtype"):
             data = list(data)
         dtype = np.dtype(object) if dtype is str or (isinstance(dtype, str) and dtype in ("text", "utf8")) else dtype
-        super().__init__(data=None, dtype=None if data is not None else np.dtype(dtype), shape=None if data is not None else tuple(shape))
+        super().__init__(
+            data=None,
+            dtype=None if data is not None else np.dtype(dtype),
+            shape=None if data is not None else tuple(shape),
+        )
         if data is not None:
             self.data = data
         self._settings = {name: kwargs[name] for name in _SETTINGS if kwargs[name] is not None}
@@ -121,10 +125,14 @@ class ZarrDataIO(DataIO):
         for item in filters_of(h5dataset.id.get_create_plist()):
             spec = as_codec(item, h5dataset.dtype)
             if spec is None:
-                message = f"the HDF5 filter {item.name or item.code} of {h5dataset.name} has no Zarr twin, and is left out"
+                message = (
+                    f"the HDF5 filter {item.name or item.code} of {h5dataset.name} has no Zarr twin, and is left out"
+                )
                 warnings.warn(message, HdmfZarrWarning, stacklevel=2)
             elif spec["name"] != "numcodecs.fletcher32":
-                config = {key: value for key, value in configuration(spec).items() if key not in ("typesize", "checksum")}
+                config = {
+                    key: value for key, value in configuration(spec).items() if key not in ("typesize", "checksum")
+                }
                 if "shuffle" in config:
                     config["shuffle"] = BLOSC_SHUFFLES.index(config["shuffle"])
                 with warnings.catch_warnings():
@@ -140,6 +148,10 @@ def _check_shards(shards: Any, chunks: Any) -> None:
         if shards != "auto":
             raise ValueError(f"shards must be a shape or 'auto', not {shards!r}")
     elif chunks is None:
-        warnings.warn("shards were given without chunks, so chunks that divide them are chosen", HdmfZarrWarning, stacklevel=4)
-    elif len(shards) != len(chunks) or any(step < 1 or shard % step for shard, step in zip(shards, chunks, strict=True)):
+        warnings.warn(
+            "shards were given without chunks, so chunks that divide them are chosen", HdmfZarrWarning, stacklevel=4
+        )
+    elif len(shards) != len(chunks) or any(
+        step < 1 or shard % step for shard, step in zip(shards, chunks, strict=True)
+    ):
         raise ValueError(f"the shard shape {tuple(shards)} is not a multiple of the chunk shape {tuple(chunks)}")

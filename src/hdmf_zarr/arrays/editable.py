@@ -112,7 +112,9 @@ class EditableArray(StoredArray):
 
             def needs_clearing(coords: Shape) -> bool:
                 ends = [(i + 1) * step for i, step in zip(coords, metadata.object_shape, strict=True)]
-                return any(end > n and old != new for end, n, old, new in zip(ends, kept, metadata.shape, shape, strict=True))
+                return any(
+                    end > n and old != new for end, n, old, new in zip(ends, kept, metadata.shape, shape, strict=True)
+                )
 
             # Values beyond the part that is kept must not come back when the array grows over them.
             for coords in filter(needs_clearing, objects):
@@ -132,13 +134,18 @@ class EditableArray(StoredArray):
             attributes = dict(self.document["attributes"])
             if len(shape) != len(self.metadata.shape):
                 attributes.pop(DIMENSION_LABELS, None)
-            self.session.put(self.path, replace(metadata, record=ChunkRecord(metadata.object_grid)).to_document(attributes))
+            self.session.put(
+                self.path, replace(metadata, record=ChunkRecord(metadata.object_grid)).to_document(attributes)
+            )
             self.reload()
 
     def widen_references(self, width: int) -> None:
         metadata = self.metadata
         needed = stored_dtype(metadata.dtype, width)
-        fields = [(name, max(metadata.stored[name], needed[name], key=lambda field: field.itemsize)) for name in needed.names or ()]
+        fields = [
+            (name, max(metadata.stored[name], needed[name], key=lambda field: field.itemsize))
+            for name in needed.names or ()
+        ]
         if (stored := np.dtype(fields)) != metadata.stored:
             self._rewrite(with_type(metadata, metadata.dtype, stored))
 
@@ -154,7 +161,10 @@ class EditableArray(StoredArray):
 
     def note_objects(self, added: Iterable[Shape] = (), removed: Iterable[Shape] = ()) -> None:
         metadata = self.metadata
-        if metadata.record is not None and (record := metadata.record.changed(metadata.object_grid, added, removed)) != metadata.record:
+        if (
+            metadata.record is not None
+            and (record := metadata.record.changed(metadata.object_grid, added, removed)) != metadata.record
+        ):
             self._update(record=record)
 
     def _update(self, **changes: Any) -> None:
@@ -172,7 +182,11 @@ class EditableArray(StoredArray):
         dtype = metadata.dtype
         if values.dtype != dtype:
             dtype, fresh = values.dtype, stored_dtype(values.dtype)
-            stored = np.dtype([(name, stored[name] if dtype[name].hasobject else fresh[name]) for name in dtype.names]) if dtype.names else fresh
+            stored = (
+                np.dtype([(name, stored[name] if dtype[name].hasobject else fresh[name]) for name in dtype.names])
+                if dtype.names
+                else fresh
+            )
         try:
             if needs_escape(values) and not metadata.is_escaped:
                 raise ValueError("another writer made the array, and it cannot hold text that is not UTF-8")
@@ -195,7 +209,9 @@ class EditableArray(StoredArray):
                 values = self.decode(chunk, data)
                 wide = values.astype(wider.dtype)
                 if values.dtype.kind in "iu" and wide.dtype.kind == "f" and (wide.astype(values.dtype) != values).any():
-                    raise UnsupportedDataError(f"cannot store fractions in {self.path}: its integers are too large for floats")
+                    raise UnsupportedDataError(
+                        f"cannot store fractions in {self.path}: its integers are too large for floats"
+                    )
                 chunks[chunk] = wider.encode_chunk(wide)
             if chunks:
                 view.write(self.key(coords), self._pack(wider, chunks))
@@ -225,11 +241,15 @@ class EditableArray(StoredArray):
             if chunk not in self._buffer:
                 old = None if is_covered else self._held(chunk)
                 old = self._load([chunk], keep=False)[0] if old is None and not is_covered else old
-                self._buffer[chunk] = np.full(metadata.chunks, metadata.fill, metadata.dtype) if old is None else old.copy()
+                self._buffer[chunk] = (
+                    np.full(metadata.chunks, metadata.fill, metadata.dtype) if old is None else old.copy()
+                )
             self._buffer[chunk][inner] = part
             if part.shape != metadata.chunks and len(partial) * chunk_bytes < _PARTIAL_BUFFER_BYTES:
                 partial.add(chunk)
-            if (len(self._buffer) - len(partial)) * chunk_bytes > _BUFFER_BYTES and (not partial or chunk not in partial):
+            if (len(self._buffer) - len(partial)) * chunk_bytes > _BUFFER_BYTES and (
+                not partial or chunk not in partial
+            ):
                 self._spill([other for other in self._buffer if other not in partial])
         if (len(self._buffer) - len(partial)) * chunk_bytes > _BUFFER_BYTES:
             self._spill([other for other in self._buffer if other not in partial])
@@ -240,7 +260,9 @@ class EditableArray(StoredArray):
         metadata, view = self.metadata, self.session.begin().view
         jobs = None if grid.nbytes(metadata.chunks, metadata.stored) >= _THREADED_CHUNK_BYTES else 1
         objects: dict[Shape, dict[Shape, Buffer]] = {}
-        for chunk, data in zip(chunks, parallel_map(lambda chunk: metadata.encode_chunk(self._buffer[chunk]), chunks, jobs), strict=True):
+        for chunk, data in zip(
+            chunks, parallel_map(lambda chunk: metadata.encode_chunk(self._buffer[chunk]), chunks, jobs), strict=True
+        ):
             objects.setdefault(metadata.locate(chunk)[0], {})[chunk] = data
 
         def write(coords: Shape) -> None:

@@ -59,11 +59,16 @@ class HDMFZarrGroup(zarr.Group):
         return True
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, HDMFZarrGroup) and (other.session.location, other.node_path) == (self.session.location, self.node_path)
+        return isinstance(other, HDMFZarrGroup) and (other.session.location, other.node_path) == (
+            self.session.location,
+            self.node_path,
+        )
 
     def __hash__(self) -> int:
         return hash((self.session.location, self.node_path))
 
 
 def open_node(session: Session, path: str) -> HDMFZarrGroup | HDMFZarrArray:
-    return HDMFZarrGroup(session, path) if is_group(session.documents[path]) else HDMFZarrArray(open_array(session, path))
+    return (
+        HDMFZarrGroup(session, path) if is_group(session.documents[path]) else HDMFZarrArray(open_array(session, path))
+    )

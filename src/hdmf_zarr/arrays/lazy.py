@@ -230,7 +230,11 @@ class HDMFZarrArray(zarr.Array):  # type: ignore[type-arg]
 
     def _as_values(self, data: Any, dtype: np.dtype, encode_reference: ReferenceEncoder) -> np.ndarray:
         try:
-            return as_values(np.asarray(data) if hasattr(data, "__array__") and not isinstance(data, np.void) else data, dtype, encode_reference)
+            return as_values(
+                np.asarray(data) if hasattr(data, "__array__") and not isinstance(data, np.void) else data,
+                dtype,
+                encode_reference,
+            )
         except ValueError as error:
             raise UnsupportedDataError(f"cannot store these values in {self.name}: {error}") from error
 
@@ -244,10 +248,20 @@ class HDMFZarrArray(zarr.Array):  # type: ignore[type-arg]
             selection, dtype = parse_selection(key, self.shape), self.dtype
             self._check_fields(selection.fields)
             names = list(selection.fields)
-            wanted = dtype[names[0]].base if len(names) == 1 else recfunctions.repack_fields(dtype[names]) if names else dtype
+            wanted = (
+                dtype[names[0]].base
+                if len(names) == 1
+                else recfunctions.repack_fields(dtype[names])
+                if names
+                else dtype
+            )
             values = self._as_values(value, wanted, encode_reference)
-            if values.dtype != wanted and not (self.ndim == 1 and not names and dtype.kind in "iu" and values.dtype.kind in "iu"):
-                raise UnsupportedDataError(f"{self.name} holds {wanted}, which would alter these values; convert them first")
+            if values.dtype != wanted and not (
+                self.ndim == 1 and not names and dtype.kind in "iu" and values.dtype.kind in "iu"
+            ):
+                raise UnsupportedDataError(
+                    f"{self.name} holds {wanted}, which would alter these values; convert them first"
+                )
             if names:
                 rows = array.select(selection)
                 rows[names[0] if len(names) == 1 else names] = values
@@ -257,7 +271,9 @@ class HDMFZarrArray(zarr.Array):  # type: ignore[type-arg]
             try:
                 values = np.broadcast_to(values, selection.shape)
             except ValueError:
-                raise UnsupportedDataError(f"cannot assign shape {values.shape} to shape {selection.shape} of {self.name}") from None
+                raise UnsupportedDataError(
+                    f"cannot assign shape {values.shape} to shape {selection.shape} of {self.name}"
+                ) from None
             array.write(selection, values.reshape(selection.buffer_shape))
 
     def append(self, data: Any, axis: int = 0) -> Shape:
@@ -277,13 +293,22 @@ class HDMFZarrArray(zarr.Array):  # type: ignore[type-arg]
             if is_empty and not dtype.names and not holds(dtype, Kind.REFERENCE):
                 # An empty column's type and axes were only a guess.
                 natural = natural_dtype(data)
-                dtype = natural if natural is not None and (natural.kind == "O", natural.kind == "b") != (dtype.kind == "O", dtype.kind == "b") else dtype
+                dtype = (
+                    natural
+                    if natural is not None
+                    and (natural.kind == "O", natural.kind == "b") != (dtype.kind == "O", dtype.kind == "b")
+                    else dtype
+                )
             values = self._as_values(data, dtype, encode_reference)
-            fits = values.ndim == self.ndim and all(a == b for i, (a, b) in enumerate(zip(values.shape, self.shape, strict=True)) if i != axis)
+            fits = values.ndim == self.ndim and all(
+                a == b for i, (a, b) in enumerate(zip(values.shape, self.shape, strict=True)) if i != axis
+            )
             if is_empty and values.ndim and (not fits or dtype is not self.dtype):
                 array.recreate((0, *values.shape[1:]), dtype)
             elif not fits:
-                raise UnsupportedDataError(f"cannot append shape {values.shape} to {self.name}, whose shape is {self.shape}")
+                raise UnsupportedDataError(
+                    f"cannot append shape {values.shape} to {self.name}, whose shape is {self.shape}"
+                )
             array.append(values, axis)
             return self.shape
 

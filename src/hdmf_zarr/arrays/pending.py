@@ -31,9 +31,13 @@ class PendingReferences:
 
     def settle(self, element_of: Callable[[Any], str | None]) -> None:
         """Replace the placeholders of the targets that now have a place."""
-        found = {placeholder: element for placeholder, target in self.targets.items() if (element := element_of(target))}
+        found = {
+            placeholder: element for placeholder, target in self.targets.items() if (element := element_of(target))
+        }
         for array, first_row in self._first_rows.items() if found else ():
-            array[first_row:] = map_references(array[first_row:], array.dtype, lambda element: found.get(element, element))
+            array[first_row:] = map_references(
+                array[first_row:], array.dtype, lambda element: found.get(element, element)
+            )
         self.targets = {placeholder: target for placeholder, target in self.targets.items() if placeholder not in found}
         if not self.targets:
             self._first_rows.clear()

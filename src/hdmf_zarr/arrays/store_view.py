@@ -22,7 +22,10 @@ from hdmf_zarr.storage.session import Session
 
 def portable(document: Document) -> Document:
     """A document with its compound type spelled in the way that every zarr release reads."""
-    if not isinstance(document.get("data_type"), dict) or document["data_type"].get("name") not in ("struct", "structured"):
+    if not isinstance(document.get("data_type"), dict) or document["data_type"].get("name") not in (
+        "struct",
+        "structured",
+    ):
         return document
     stored = data_type_from_json(document["data_type"])
     fill = fill_to_json(fill_from_json(document["fill_value"], stored), stored)
@@ -78,7 +81,9 @@ class SessionStore(Store):
     def __reduce__(self) -> Any:
         return _from_excerpt, (self.session.excerpt(),)
 
-    async def get(self, key: str, prototype: BufferPrototype | None = None, byte_range: ByteRequest | None = None) -> Buffer | None:
+    async def get(
+        self, key: str, prototype: BufferPrototype | None = None, byte_range: ByteRequest | None = None
+    ) -> Buffer | None:
         match byte_range:
             case RangeByteRequest(start=start, end=end):
                 span: tuple[int, int | None] = start, end - start
@@ -119,7 +124,11 @@ class SessionStore(Store):
         path = paths.normalize(prefix)
         document = self.session.documents.get(path)
         if document is not None and is_group(document):
-            names = [paths.split(other)[1] for other in self.session.documents if other != path and paths.split(other)[0] == path]
+            names = [
+                paths.split(other)[1]
+                for other in self.session.documents
+                if other != path and paths.split(other)[0] == path
+            ]
             names.append(paths.METADATA_NAME)
         else:
             start = len(paths.key_prefix(path))
@@ -131,7 +140,11 @@ class SessionStore(Store):
         self.session.flush_arrays(path)
         keys = {paths.metadata_key(other) for other in self.session.documents if paths.is_within(other, path)}
         if self.session.storage.can_list:
-            keys |= {key for key, _ in self.session.storage.list(paths.key_prefix(path)) if not key.startswith(paths.CONTROL_FOLDER)}
+            keys |= {
+                key
+                for key, _ in self.session.storage.list(paths.key_prefix(path))
+                if not key.startswith(paths.CONTROL_FOLDER)
+            }
         return sorted(keys)
 
     def list(self) -> AsyncIterator[str]:

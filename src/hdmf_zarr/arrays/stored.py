@@ -84,12 +84,16 @@ class StoredArray(ArraySource, EncodedChunks):
         try:
             values = np.empty(selection.buffer_shape, metadata.dtype)
         except (MemoryError, ValueError):
-            raise MemoryError(f"{selection.shape} values of {self.path} in {self.location} do not fit in memory") from None
+            raise MemoryError(
+                f"{selection.shape} values of {self.path} in {self.location} do not fit in memory"
+            ) from None
         # A large read would only push out chunks that are more likely to be read again.
         keep = keep and size <= CACHE.limit // 4
 
         def place(batch: list[Piece]) -> None:
-            for (_, inner, outer), chunk in zip(batch, self._load([piece[0] for piece in batch], keep=keep), strict=True):
+            for (_, inner, outer), chunk in zip(
+                batch, self._load([piece[0] for piece in batch], keep=keep), strict=True
+            ):
                 values[outer] = metadata.fill if chunk is None else chunk[inner]
 
         def absent_from_memory() -> Iterator[Piece]:
@@ -103,7 +107,11 @@ class StoredArray(ArraySource, EncodedChunks):
         first = list(itertools.islice(batches, 2))
         if first:
             chunk_bytes = grid.nbytes(metadata.chunks, metadata.dtype)
-            is_heavy = chunk_bytes >= _THREADED_CHUNK_BYTES and max(size, chunk_bytes) >= _THREADED_READ_BYTES and not metadata.dtype.hasobject
+            is_heavy = (
+                chunk_bytes >= _THREADED_CHUNK_BYTES
+                and max(size, chunk_bytes) >= _THREADED_READ_BYTES
+                and not metadata.dtype.hasobject
+            )
             jobs = (self.session.storage.concurrency or (None if is_heavy else 1)) if len(first) > 1 else 1
             run_parallel(place, itertools.chain(first, batches), jobs)
         return values.reshape(selection.shape)
@@ -130,7 +138,10 @@ class StoredArray(ArraySource, EncodedChunks):
 
     def _load(self, chunks: list[Shape], *, keep: bool) -> list[np.ndarray | None]:
         """Decode chunks of one object. ``None`` is a chunk that was never written."""
-        decoded = [None if data is None else self.decode(chunk, data) for chunk, data in zip(chunks, self._fetch(chunks), strict=True)]
+        decoded = [
+            None if data is None else self.decode(chunk, data)
+            for chunk, data in zip(chunks, self._fetch(chunks), strict=True)
+        ]
         for chunk, values in zip(chunks, decoded, strict=True) if keep else ():
             if values is not None:
                 CACHE.put((self._token, chunk), values)
@@ -155,11 +166,15 @@ class StoredArray(ArraySource, EncodedChunks):
 
     def read_object(self, coords: Shape, start: int = 0, size: int | None = None) -> Buffer | None:
         data = self.session.storage.read(self.key(coords), start, size)
-        if (document := self.session.document_if_changed(self.path)) and not self._parse(document).same_encoding(self.metadata):
+        if (document := self.session.document_if_changed(self.path)) and not self._parse(document).same_encoding(
+            self.metadata
+        ):
             self.session.catalog.versions[self.path] = "replaced"
             raise self.session.changed_error(self.path)
         if data is None and self.metadata.record is not None and coords in self.metadata.record:
-            raise self._damage(coords, "it is missing. If it was removed on purpose, run `hdmf-zarr verify --accept-missing`")
+            raise self._damage(
+                coords, "it is missing. If it was removed on purpose, run `hdmf-zarr verify --accept-missing`"
+            )
         return data
 
     def _fetch(self, chunks: list[Shape]) -> list[Buffer | None]:
@@ -217,7 +232,9 @@ class StoredArray(ArraySource, EncodedChunks):
             by_slot = sharding.unpack(data)
         except ValueError as error:
             raise self._damage(coords, f"its index is unreadable: {error}") from error
-        positions = grid.unflatten(np.array(list(by_slot), np.int64), sharding.grid) + np.multiply(coords, sharding.grid)
+        positions = grid.unflatten(np.array(list(by_slot), np.int64), sharding.grid) + np.multiply(
+            coords, sharding.grid
+        )
         return dict(zip(map(tuple, positions.tolist()), by_slot.values(), strict=True))
 
     def objects(self) -> list[Shape]:
@@ -232,7 +249,13 @@ class StoredArray(ArraySource, EncodedChunks):
 
     def _damage(self, coords: Shape, cause: str, chunk: Shape | None = None) -> HdmfZarrError:
         name = self.metadata.object_name(coords)
-        what = f"chunk {name}" if not self.metadata.sharding else f"shard {name}" if chunk is None else f"chunk {chunk} in shard {name}"
+        what = (
+            f"chunk {name}"
+            if not self.metadata.sharding
+            else f"shard {name}"
+            if chunk is None
+            else f"chunk {chunk} in shard {name}"
+        )
         return DamagedChunkError(f"{what} of {self.path} in {self.location} is damaged: {cause}")
 
     # As the source of another array

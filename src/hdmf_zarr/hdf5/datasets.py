@@ -122,13 +122,20 @@ def array_node(file: Hdf5File, dataset_id: Any, path: str, *, max_listed_chunks:
         limits = space.get_simple_extent_dims(True)
         node.maxshape = tuple(None if limit == h5py.h5s.UNLIMITED else limit for limit in limits) + native.shape
         node.layout = replace(node.layout, chunks=properties.get_chunk() + native.shape)
-        is_listed = max_listed_chunks is None or math.prod(grid.grid_shape(node.shape, node.layout.chunks or ())) <= max_listed_chunks
+        is_listed = (
+            max_listed_chunks is None
+            or math.prod(grid.grid_shape(node.shape, node.layout.chunks or ())) <= max_listed_chunks
+        )
         _describe_chunked(file, dataset_id, path, node, filters_of(properties), is_plain=is_plain, is_listed=is_listed)
     elif storage == h5py.h5d.VIRTUAL:
         _check_virtual_sources(file, properties, path)
     elif storage == h5py.h5d.CONTIGUOUS and is_plain and not properties.get_external_count():
         if dataset_id.get_storage_size() == 0:
-            node.source = LibrarySource(file, path, (node.shape, np.zeros((0, len(own_shape)), np.int64))) if own_shape else node.source
+            node.source = (
+                LibrarySource(file, path, (node.shape, np.zeros((0, len(own_shape)), np.int64)))
+                if own_shape
+                else node.source
+            )
         elif file.raw is not None:
             node.source = ContiguousSource(file.raw, dataset_id.get_offset(), node.shape, dtype)
     if not node.shape and isinstance(node.source, LibrarySource):
@@ -137,7 +144,14 @@ def array_node(file: Hdf5File, dataset_id: Any, path: str, *, max_listed_chunks:
 
 
 def _describe_chunked(
-    file: Hdf5File, dataset_id: Any, path: str, node: ArrayNode, filters: list[Filter], *, is_plain: bool, is_listed: bool
+    file: Hdf5File,
+    dataset_id: Any,
+    path: str,
+    node: ArrayNode,
+    filters: list[Filter],
+    *,
+    is_plain: bool,
+    is_listed: bool,
 ) -> None:
     chunks = node.layout.chunks
     assert chunks is not None
@@ -159,7 +173,9 @@ def _describe_chunked(
                 f"({item.name.partition(';')[0] or 'unnamed'}), which is not installed; `pip install hdf5plugin` adds the common ones"
             )
     if manifest is not None:
-        node.source = LibrarySource(file, path, (chunks, grid.unflatten(manifest.numbers, grid.grid_shape(node.shape, chunks))))
+        node.source = LibrarySource(
+            file, path, (chunks, grid.unflatten(manifest.numbers, grid.grid_shape(node.shape, chunks)))
+        )
 
 
 def _manifest_source(
@@ -197,7 +213,11 @@ def _check_virtual_sources(file: Hdf5File, properties: Any, path: str) -> None:
             continue
         folder = os.path.dirname(file.location)
         prefixes = os.environ.get("HDF5_VDS_PREFIX", "").replace("${ORIGIN}", folder).split(os.pathsep)
-        candidates = [os.path.join(base, part) for part in (name, os.path.basename(name)) for base in (*filter(None, prefixes), folder, "")]
+        candidates = [
+            os.path.join(base, part)
+            for part in (name, os.path.basename(name))
+            for base in (*filter(None, prefixes), folder, "")
+        ]
         found = next(filter(os.path.exists, candidates), None)
         if name == ".":
             exists = dataset in file.handle
@@ -205,4 +225,6 @@ def _check_virtual_sources(file: Hdf5File, properties: Any, path: str) -> None:
             with h5py.File(found, "r") as source:
                 exists = dataset in source
         if not exists:
-            raise SourceError(f"cannot read {path} in {file.location}: it is a view of {dataset} in {name}, which is missing")
+            raise SourceError(
+                f"cannot read {path} in {file.location}: it is a view of {dataset} in {name}, which is missing"
+            )

@@ -58,7 +58,9 @@ class Hdf5File:
         if address in (0, 2**64 - 1):
             return NULL
         if address not in self.paths_by_address:
-            raise UnsupportedDataError(f"{holder} in {self.location} has a reference to an object that no longer exists")
+            raise UnsupportedDataError(
+                f"{holder} in {self.location} has a reference to an object that no longer exists"
+            )
         return self.paths_by_address[address]
 
     def element_for(self, reference: h5py.Reference, holder: str) -> str:
@@ -89,7 +91,9 @@ class Hdf5File:
             return rows
         if kind is Kind.RAGGED:
             element = tags(dtype)["vlen"]
-            return object_array([self.to_logical(np.asarray(row), element, holder) for row in values.flat], values.shape)
+            return object_array(
+                [self.to_logical(np.asarray(row), element, holder) for row in values.flat], values.shape
+            )
         if values.dtype.kind == "O":
             return object_array([self.element_for(item, holder) for item in values.flat], values.shape)
         addresses, rows = np.unique(values, return_inverse=True)

@@ -43,7 +43,9 @@ def as_codec(item: Filter, dtype: np.dtype) -> Codec | None:
         level = options.get(0, 3)
         return zstd(level - 2**32 if level >= 2**31 else level)
     if item.code == BLOSC and options.get(6, 0) in _BLOSC_NAMES and options.get(5, 1) < len(BLOSC_SHUFFLES):
-        return blosc(_BLOSC_NAMES[options.get(6, 0)], options.get(4, 5), BLOSC_SHUFFLES[options.get(5, 1)], dtype.itemsize)
+        return blosc(
+            _BLOSC_NAMES[options.get(6, 0)], options.get(4, 5), BLOSC_SHUFFLES[options.get(5, 1)], dtype.itemsize
+        )
     return None
 
 

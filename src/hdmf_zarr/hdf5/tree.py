@@ -60,7 +60,9 @@ def _object(file: Hdf5File, object_id: Any, path: str, max_listed_chunks: int | 
         return node
     if attributes:
         raise UnsupportedDataError(f"cannot store {path} of {file.location}: it is a named datatype with attributes")
-    warnings.warn(f"{path} only names a datatype, and is left out; what uses it keeps the type", HdmfZarrWarning, stacklevel=2)
+    warnings.warn(
+        f"{path} only names a datatype, and is left out; what uses it keeps the type", HdmfZarrWarning, stacklevel=2
+    )
     return None
 
 
@@ -68,7 +70,9 @@ def _link(file: Hdf5File, root: Any, name: bytes, kind: int, path: str) -> LinkN
     value = root.links.get_val(name)
     if kind == h5py.h5l.TYPE_SOFT:
         target = value.decode()
-        return LinkNode(Reference(paths.normalize(target if target.startswith("/") else f"{paths.split(path)[0]}/{target}")))
+        return LinkNode(
+            Reference(paths.normalize(target if target.startswith("/") else f"{paths.split(path)[0]}/{target}"))
+        )
     filename, target = os.fsdecode(value[0]), paths.normalize(value[1].decode())
     try:
         # HDF5 has its own search rules, so let it say which file it finds.

@@ -38,8 +38,19 @@ REFERENCE_DTYPE = "object_reference"
 MAX_AXES = 32
 MAX_ELEMENT_BYTES = 1 << 26
 _KNOWN_KEYS = frozenset(
-    "zarr_format node_type shape data_type chunk_grid chunk_key_encoding fill_value codecs attributes "
-    "dimension_names storage_transformers".split()
+    [
+        "zarr_format",
+        "node_type",
+        "shape",
+        "data_type",
+        "chunk_grid",
+        "chunk_key_encoding",
+        "fill_value",
+        "codecs",
+        "attributes",
+        "dimension_names",
+        "storage_transformers",
+    ]
 )
 
 
@@ -132,7 +143,11 @@ class ArrayMetadata:
         if self.sharding:
             index = {"index_codecs": list(self.sharding.index_codecs)}
             location = "start" if self.sharding.index_first else "end"
-            codecs = [codec("sharding_indexed", chunk_shape=list(self.chunks), codecs=codecs, **index, index_location=location)]
+            codecs = [
+                codec(
+                    "sharding_indexed", chunk_shape=list(self.chunks), codecs=codecs, **index, index_location=location
+                )
+            ]
         return {
             "zarr_format": 3,
             "node_type": "array",
@@ -149,20 +164,26 @@ class ArrayMetadata:
         own: dict[str, Any] = {}
         if self.stored.names is None:
             is_reference = kind_of(self.dtype) is Kind.REFERENCE
-            own[names.DTYPE] = REFERENCE_DTYPE if is_reference else "str" if self.stored.kind in "OUS" else self.stored.name
+            own[names.DTYPE] = (
+                REFERENCE_DTYPE if is_reference else "str" if self.stored.kind in "OUS" else self.stored.name
+            )
         elif references := reference_fields(self.dtype):
             own[names.REFERENCE_FIELDS] = references
         reserved = {key: value for key, value in attributes.get(names.RESERVED, {}).items() if key == "attributes"}
-        if self.dtype.kind in "OV" or self.dtype.metadata:
-            if (description := describe(self.dtype)) != describe(_declared_dtype(self.stored, own)):
-                reserved["dtype"] = description
+        is_rich = self.dtype.kind in "OV" or self.dtype.metadata
+        if is_rich and (description := describe(self.dtype)) != describe(_declared_dtype(self.stored, own)):
+            reserved["dtype"] = description
         if self.record is not None:
             reserved["chunks"] = self.record.to_json(self.object_shape)
         if self.chunks_are_pinned:
             reserved["pinned"] = True
         if self.is_escaped and self.dtype.hasobject:
             reserved["escaped"] = True
-        kept = {name: value for name, value in attributes.items() if name not in (names.RESERVED, names.DTYPE, names.REFERENCE_FIELDS)}
+        kept = {
+            name: value
+            for name, value in attributes.items()
+            if name not in (names.RESERVED, names.DTYPE, names.REFERENCE_FIELDS)
+        }
         return own | kept | ({names.RESERVED: reserved} if reserved else {})
 
     @classmethod
@@ -195,7 +216,9 @@ def _parse(document: Document) -> ArrayMetadata:
         raise ValueError(f"the shape {shape} is too large, or does not go with the chunks {chunks}")
     if math.prod(chunks) * stored.itemsize > MAX_CHUNK_BYTES or stored.itemsize > MAX_ELEMENT_BYTES:
         raise ValueError("a chunk is over the limit of 4 GiB, or an element over that of 64 MiB")
-    if (codecs[0]["name"] == "bytes" and stored.kind == "O") or (codecs[0]["name"].startswith("vlen") and stored.kind != "O"):
+    if (codecs[0]["name"] == "bytes" and stored.kind == "O") or (
+        codecs[0]["name"].startswith("vlen") and stored.kind != "O"
+    ):
         raise ValueError("its codecs do not go with its data type")
     encoding = _codecs([document["chunk_key_encoding"]])[0]
     separator = configuration(encoding).get("separator", "." if encoding["name"] == "v2" else "/")
@@ -233,7 +256,9 @@ def _shape(lengths: Any, minimum: int) -> Shape:
 
 def _codecs(specs: Any) -> list[Codec]:
     codecs = [{"name": spec} if isinstance(spec, str) else spec for spec in specs]
-    if not codecs or not all(isinstance(spec["name"], str) and isinstance(configuration(spec), dict) for spec in codecs):
+    if not codecs or not all(
+        isinstance(spec["name"], str) and isinstance(configuration(spec), dict) for spec in codecs
+    ):
         raise ValueError("its codecs are malformed")
     return codecs
 
@@ -241,7 +266,10 @@ def _codecs(specs: Any) -> list[Codec]:
 def _shard_format(config: dict[str, Any], object_shape: Shape, chunks: Shape) -> ShardFormat:
     index_codecs = _codecs(config["index_codecs"])
     sharding = ShardFormat(grid_shape(object_shape, chunks), index_codecs, config.get("index_location") == "start")
-    if any(outer % inner for outer, inner in zip(object_shape, chunks, strict=True)) or sharding.slots > MAX_CHUNKS_IN_SHARD:
+    if (
+        any(outer % inner for outer, inner in zip(object_shape, chunks, strict=True))
+        or sharding.slots > MAX_CHUNKS_IN_SHARD
+    ):
         raise ValueError(f"shards of {object_shape} do not go with chunks of {chunks}")
     if [spec["name"] for spec in index_codecs] not in (["bytes"], ["bytes", "crc32c"]):
         raise ValueError("unsupported codecs for a shard's index")
@@ -255,7 +283,12 @@ def _declared_dtype(stored: np.dtype, attributes: dict[str, Any]) -> np.dtype:
         return REFERENCE if is_reference else logical_dtype(stored)
     references = attributes.get(names.REFERENCE_FIELDS, ())
     fields = fields_of(stored)
-    return np.dtype([(name, REFERENCE if name in references and field.kind == "U" else logical_dtype(field)) for name, field in fields])
+    return np.dtype(
+        [
+            (name, REFERENCE if name in references and field.kind == "U" else logical_dtype(field))
+            for name, field in fields
+        ]
+    )
 
 
 def _can_store(dtype: np.dtype, stored: np.dtype) -> bool:

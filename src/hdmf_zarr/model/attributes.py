@@ -38,7 +38,7 @@ class NoValue:
     dtype: np.dtype | None = None
 
 
-def encode_attributes(attributes: Mapping[str, Any], path: str) -> dict[str, Any]:
+def encode_attributes(attributes: Mapping[str, Any], path: str, *, warn: bool = True) -> dict[str, Any]:
     """The JSON attributes of a node, the reserved one included where it has something to say."""
     plain: dict[str, Any] = {}
     notes: dict[str, Any] = {}
@@ -55,7 +55,7 @@ def encode_attributes(attributes: Mapping[str, Any], path: str) -> dict[str, Any
             note = {**note, "value": encoded}
         else:
             plain[name] = encoded
-            if not is_finite:
+            if warn and not is_finite:
                 message = f"the attribute {name!r} of {path} is not finite; hdmf-zarr 0.14 may refuse this store"
                 warnings.warn(message, CompatibilityWarning, stacklevel=2)
         if note:
@@ -130,7 +130,9 @@ def _decode(value: Any, note: dict[str, Any] | None) -> Any:
     return NoValue() if value is None else value
 
 
-def update_attributes(stored: Mapping[str, Any], changes: Mapping[str, Any], removed: set[str], path: str) -> dict[str, Any]:
+def update_attributes(
+    stored: Mapping[str, Any], changes: Mapping[str, Any], removed: set[str], path: str
+) -> dict[str, Any]:
     """JSON attributes with some set and some removed. All others stay exactly as they are."""
     encoded = encode_attributes(changes, path)
     gone = removed | set(changes)

@@ -136,8 +136,12 @@ def _rows(data: Any, dtype: np.dtype, encode_reference: ReferenceEncoder) -> np.
         columns, shape = list(zip(*data, strict=True)) or [[]] * len(fields), (len(data),)
     if len(columns) != len(fields):
         raise ValueError(f"a row has {len(columns)} fields where {len(fields)} are due")
-    arrays = [as_values(column, field.base, encode_reference) for column, (_, field) in zip(columns, fields, strict=True)]
-    rows = np.empty(shape, [(name, array.dtype, field.shape) for array, (name, field) in zip(arrays, fields, strict=True)])
+    arrays = [
+        as_values(column, field.base, encode_reference) for column, (_, field) in zip(columns, fields, strict=True)
+    ]
+    rows = np.empty(
+        shape, [(name, array.dtype, field.shape) for array, (name, field) in zip(arrays, fields, strict=True)]
+    )
     for array, (name, _) in zip(arrays, fields, strict=True):
         rows[name] = array
     return rows

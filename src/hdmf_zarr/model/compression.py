@@ -172,7 +172,9 @@ def _decode_lzma(data: Buffer, config: Config, limit: int) -> Buffer:
     return _bounded(lzma.LZMADecompressor(container, filters=filters), data, limit)
 
 
-_ZSTD = ByteCodec(lambda data, config: zstd.compress(data, config.get("level", 0), config.get("checksum", False)), _decode_zstd)
+_ZSTD = ByteCodec(
+    lambda data, config: zstd.compress(data, config.get("level", 0), config.get("checksum", False)), _decode_zstd
+)
 _GZIP = ByteCodec(_gzip, lambda data, config, limit: _bounded(zlib.decompressobj(31), data, limit))
 _BLOSC = ByteCodec(_encode_blosc, _decode_blosc)
 _NUMCODECS_CHECKSUMS = ("fletcher32", "adler32", "crc32", "crc32c", "jenkins_lookup3")

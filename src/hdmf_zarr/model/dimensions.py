@@ -33,7 +33,11 @@ def _name_dimensions(arrays: Mapping[str, Document]) -> dict[str, list[str]]:
         chosen[array] = names = []
         for axis, (label, length) in enumerate(zip(_labels(array, document), document["shape"], strict=True)):
             # A ragged column does not grow in step with its table, whoever appends to it.
-            name = f"{array}_{label}" if axis == 0 and f"{array}_index" in arrays and not label.startswith(array) else label
+            name = (
+                f"{array}_{label}"
+                if axis == 0 and f"{array}_index" in arrays and not label.startswith(array)
+                else label
+            )
             while name in names or lengths.setdefault(name, length) != length:
                 name = f"{array}_{name}"
             names.append(name)
@@ -42,6 +46,10 @@ def _name_dimensions(arrays: Mapping[str, Document]) -> dict[str, list[str]]:
 
 def _labels(array: str, document: Document) -> list[str]:
     for labels in document["attributes"].get(DIMENSION_LABELS), document.get("dimension_names"):
-        if isinstance(labels, list) and len(labels) == len(document["shape"]) and all(isinstance(x, str) and x for x in labels):
+        if (
+            isinstance(labels, list)
+            and len(labels) == len(document["shape"])
+            and all(isinstance(x, str) and x for x in labels)
+        ):
             return labels
     return [f"{array}_dim{axis}" for axis in range(len(document["shape"]))]

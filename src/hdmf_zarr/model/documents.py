@@ -62,7 +62,10 @@ def encode_root(documents: Mapping[str, Document], *, consolidate: bool) -> byte
     # zarr-python needs the children of one group next to each other.
     for path in sorted(documents.keys() - {paths.ROOT}, key=lambda path: path.split("/")):
         entry = dump_json(documents[path])
-        entries.append(f"{dump_json(path[1:])}:" + (entry[:-1] + _CONSOLIDATED_START + "}}}" if is_group(documents[path]) else entry))
+        entries.append(
+            f"{dump_json(path[1:])}:"
+            + (entry[:-1] + _CONSOLIDATED_START + "}}}" if is_group(documents[path]) else entry)
+        )
     return (text[:-1] + _CONSOLIDATED_START + ",".join(entries) + "}}}").encode()
 
 
@@ -99,7 +102,10 @@ def links_of(document: Document) -> dict[str, LinkNode]:
     """A group's links by name, with sources as they are stored."""
     attributes = document["attributes"]
     links = {}
-    for entries, is_dangling in (attributes.get(LINKS, []), False), (attributes.get(RESERVED, {}).get("dangling", []), True):
+    for entries, is_dangling in (
+        (attributes.get(LINKS, []), False),
+        (attributes.get(RESERVED, {}).get("dangling", []), True),
+    ):
         for entry in entries:
             name = entry["name"]
             if not isinstance(name, str) or "/" in name or name in ("", ".", ".."):

@@ -143,8 +143,6 @@ def data_type_from_json(data_type: Any) -> np.dtype:
     raise ValueError(f"unsupported data type {data_type!r:.80}")
 
 
-
-
 def fill_to_json(fill: np.ndarray, stored: np.dtype) -> Any:
     if stored.kind in "VS":
         return base64.b64encode(fill.tobytes()).decode()
@@ -174,5 +172,5 @@ def fill_from_json(fill: Any, stored: np.dtype) -> np.ndarray:
 def needs_escape(values: np.ndarray) -> bool:
     """Whether any text in these values is stored escaped. Text that cannot be stored is a ``ValueError``."""
     if values.dtype.names is not None:
-        return any([needs_escape(values[name]) for name in values.dtype.names])
+        return sum(needs_escape(values[name]) for name in values.dtype.names) > 0  # every field has to be checked
     return kind_of(values.dtype) is Kind.TEXT and escape_all(values).tolist() != values.tolist()

@@ -32,7 +32,9 @@ def grid_shape(shape: Sequence[int], block: Sequence[int]) -> Shape:
 
 
 def block_region(coords: Sequence[int], block: Shape, shape: Shape) -> Region:
-    return tuple(slice(i * step, min((i + 1) * step, length)) for i, step, length in zip(coords, block, shape, strict=True))
+    return tuple(
+        slice(i * step, min((i + 1) * step, length)) for i, step, length in zip(coords, block, shape, strict=True)
+    )
 
 
 def whole(shape: Sequence[int]) -> Region:
@@ -111,7 +113,9 @@ def group_chunks(shape: Sequence[int | None], chunks: Shape, count: int) -> Shap
     return tuple(reversed(block))
 
 
-def choose_shards(shape: Sequence[int | None], chunks: Shape, dtype: np.dtype, size: int = SHARD_BYTES, *, always: bool = False) -> Shape | None:
+def choose_shards(
+    shape: Sequence[int | None], chunks: Shape, dtype: np.dtype, size: int = SHARD_BYTES, *, always: bool = False
+) -> Shape | None:
     """Shards that keep the number of files low, or ``None`` where they would not help."""
     count = min(MAX_CHUNKS_PER_SHARD, size // nbytes(chunks, dtype))
     total = math.prod(-(-length // step) for length, step in zip(shape, chunks, strict=True) if length is not None)

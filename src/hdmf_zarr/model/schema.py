@@ -118,6 +118,7 @@ def _labels(specs: list[Spec], shape: tuple[int, ...]) -> tuple[str, ...] | None
     fitting = [
         (allowed.count(None), tuple(map(str, labels)))
         for allowed, labels in options
-        if len(allowed) == len(labels) == len(shape) and all(a in (None, n) for a, n in zip(allowed, shape, strict=True))
+        if len(allowed) == len(labels) == len(shape)
+        and all(a in (None, n) for a, n in zip(allowed, shape, strict=True))
     ]
     return min(fitting, key=lambda option: option[0])[1] if fitting else None

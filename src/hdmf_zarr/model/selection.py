@@ -89,7 +89,9 @@ def parse_selection(key: Any, shape: Shape) -> Selection:
             raise TypeError("only one flat index list or mask is allowed, unless every axis has one")
         points = np.broadcast_arrays(*(picks if isinstance(picks, np.ndarray) else picks[0] for picks in axes))
         return Selection([axis.ravel() for axis in points], points[0].shape, fields, is_pointwise=True)
-    return Selection(axes, tuple(len(picks) for picks, item in zip(axes, items, strict=True) if type(item) is not int), fields)
+    return Selection(
+        axes, tuple(len(picks) for picks, item in zip(axes, items, strict=True) if type(item) is not int), fields
+    )
 
 
 def _as_index(item: Any) -> Any:

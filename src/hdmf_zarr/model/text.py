@@ -51,7 +51,9 @@ def unescape(text: str) -> str | bytes:
     parts = _ESCAPED.split(text)
     if len(parts) == 1:
         return text
-    return as_text(b"".join(bytes([ord(part) - _ESCAPE_BASE]) if i % 2 else as_bytes(part) for i, part in enumerate(parts)))
+    return as_text(
+        b"".join(bytes([ord(part) - _ESCAPE_BASE]) if i % 2 else as_bytes(part) for i, part in enumerate(parts))
+    )
 
 
 def escape_all(values: np.ndarray) -> np.ndarray:

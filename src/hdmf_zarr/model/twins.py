@@ -5,7 +5,14 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from hdmf_zarr.model.codecs import SERIALIZERS, Codec, codec, configuration, without_checksums
-from hdmf_zarr.model.compression import BLOSC_SHUFFLES, BYTE_CODECS, CHECKSUMS, MAX_CHUNK_BYTES, Buffer, deflate_as_blosc
+from hdmf_zarr.model.compression import (
+    BLOSC_SHUFFLES,
+    BYTE_CODECS,
+    CHECKSUMS,
+    MAX_CHUNK_BYTES,
+    Buffer,
+    deflate_as_blosc,
+)
 
 Transcoder = Callable[[Buffer], Buffer | None]
 

@@ -59,11 +59,20 @@ def check_plan(plan: Plan, session: Session) -> None:
         if twin != path:
             disk = session.storage if isinstance(session.storage, LocalStorage) else session.base
             if isinstance(disk, LocalStorage) and disk.ignores_case():
-                raise UnsupportedDataError(f"cannot store both {twin} and {path}: the disk of {session.location} ignores case")
+                raise UnsupportedDataError(
+                    f"cannot store both {twin} and {path}: the disk of {session.location} ignores case"
+                )
             return
 
 
-def execute(plan: Plan, session: Session, executor: Executor | None = None, progress: Progress | None = None, *, resume: bool = False) -> None:
+def execute(
+    plan: Plan,
+    session: Session,
+    executor: Executor | None = None,
+    progress: Progress | None = None,
+    *,
+    resume: bool = False,
+) -> None:
     """Stage the plan's objects and documents. With ``resume``, objects that are already whole are kept."""
     with session.changing() as transaction:
         objects = list(plan.objects())

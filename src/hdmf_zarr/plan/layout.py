@@ -38,7 +38,11 @@ def plan_layout(node: ArrayNode, options: LayoutOptions, reference_width: int = 
     chunks = _chunks(node, extent, stored, options)
     shards = _shards(node, extent, chunks, stored, options)
     layout = node.layout
-    codecs = [*layout.filters, layout.serializer or serializer_for(stored), *_compressors(node, chunks, stored, options)]
+    codecs = [
+        *layout.filters,
+        layout.serializer or serializer_for(stored),
+        *_compressors(node, chunks, stored, options),
+    ]
     metadata = ArrayMetadata(
         node.shape,
         node.dtype,
@@ -145,14 +149,21 @@ def default_compressors(node: ArrayNode, chunks: Shape, stored: np.dtype) -> lis
     block = grid.choose_chunks(node.shape, stored, min(_SAMPLE_BYTES, grid.nbytes(chunks, stored)))
     middle = [count // 2 for count in grid.grid_shape(node.shape, block)]
     sample = node.source.read(grid.block_region(middle, block, node.shape))
-    sizes = [len(Chain([serializer_for(stored), *option], stored, sample.shape).encode(sample)) for option in (plain, shuffled)]
+    sizes = [
+        len(Chain([serializer_for(stored), *option], stored, sample.shape).encode(sample))
+        for option in (plain, shuffled)
+    ]
     return plain if sizes[0] < 0.95 * sizes[1] else shuffled
 
 
 def _fill(node: ArrayNode, stored: np.dtype) -> np.ndarray:
     if node.layout.fill is None or holds(node.dtype, Kind.REFERENCE):
         return blank((), stored)
-    if kind_of(node.dtype) is Kind.COMPOUND and np.ndim(node.layout.fill) == 0 and not isinstance(node.layout.fill, np.void):
+    if (
+        kind_of(node.dtype) is Kind.COMPOUND
+        and np.ndim(node.layout.fill) == 0
+        and not isinstance(node.layout.fill, np.void)
+    ):
         return blank((), stored)
     fill = as_values(node.layout.fill, node.dtype, str)
     if fill.shape or fill.dtype != node.dtype:
@@ -162,7 +173,9 @@ def _fill(node: ArrayNode, stored: np.dtype) -> np.ndarray:
 
 def with_type(metadata: ArrayMetadata, dtype: np.dtype, stored: np.dtype) -> ArrayMetadata:
     """The same layout for a wider type."""
-    is_plain = metadata.codecs[0]["name"] in ("bytes", "vlen-utf8") and all(spec["name"] in BYTE_CODECS for spec in metadata.codecs[1:])
+    is_plain = metadata.codecs[0]["name"] in ("bytes", "vlen-utf8") and all(
+        spec["name"] in BYTE_CODECS for spec in metadata.codecs[1:]
+    )
     compressors = core_compressors(metadata.codecs[1:], stored) if is_plain else None
     codecs = [serializer_for(stored), *([zstd(1)] if compressors is None else compressors), CRC32C]
     if codecs[1]["name"] == "blosc" and not dtype.hasobject and stored.itemsize <= 255:

@@ -38,12 +38,20 @@ class Plan:
                 yield job, coords
 
 
-def plan_tree(tree: Tree, location: str, options: LayoutOptions | None = None, existing: Mapping[str, Document] | None = None) -> Plan:
+def plan_tree(
+    tree: Tree,
+    location: str,
+    options: LayoutOptions | None = None,
+    existing: Mapping[str, Document] | None = None,
+    *,
+    is_partial: bool = False,
+) -> Plan:
     """Plan to add ``tree`` to the store at ``location``, whose documents are ``existing``.
 
     A group that exists gains the attributes and links of its node. Any other node must be new.
+    With ``is_partial``, more is to come, so the targets of links and references need not be there yet.
     """
-    planner = _Planner(tree, location, options or LayoutOptions(), existing or {})
+    planner = _Planner(tree, location, options or LayoutOptions(), existing or {}, is_partial)
     for path, node in tree.items():
         try:
             planner.add(path, node)
@@ -64,12 +72,16 @@ def check_sources_survive(plan: Plan, location: str) -> None:
 def stored_reference(reference: Reference, location: str) -> Reference:
     if not reference.is_external:
         return reference
-    return replace(reference, source="." if reference.source == location else relative_source(reference.source, location))
+    return replace(
+        reference, source="." if reference.source == location else relative_source(reference.source, location)
+    )
 
 
 class _Planner:
-    def __init__(self, tree: Tree, location: str, options: LayoutOptions, existing: Mapping[str, Document]) -> None:
-        self._location, self._options, self._existing = location, options, existing
+    def __init__(
+        self, tree: Tree, location: str, options: LayoutOptions, existing: Mapping[str, Document], is_partial: bool
+    ) -> None:
+        self._location, self._options, self._existing, self._is_partial = location, options, existing, is_partial
         self._links: dict[str, dict[str, LinkNode]] = {}
         self._everything: Tree = {}
         for path, document in existing.items():
@@ -88,7 +100,9 @@ class _Planner:
             self._links.setdefault(parent, {})[name] = self._link(path, node)
         elif isinstance(node, GroupNode) and old is not None and is_group(old):
             if node.attributes:
-                self._plan.documents[path] = old | {"attributes": update_attributes(old["attributes"], self._attributes(path, node), set(), path)}
+                self._plan.documents[path] = old | {
+                    "attributes": update_attributes(old["attributes"], self._attributes(path, node), set(), path)
+                }
         elif path in self._taken or isinstance(node, LinkNode):
             raise ValueError(f"{self._location} already has something by that name")
         elif isinstance(node, GroupNode):
@@ -104,19 +118,26 @@ class _Planner:
                 documents[path] = linked
         return self._plan
 
+    def _is_missing(self, path: str) -> bool:
+        return not self._is_partial and resolve(self._everything, path) is None
+
     def _link(self, path: str, link: LinkNode) -> LinkNode:
         target = stored_reference(link.target, self._location)
-        is_dangling = link.is_dangling if target.is_external else resolve(self._everything, target.path) is None
+        is_dangling = link.is_dangling if target.is_external else self._is_missing(target.path)
         if is_dangling:
             where = f" in {link.target.source}" if target.is_external else ""
-            warnings.warn(f"the link {path} is kept, but its target {target.path}{where} is missing", HdmfZarrWarning, stacklevel=2)
+            warnings.warn(
+                f"the link {path} is kept, but its target {target.path}{where} is missing",
+                HdmfZarrWarning,
+                stacklevel=2,
+            )
         return LinkNode(target, is_dangling)
 
     def _reference(self, holder: str, reference: Reference, origin: str | None = None) -> Reference:
         if reference.is_external and origin:
             reference = replace(reference, source=absolute_source(reference.source, origin))
         reference = stored_reference(reference, self._location)
-        if not reference.is_external and resolve(self._everything, reference.path) is None:
+        if not reference.is_external and self._is_missing(reference.path):
             raise UnsupportedDataError(f"cannot store {holder}: it refers to {reference.path}, which is not there")
         return reference
 
@@ -137,7 +158,9 @@ class _Planner:
                 record = ChunkRecord.full(metadata.object_grid)
             else:
                 coords = grid.unflatten(occupied, grid.grid_shape(node.shape, metadata.chunks))
-                record = ChunkRecord.of(coords // metadata.sharding.grid if metadata.sharding else coords, metadata.object_grid)
+                record = ChunkRecord.of(
+                    coords // metadata.sharding.grid if metadata.sharding else coords, metadata.object_grid
+                )
             if sum(record.edges[1::2]) - sum(record.edges[::2]) > MAX_OBJECTS:
                 raise ValueError(f"it would take more than {MAX_OBJECTS} files; use larger chunks or shards")
             metadata = replace(metadata, record=record)
@@ -168,5 +191,9 @@ def _occupied_chunks(node: ArrayNode, metadata: ArrayMetadata) -> np.ndarray | N
     if block == metadata.chunks:
         return numbers
     chunk_grid = grid.grid_shape(node.shape, metadata.chunks)
-    regions = (grid.covering(grid.block_region(position, block, node.shape), metadata.chunks) for position in coords.tolist())
-    return np.unique(np.concatenate([numbers[:0], *(grid.flatten(grid.position_array(region), chunk_grid) for region in regions)]))
+    regions = (
+        grid.covering(grid.block_region(position, block, node.shape), metadata.chunks) for position in coords.tolist()
+    )
+    return np.unique(
+        np.concatenate([numbers[:0], *(grid.flatten(grid.position_array(region), chunk_grid) for region in regions)])
+    )

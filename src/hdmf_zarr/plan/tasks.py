@@ -92,7 +92,9 @@ class ArrayJob:
         metadata, encoded = self.metadata, self.source.encoded()
         if encoded is None or encoded.chunks != metadata.chunks or metadata.dtype.hasobject:
             return None
-        return transcoder(encoded.codecs, metadata.codecs, metadata.stored, grid.nbytes(metadata.chunks, metadata.stored))
+        return transcoder(
+            encoded.codecs, metadata.codecs, metadata.stored, grid.nbytes(metadata.chunks, metadata.stored)
+        )
 
     def _numbers(self, coords: np.ndarray) -> np.ndarray:
         return grid.flatten(coords, grid.grid_shape(self.metadata.shape, self.metadata.chunks))

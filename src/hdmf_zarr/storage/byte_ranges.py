@@ -1,5 +1,6 @@
 """Reading many byte ranges of one file, with neighbours fetched together."""
 
+import itertools
 import os
 import threading
 import weakref
@@ -37,7 +38,7 @@ def read_ranges(
         spans = zip((starts[first : run[1]] - base).tolist(), (stops[first : run[1]] - base).tolist(), strict=True)
         return [view[start:stop] for start, stop in spans]
 
-    in_order = [data for run in parallel_map(read_run, list(zip(edges, edges[1:], strict=False)), jobs) for data in run]
+    in_order = [data for run in parallel_map(read_run, list(itertools.pairwise(edges)), jobs) for data in run]
     return [in_order[position] for position in np.argsort(order).tolist()]
 
 

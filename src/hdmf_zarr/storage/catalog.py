@@ -64,7 +64,9 @@ def occupant(storage: Storage) -> Occupant:
     if storage.is_local and not os.path.isdir(storage.location):
         return Occupant.FILE if os.path.lexists(storage.location) else Occupant.NOTHING
     keys = [paths.METADATA_NAME, COMMIT, UNFINISHED, ".zgroup", ".zarray"]
-    root, commit, unfinished, *legacy = parallel_map(lambda key: storage.read(key, 0, 1), keys, storage.concurrency or 1)
+    root, commit, unfinished, *legacy = parallel_map(
+        lambda key: storage.read(key, 0, 1), keys, storage.concurrency or 1
+    )
     if root is not None or commit is not None:
         return Occupant.STORE
     if unfinished is not None:
@@ -101,7 +103,9 @@ def _read_once(storage: Storage, use_consolidated: bool) -> Catalog:
     if commit is not None:
         storage = sealed_changes(storage, commit)
         data = _read_document(storage, paths.METADATA_NAME)
-        message = f"a write to {storage.location} is not yet in place. If it has died, other readers need `hdmf-zarr recover`"
+        message = (
+            f"a write to {storage.location} is not yet in place. If it has died, other readers need `hdmf-zarr recover`"
+        )
         warnings.warn(message, HdmfZarrWarning, stacklevel=2)
     if data is None:
         raise no_store_error(storage)
@@ -138,7 +142,11 @@ def _walk(catalog: Catalog, copy: dict[str, Document] | None, *, trusts_copy: bo
         prefix = paths.key_prefix(group)
         names = set(storage.folders(prefix)) - {paths.CONTROL_FOLDER, paths.METADATA_NAME}
         # A node whose folder is gone stays listed, so that reading it is an error and not a silence.
-        return [paths.join(group, name) for name in sorted(names | copied_children.get(group, set())) if paths.is_safe_key(name)]
+        return [
+            paths.join(group, name)
+            for name in sorted(names | copied_children.get(group, set()))
+            if paths.is_safe_key(name)
+        ]
 
     def load(path: str) -> Document | None:
         key, copied = paths.metadata_key(path), (copy or {}).get(path)
@@ -200,4 +208,6 @@ def no_store_error(storage: Storage) -> Exception:
         )
     if found is Occupant.NOTHING:
         return NotFoundError(f"there is no Zarr store at {location}")
-    return InvalidStoreError(f"{location} is {found.value}" + (", not a Zarr v3 store" if found is not Occupant.FOREIGN_FOLDER else ""))
+    return InvalidStoreError(
+        f"{location} is {found.value}" + (", not a Zarr v3 store" if found is not Occupant.FOREIGN_FOLDER else "")
+    )

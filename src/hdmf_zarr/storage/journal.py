@@ -78,7 +78,9 @@ def sealed_changes(base: Storage, commit: Buffer) -> Overlay:
     """The overlay that the contents of a ``COMMIT`` key describe."""
     try:
         changes = json.loads(bytes(commit))
-        if all(isinstance(changes[kind], list) and all(map(is_safe_key, changes[kind])) for kind in ("write", "delete")):
+        if all(
+            isinstance(changes[kind], list) and all(map(is_safe_key, changes[kind])) for kind in ("write", "delete")
+        ):
             return Overlay(base, changes["write"], changes["delete"])
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         pass

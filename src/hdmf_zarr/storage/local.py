@@ -76,7 +76,9 @@ class LocalStorage(Storage):
                 # A link to a folder is followed only downwards or sideways, and only once along a path.
                 here = here or os.path.realpath(self._path(prefix))
                 is_first_link = here == os.path.normpath(self._path(prefix))
-                if is_first_link and not (here + os.sep).startswith(os.path.realpath(entry.path).rstrip(os.sep) + os.sep):
+                if is_first_link and not (here + os.sep).startswith(
+                    os.path.realpath(entry.path).rstrip(os.sep) + os.sep
+                ):
                     yield entry.name
 
     def _entries(self, prefix: str) -> Iterable[os.DirEntry[str]]:

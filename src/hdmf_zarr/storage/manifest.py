@@ -88,11 +88,15 @@ class ManifestSource(ArraySource, EncodedChunks):
         if (rows < 0).any():
             values[...] = self.fill
         entries, chain = self.manifest.take(rows[rows >= 0]), Chain(self.codecs, self.dtype, self.chunks)
-        for position, data, mask in zip(coords[rows >= 0].tolist(), self._read_chunks(entries), entries.masks.tolist(), strict=True):
+        for position, data, mask in zip(
+            coords[rows >= 0].tolist(), self._read_chunks(entries), entries.masks.tolist(), strict=True
+        ):
             try:
                 chunk = chain.decode(data, mask)
             except Exception as error:
-                raise SourceError(f"chunk {tuple(position)} of {self.path} in {self.location} is damaged: {error}") from error
+                raise SourceError(
+                    f"chunk {tuple(position)} of {self.path} in {self.location} is damaged: {error}"
+                ) from error
             extent = grid.block_region(position, self.chunks, self.shape)
             shared = grid.overlap(extent, region)
             values[grid.relative(shared, region)] = chunk[grid.relative(shared, extent)]
@@ -120,7 +124,9 @@ class ContiguousSource(ArraySource):
         if shape == self.shape:
             data = self.file.read(self.offset, size)
         else:
-            corners = grid.position_array((*region[:cut], *(slice(axis.start, axis.start + 1) for axis in region[cut:])))
+            corners = grid.position_array(
+                (*region[:cut], *(slice(axis.start, axis.start + 1) for axis in region[cut:]))
+            )
             offsets = self.offset + grid.flatten(corners, self.shape) * self.dtype.itemsize
             runs = self.file.read_ranges(offsets, np.full(len(offsets), size))
             data = runs[0] if len(runs) == 1 else b"".join(runs)

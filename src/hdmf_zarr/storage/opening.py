@@ -51,12 +51,16 @@ def open_session(storage: Storage, mode: str, *, force: bool = False) -> Session
         return Session(storage, catalog, is_writable=True, folder_lock=lock)
 
 
-def create_session(storage: Storage, *, replace: bool, force: bool = False, token: bytes = b"", resume: bool = False) -> Session:
+def create_session(
+    storage: Storage, *, replace: bool, force: bool = False, token: bytes = b"", resume: bool = False
+) -> Session:
     """Begin a new store. ``token`` identifies the job; with ``resume``, what the same job staged is kept."""
     found = _prepare(storage)
     with ExitStack() as on_error:
         lock = _lock(storage, on_error)
-        check_replaceable(storage.location, found, replace=replace or (resume and found is Occupant.UNFINISHED), force=force)
+        check_replaceable(
+            storage.location, found, replace=replace or (resume and found is Occupant.UNFINISHED), force=force
+        )
         transaction: Transaction
         if found in (Occupant.NOTHING, Occupant.UNFINISHED):
             owns_folder = storage.is_local and not os.path.isdir(storage.location)
@@ -93,12 +97,18 @@ def check_replaceable(location: str, found: Occupant, *, replace: bool, force: b
     if found is not Occupant.NOTHING and not replace:
         raise DestinationError(f"{location} already exists, and is {found.value}")
     if found in (Occupant.FILE, Occupant.LEGACY_STORE) and not force:
-        raise DestinationError(f"{location} already exists, and is {found.value}; replacing it needs force_overwrite=True")
+        raise DestinationError(
+            f"{location} already exists, and is {found.value}; replacing it needs force_overwrite=True"
+        )
 
 
 def recover_store(storage: Storage) -> list[str]:
     """Restore the last whole state after a crash, and say what was done."""
-    done = ["brought back the store that was being replaced"] if storage.is_local and undo_half_swap(storage.location) else []
+    done = (
+        ["brought back the store that was being replaced"]
+        if storage.is_local and undo_half_swap(storage.location)
+        else []
+    )
     with ExitStack() as cleanup:
         found = _prepare(storage)
         _lock(storage, cleanup)

@@ -205,6 +205,14 @@ class Session:
             # From now on others may write, so the arrays still in use have to be watched.
             self.catalog.versions = {path: self.base.version(paths.metadata_key(path)) for path in self.arrays}
 
+    def abandon(self) -> None:
+        """Discard, and remove an unfinished store even if it was to be kept."""
+        self.keeps_unfinished = False
+        self.discard()
+        if self.is_new and self._swap:
+            with suppress(OSError):
+                self._swap.abort()
+
     def document_if_changed(self, path: str) -> Document | None:
         """A node's present document, if another writer has changed it since it was read."""
         if self.is_writable or not self.base.is_local or path not in self.catalog.versions:
@@ -224,7 +232,9 @@ class Session:
         return document
 
     def changed_error(self, path: str) -> StoreChangedError:
-        return StoreChangedError(f"{path} in {self.location} was replaced or removed after it was opened; open it again")
+        return StoreChangedError(
+            f"{path} in {self.location} was replaced or removed after it was opened; open it again"
+        )
 
     def _folder_identity(self) -> int | None:
         version: Any = self.base.version("") if self.base.is_local else None

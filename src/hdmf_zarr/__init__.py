@@ -1,0 +1,51 @@
+"""A Zarr backend for hdmf and NWB."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from hdmf_zarr._version import __version__
+
+if TYPE_CHECKING:
+    from hdmf_zarr.arrays.cache import set_cache_size
+    from hdmf_zarr.arrays.dataio import ZarrDataIO
+    from hdmf_zarr.backend import ZarrIO
+    from hdmf_zarr.conversion import convert
+    from hdmf_zarr.errors import IncompleteConversionError
+    from hdmf_zarr.nwb import NWBZarrIO
+    from hdmf_zarr.verification import verify
+
+# Names load on first use, because pynwb and zarr take a second to import and many uses need neither.
+_HOMES = {
+    "IncompleteConversionError": "errors",
+    "NWBZarrIO": "nwb",
+    "ZarrDataIO": "arrays.dataio",
+    "ZarrIO": "backend",
+    "convert": "conversion",
+    "set_cache_size": "arrays.cache",
+    "verify": "verification",
+}
+__all__ = [
+    "IncompleteConversionError",
+    "NWBZarrIO",
+    "ZarrDataIO",
+    "ZarrIO",
+    "__version__",
+    "convert",
+    "set_cache_size",
+    "verify",
+]
+
+
+def __getattr__(name: str) -> Any:
+    module = f"{__name__}.{_HOMES.get(name, name)}"
+    try:
+        found = import_module(module)
+    except ModuleNotFoundError as error:
+        if error.name != module:
+            raise
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}") from None
+    return getattr(found, name) if name in _HOMES else found
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,72 @@
+"""The public ``convert``."""
+
+import posixpath
+from collections.abc import Iterable
+from contextlib import closing
+from typing import Any
+
+from hdmf_zarr.conversion.batch import convert_folder
+from hdmf_zarr.conversion.progress import ProgressBar
+from hdmf_zarr.conversion.report import Report
+from hdmf_zarr.conversion.settings import Settings
+from hdmf_zarr.conversion.single import convert_one
+from hdmf_zarr.plan.execution import Progress
+from hdmf_zarr.plan.options import LayoutOptions
+from hdmf_zarr.storage.access import Access
+from hdmf_zarr.storage.catalog import Occupant, occupant
+from hdmf_zarr.storage.locations import Place, open_storage
+
+
+def convert(
+    source: Place,
+    destination: Place,
+    *,
+    overwrite: bool = False,
+    resume: bool = False,
+    jobs: int | None = None,
+    compression: str = "keep",
+    level: int | None = None,
+    chunk_bytes: int | None = None,
+    shard_bytes: int | None = None,
+    any_hdf5: bool = True,
+    progress: bool | Progress = False,
+    storage_options: dict[str, Any] | None = None,
+    allowed_locations: Iterable[Any] | None = None,
+) -> Report:
+    """Convert an HDF5 file to a Zarr store, without building its objects. A folder converts as a batch.
+
+    One file raises on failure. A batch goes on, warns, and lists the failure in the report.
+
+    :param overwrite: Replace a store at the destination, once the new one is whole.
+    :param resume: Finish an interrupted conversion of the same source with the same options.
+    :param jobs: How many threads copy and recode chunks. The default is one per core, up to 8.
+    :param compression: ``keep``, ``zstd``, ``lz4``, ``gzip`` or ``none``.
+    :param level: The level of that compression, from 1 to 9.
+    :param chunk_bytes: Cut every array into new chunks of about this size.
+    :param shard_bytes: Pack chunks into shards of about this size, or into none if 0.
+    :param any_hdf5: Also take a file that is not NWB and that hdmf did not write.
+    :param progress: ``True`` for a bar on a terminal, or a function of the bytes done and the bytes in all.
+    :param storage_options: Settings and credentials for URLs.
+    :param allowed_locations: Folders and URL prefixes that a remote source may link to, besides its own host.
+    """
+    if jobs is not None and jobs < 1:
+        raise ValueError(f"jobs must be at least 1, not {jobs}")
+    settings = Settings(
+        LayoutOptions(compression, level, chunk_bytes, shard_bytes),
+        Access.of(storage_options, allowed_locations),
+        overwrite=overwrite,
+        resume=resume,
+        jobs=jobs,
+        requires_schema=not any_hdf5,
+    )
+    origin = open_storage(source, storage_options)
+    with closing(ProgressBar()) as bar:
+
+        def progress_for(name: str) -> Progress | None:
+            return progress if callable(progress) else bar.start(name) if progress else None
+
+        if occupant(origin) is Occupant.FOREIGN_FOLDER:
+            return convert_folder(
+                origin.location, open_storage(destination, storage_options).location, settings, progress_for
+            )
+        return Report([convert_one(origin, destination, settings, progress_for(posixpath.basename(origin.location)))])

@@ -1,0 +1,1 @@
+"""What is to be written, from builders or from other files, as a tree of nodes."""

@@ -1,0 +1,164 @@
+"""Replacing external links by copies of what they point to."""
+
+from contextlib import ExitStack
+from dataclasses import replace
+from itertools import count
+
+from hdmf_zarr.errors import NotFoundError
+from hdmf_zarr.model import paths
+from hdmf_zarr.model.attributes import map_attribute_references
+from hdmf_zarr.model.nodes import MAX_LINK_HOPS, ArrayNode, GroupNode, LinkNode, Tree, resolve, subtree
+from hdmf_zarr.model.references import Reference
+from hdmf_zarr.model.schema import cached_namespaces, names_in, spec_location, specs_by_path
+from hdmf_zarr.read.formats import open_source
+from hdmf_zarr.read.source import Format, Source
+
+
+def inline_links(source: Source, cleanup: ExitStack, *, everything: bool = False) -> list[str]:
+    """Copy into the source's tree the targets of its external links, and give the locations read.
+
+    Links to Zarr v3 stores stay links unless ``everything`` is set; no Zarr reader could follow the others.
+    The files stay open until ``cleanup`` ends.
+    """
+    return _Inliner(source, cleanup, everything).run()
+
+
+class _Inliner:
+    def __init__(self, source: Source, cleanup: ExitStack, everything: bool) -> None:
+        self._own, self._tree, self._cleanup, self._everything = source, source.tree, cleanup, everything
+        self._opened: dict[str, Source | None] = {}
+        #: Where each copied subtree went, by its file and its path there.
+        self._placed: dict[tuple[str, str], str] = {}
+        self._waiting = [
+            (path, source)
+            for path, node in self._tree.items()
+            if isinstance(node, LinkNode) and node.target.is_external
+        ]
+        self._by_object_id: dict[str, str] = {}
+
+    def run(self) -> list[str]:
+        if not self._waiting:
+            return []
+        self._by_object_id = {name: path for path in self._tree if (name := _object_id(self._tree, path))}
+        while self._waiting:
+            self._inline(*self._waiting.pop(0))
+        ordered = sorted(self._tree.items(), key=lambda item: item[0].split("/"))
+        self._tree.clear()
+        self._tree.update(ordered)
+        return sorted({location for location, _ in self._placed})
+
+    def _inline(self, path: str, holder: Source) -> None:
+        link = self._tree[path]
+        assert isinstance(link, LinkNode)
+        found = self._find(link.target, holder)
+        if found is None:
+            self._tree[path] = LinkNode(link.target, is_dangling=True)
+            return
+        source, target = found
+        if source is self._own:
+            self._tree[path] = LinkNode(Reference(target))
+        elif source.format is Format.STORE and not self._everything:
+            self._tree[path] = LinkNode(Reference(target, source.location))
+        elif self._copy_of(source, target) or self._must_stay_a_link(path):
+            self._tree[path] = LinkNode(Reference(self._bring(source, target)))
+        else:
+            del self._tree[path]
+            self._graft(source, target, path)
+
+    def _find(self, reference: Reference, holder: Source) -> tuple[Source, str] | None:
+        """The file and the path at the end of a chain of links."""
+        for _ in range(MAX_LINK_HOPS):
+            source = self._open(reference.source, holder)
+            found = source and resolve(source.tree, reference.path)
+            if source is None or found is None:
+                return None
+            if not found.is_external:
+                return source, found.path
+            reference, holder = found, source
+        return None
+
+    def _open(self, location: str, holder: Source) -> Source | None:
+        if location == self._own.location:
+            return self._own
+        if location not in self._opened:
+            try:
+                access = holder.access.onward(holder.location, location)
+                self._opened[location] = self._cleanup.enter_context(open_source(location, access))
+            except NotFoundError:
+                self._opened[location] = None
+        return self._opened[location]
+
+    def _must_stay_a_link(self, path: str) -> bool:
+        """Whether the schema asks for a link here, so that hdmf would not find an object in its place."""
+        parent, name = paths.split(path)
+        return name in names_in(specs_by_path(self._tree).get(parent, []), "links")
+
+    def _copy_of(self, source: Source, path: str) -> str | None:
+        ancestor = path
+        while (source.location, ancestor) not in self._placed and ancestor != paths.ROOT:
+            ancestor = paths.split(ancestor)[0]
+        home = self._placed.get((source.location, ancestor))
+        return paths.rebase(path, ancestor, home) if home else None
+
+    def _bring(self, source: Source, path: str) -> str:
+        """The path of a copy of a node. A new one goes where it is in its own file, as far as that is free."""
+        if known := self._copy_of(source, path) or self._by_object_id.get(_object_id(source.tree, path) or ""):
+            return known
+        parent, name = paths.split(path)
+        home = self._group_like(source, parent)
+        names = (name if number == 1 else f"{name}_{number}" for number in count(1))
+        place = next(place for name in names if (place := paths.join(home, name or "root")) not in self._tree)
+        self._graft(source, path, place)
+        return place
+
+    def _group_like(self, source: Source, path: str) -> str:
+        if isinstance(self._tree.get(path), GroupNode):
+            return path
+        if _object_id(source.tree, path):
+            # An empty stand-in for a typed group would be invalid, so its members go beside it.
+            return self._group_like(source, paths.split(path)[0])
+        parent = self._group_like(source, paths.split(path)[0])
+        place = paths.join(parent, paths.split(path)[1])
+        return place if isinstance(self._tree.setdefault(place, GroupNode()), GroupNode) else parent
+
+    def _graft(self, source: Source, root: str, place: str) -> None:
+        self._placed[source.location, root] = place
+        copies = {paths.rebase(path, root, place): replace(node) for path, node in subtree(source.tree, root).items()}
+        self._tree |= copies
+        self._copy_schemas(source)
+
+        def translate(reference: Reference) -> Reference:
+            found = reference if reference.is_external else resolve(source.tree, reference.path)
+            if found is None:
+                return replace(reference, source=source.location)
+            found = replace(found, region=reference.region)
+            return found if found.is_external else replace(found, path=self._bring(source, found.path))
+
+        for path, node in copies.items():
+            if isinstance(node, LinkNode):
+                node.target = translate(node.target)
+                if node.target.is_external:
+                    self._waiting.append((path, source))
+            else:
+                node.attributes = map_attribute_references(node.attributes, translate)
+                if isinstance(node, ArrayNode):
+                    node.retarget(translate)
+
+    def _copy_schemas(self, source: Source) -> None:
+        location = spec_location(self._tree[paths.ROOT].attributes)  # type: ignore[union-attr]
+        if location is None or location not in self._tree:
+            return
+        for name, newest in cached_namespaces(source.tree).items():
+            home = paths.join(location, name)
+            if home not in self._tree:
+                self._tree[home] = GroupNode()
+                folder = paths.split(newest)[0]
+                self._tree |= {
+                    paths.rebase(path, folder, home): node for path, node in subtree(source.tree, newest).items()
+                }
+
+
+def _object_id(tree: Tree, path: str) -> str | None:
+    node = tree.get(path)
+    found = node.attributes.get("object_id") if isinstance(node, GroupNode | ArrayNode) else None
+    return found if isinstance(found, str) else None
