@@ -61,9 +61,9 @@ class EditableArray(StoredArray):
                     self.session.put(self.path, self.document | self.metadata.to_document(self.document["attributes"]))
                 self._document_is_behind = False
 
-    def _held(self, chunk: Shape) -> np.ndarray | None:
+    def cached(self, chunk: Shape) -> np.ndarray | None:
         buffered = self._buffer.get(chunk)
-        return super()._held(chunk) if buffered is None else buffered
+        return super().cached(chunk) if buffered is None else buffered
 
     def item(self, row: int) -> Any:
         with self.session.lock:
@@ -239,7 +239,7 @@ class EditableArray(StoredArray):
             extent = grid.region_shape(grid.block_region(chunk, metadata.chunks, metadata.shape))
             is_covered = part.shape == extent and not any(isinstance(index, np.ndarray) for index in inner)
             if chunk not in self._buffer:
-                old = None if is_covered else self._held(chunk)
+                old = None if is_covered else self.cached(chunk)
                 old = self._load([chunk], keep=False)[0] if old is None and not is_covered else old
                 self._buffer[chunk] = (
                     np.full(metadata.chunks, metadata.fill, metadata.dtype) if old is None else old.copy()

@@ -71,7 +71,7 @@ class StoredArray(ArraySource, EncodedChunks):
     def item(self, row: int) -> Any:
         """One element of a 1-d array. Loops over tables come here, so it is kept short."""
         number, offset = divmod(row, self.metadata.chunks[0])
-        chunk = self._held((number,))
+        chunk = self.cached((number,))
         if chunk is None:
             chunk = self._load([(number,)], keep=True)[0]
         if chunk is None:
@@ -98,7 +98,7 @@ class StoredArray(ArraySource, EncodedChunks):
 
         def absent_from_memory() -> Iterator[Piece]:
             for piece in selection.pieces(metadata.chunks):
-                if (chunk := self._held(piece[0])) is None:
+                if (chunk := self.cached(piece[0])) is None:
                     yield piece
                 else:
                     values[piece[2]] = chunk[piece[1]]
@@ -133,7 +133,7 @@ class StoredArray(ArraySource, EncodedChunks):
                 yield waiting.pop(next(iter(waiting)))
         yield from waiting.values()
 
-    def _held(self, chunk: Shape) -> np.ndarray | None:
+    def cached(self, chunk: Shape) -> np.ndarray | None:
         return CACHE.get((self._token, chunk))
 
     def _load(self, chunks: list[Shape], *, keep: bool) -> list[np.ndarray | None]:

@@ -1,5 +1,6 @@
 """Replacing external links by copies of what they point to."""
 
+from collections.abc import Container
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import count
@@ -14,13 +15,26 @@ from hdmf_zarr.read.formats import open_source
 from hdmf_zarr.read.source import Format, Source
 
 
-def inline_links(source: Source, cleanup: ExitStack, *, everything: bool = False) -> list[str]:
+def inline_links(
+    source: Source, cleanup: ExitStack, *, everything: bool = False, skip: Container[str] = ()
+) -> list[str]:
     """Copy into the source's tree the targets of its external links, and give the locations read.
 
     Links to Zarr v3 stores stay links unless ``everything`` is set; no Zarr reader could follow the others.
-    The files stay open until ``cleanup`` ends.
+    So do those in ``skip``. The files stay open until ``cleanup`` ends.
     """
-    return _Inliner(source, cleanup, everything).run()
+    links = [path for path in external_links(source.tree) if path not in skip]
+    return _Inliner(source, cleanup, everything).run(links) if links else []
+
+
+def external_links(tree: Tree) -> list[str]:
+    return [path for path, node in tree.items() if isinstance(node, LinkNode) and node.target.is_external]
+
+
+def dangles(source: Source, path: str) -> bool:
+    """Whether the link at ``path`` leads nowhere."""
+    with ExitStack() as cleanup:
+        return _Inliner(source, cleanup, False).find(Reference(path, source.location), source) is None
 
 
 class _Inliner:
@@ -29,16 +43,11 @@ class _Inliner:
         self._opened: dict[str, Source | None] = {}
         #: Where each copied subtree went, by its file and its path there.
         self._placed: dict[tuple[str, str], str] = {}
-        self._waiting = [
-            (path, source)
-            for path, node in self._tree.items()
-            if isinstance(node, LinkNode) and node.target.is_external
-        ]
+        self._waiting: list[tuple[str, Source]] = []
         self._by_object_id: dict[str, str] = {}
 
-    def run(self) -> list[str]:
-        if not self._waiting:
-            return []
+    def run(self, links: list[str]) -> list[str]:
+        self._waiting = [(path, self._own) for path in links]
         self._by_object_id = {name: path for path in self._tree if (name := _object_id(self._tree, path))}
         while self._waiting:
             self._inline(*self._waiting.pop(0))
@@ -50,7 +59,7 @@ class _Inliner:
     def _inline(self, path: str, holder: Source) -> None:
         link = self._tree[path]
         assert isinstance(link, LinkNode)
-        found = self._find(link.target, holder)
+        found = self.find(link.target, holder)
         if found is None:
             self._tree[path] = LinkNode(link.target, is_dangling=True)
             return
@@ -65,11 +74,11 @@ class _Inliner:
             del self._tree[path]
             self._graft(source, target, path)
 
-    def _find(self, reference: Reference, holder: Source) -> tuple[Source, str] | None:
+    def find(self, reference: Reference, holder: Source) -> tuple[Source, str] | None:
         """The file and the path at the end of a chain of links."""
         for _ in range(MAX_LINK_HOPS):
             source = self._open(reference.source, holder)
-            found = source and resolve(source.tree, reference.path)
+            found = None if source is None else resolve(source.tree, reference.path)
             if source is None or found is None:
                 return None
             if not found.is_external:

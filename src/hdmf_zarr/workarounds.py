@@ -1,0 +1,55 @@
+"""The private parts of hdmf that this package has to touch, each with its reason.
+
+Nothing here changes a class or a module: only the objects that a caller has handed over or been given.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from hdmf.backends.io import HDMFIO
+from hdmf.build import Builder, BuildManager, GroupBuilder
+from hdmf.common import VectorData, VectorIndex
+from hdmf.container import AbstractContainer, Data
+
+
+def set_source(io: HDMFIO, location: str) -> None:
+    """``HDMFIO`` treats every source but ``http`` and ``s3`` as a local path, and mangles other URLs."""
+    io._HDMFIO__source = location
+
+
+def containers_of(manager: BuildManager) -> Iterator[tuple[AbstractContainer, Builder]]:
+    """A manager does not list what it has read or built, and an export must know whether anything was."""
+    containers = list(manager._BuildManager__containers.values())
+    return ((container, builder) for container in containers if (builder := manager.get_builder(container)) is not None)
+
+
+def forget_builder(manager: BuildManager, container: AbstractContainer) -> None:
+    """hdmf keeps the old data when it rebuilds a dataset, so one with new data has to be built afresh."""
+    manager._BuildManager__builders.pop(id(container), None)
+
+
+def cached_root(io: HDMFIO) -> GroupBuilder | None:
+    """``HDF5IO`` does not say whether it has read its builders, and reading them to find out is slow."""
+    root: GroupBuilder | None = io._HDF5IO__read.get(io._file)
+    return root
+
+
+def allow_growth(container: Data) -> None:
+    """Let rows be added to a column that is in a store.
+
+    hdmf's ``extend_data`` refuses Zarr arrays, and ``VectorIndex`` raises when it wants to widen an index that is
+    not in memory. Our arrays widen themselves.
+    """
+    if isinstance(container, VectorIndex):
+        container._VectorIndex__uint, container._VectorIndex__maxval = np.uint64, 2**64 - 1
+    elif type(container) is VectorData or type(container).extend is Data.extend:
+        container.extend = partial(_extend, container)
+
+
+def _extend(container: Data, rows: Any, **options: Any) -> None:
+    if hasattr(container.data, "extend") and not isinstance(container.data, list):
+        container.data.extend(rows)
+    else:
+        type(container).extend(container, rows, **options)

@@ -1,0 +1,166 @@
+"""A builder's data, in any of the forms that hdmf allows, as an array node."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import h5py
+import numpy as np
+import zarr
+from hdmf.data_utils import AbstractDataChunkIterator, DataIO
+from hdmf.query import HDMFDataset
+from hdmf.term_set import TermSetWrapper
+
+from hdmf_zarr.arrays.lazy import stored_array_of
+from hdmf_zarr.arrays.stored import StoredArray
+from hdmf_zarr.hdf5.datasets import array_node
+from hdmf_zarr.hdf5.file import Hdf5File
+from hdmf_zarr.model.casting import ReferenceEncoder, as_values
+from hdmf_zarr.model.dtypes import REFERENCE, Kind, kind_of, logical_dtype
+from hdmf_zarr.model.grid import Region
+from hdmf_zarr.model.nodes import ArrayNode, ArraySource, Layout, MemorySource
+from hdmf_zarr.read.source import Source
+from hdmf_zarr.read.tree import stored_node
+from hdmf_zarr.write.element_types import TARGETS, declared_type, element_type
+from hdmf_zarr.write.layouts import requested_layout
+
+
+@dataclass
+class Dataset:
+    node: ArrayNode
+    #: The file and the path that lazy data comes from.
+    origin: tuple[str, str] | None = None
+    #: The data, if it is an array of a Zarr v3 store.
+    stored: StoredArray | None = None
+    iterator: AbstractDataChunkIterator | None = None
+    wrapper: DataIO | None = None
+
+
+class SlicedSource(ArraySource):
+    """Any object that is sliced like an array. Nothing is known of its thread safety."""
+
+    def __init__(self, data: Any, dtype: np.dtype) -> None:
+        self._data, self._dtype, self._lock = data, dtype, threading.Lock()
+
+    def read(self, region: Region) -> np.ndarray:
+        with self._lock:
+            return as_values(np.asarray(self._data[region]), self._dtype, str)
+
+
+class WidenedSource(ArraySource):
+    def __init__(self, source: ArraySource, dtype: np.dtype) -> None:
+        self._source, self._dtype, self.location = source, dtype, source.location
+
+    def read(self, region: Region) -> np.ndarray:
+        return self._source.read(region).astype(self._dtype)
+
+
+class DatasetMaker:
+    """``exported`` is a file whose tree has been read already."""
+
+    def __init__(self, encode_reference: ReferenceEncoder, exported: Source | None = None) -> None:
+        self._encode_reference, self._exported = encode_reference, exported
+        self._files: dict[Any, Hdf5File] = {}
+
+    def make(self, data: Any, dtype: Any) -> Dataset:
+        wrapper = None
+        while isinstance(data, DataIO | TermSetWrapper | HDMFDataset):
+            if isinstance(data, DataIO):
+                wrapper = data if wrapper is None else wrapper
+                if data.data is None:
+                    return self._requested(_reserved(data, dtype), wrapper)
+            data = (
+                data.data
+                if isinstance(data, DataIO)
+                else data.value
+                if isinstance(data, TermSetWrapper)
+                else data.dataset
+            )
+        if isinstance(data, AbstractDataChunkIterator):
+            return self._requested(_streamed(data, dtype), wrapper)
+        lazy = self._lazy(data)
+        if lazy is None:
+            return self._requested(Dataset(self._in_memory(data, dtype)), wrapper)
+        if kind_of(lazy.node.dtype) is Kind.NUMBER:
+            lazy = _widened(_widened(lazy, data.dtype), declared_type(dtype))
+        return self._requested(lazy, wrapper)
+
+    @staticmethod
+    def _requested(dataset: Dataset, wrapper: DataIO | None) -> Dataset:
+        node = dataset.node
+        node.layout = requested_layout(wrapper, node.layout, node.dtype)
+        maxshape = getattr(wrapper, "io_settings", {}).get("maxshape")
+        node.maxshape = node.maxshape if maxshape is None else tuple(maxshape)
+        return replace(dataset, wrapper=wrapper)
+
+    def _lazy(self, data: Any) -> Dataset | None:
+        # LINDI's datasets pose as h5py's, but have no HDF5 behind them.
+        if isinstance(data, h5py.Dataset) and isinstance(data.id, h5py.h5d.DatasetID):
+            if not data.id.valid:
+                raise ValueError("its data is in an HDF5 file that has been closed")
+            if data.name:
+                file = self._file_of(data)
+                return self._from_file(file.location, data.name, lambda: array_node(file, data.id, data.name))
+        elif isinstance(data, zarr.Array) and (hasattr(data, "stored") or data.metadata.zarr_format == 3):
+            stored = stored_array_of(data)
+            found = self._from_file(stored.session.location, stored.path, lambda: stored_node(stored))
+            return replace(found, stored=stored)
+        is_mapped = isinstance(data, np.memmap) and data.dtype.kind in "biufc"
+        if is_mapped or all(hasattr(data, name) for name in ("shape", "dtype", "chunks", "__getitem__")):
+            dtype = logical_dtype(data.dtype)
+            source = MemorySource(data) if is_mapped else SlicedSource(data, dtype)
+            return Dataset(ArrayNode(tuple(data.shape), dtype, source))
+        return None
+
+    def _file_of(self, dataset: h5py.Dataset) -> Hdf5File:
+        if dataset.id.fileno not in self._files:
+            self._files[dataset.id.fileno] = Hdf5File(dataset.file)
+        return self._files[dataset.id.fileno]
+
+    def _from_file(self, location: str, path: str, make: Callable[[], ArrayNode]) -> Dataset:
+        exported = self._exported
+        known = exported.tree.get(path) if exported and exported.location == location else None
+        return Dataset(replace(known, attributes={}) if isinstance(known, ArrayNode) else make(), (location, path))
+
+    def _in_memory(self, data: Any, dtype: Any) -> ArrayNode:
+        if data is None and declared_type(dtype) is not REFERENCE:
+            raise ValueError("it has no data")
+        if not isinstance(data, (list, tuple, str, bytes, np.ndarray, np.generic, *TARGETS)):
+            data = np.asarray(data) if hasattr(data, "__array__") else list(data) if hasattr(data, "__iter__") else data
+        if isinstance(data, np.ma.MaskedArray) and data.mask.any():
+            raise ValueError("it is a masked array, and the mask would be lost; fill it first")
+        values = as_values(data, element_type(dtype, data), self._encode_reference)
+        return ArrayNode(values.shape, values.dtype, MemorySource(values))
+
+
+def _reserved(wrapper: DataIO, dtype: Any) -> Dataset:
+    own = declared_type(wrapper.dtype if wrapper.dtype is not None else dtype)
+    if wrapper.shape is None or own is None:
+        raise ValueError("it has neither data, nor a shape and a type to reserve")
+    return Dataset(ArrayNode(tuple(wrapper.shape), own, None))
+
+
+def _streamed(iterator: AbstractDataChunkIterator, dtype: Any) -> Dataset:
+    declared, own = declared_type(dtype), declared_type(iterator.dtype)
+    element = own if declared is None or (own is not None and own.names and not declared.names) else declared
+    limits = iterator.maxshape if iterator.maxshape is not None else iterator.recommended_data_shape()
+    if element is None or limits is None:
+        raise ValueError("its iterator is empty, and names no type and shape")
+    start = iterator.recommended_data_shape() or limits
+    shape = tuple(int(length or 0) for length in start)
+    chunks = iterator.recommended_chunk_shape()
+    layout = Layout() if chunks is None else Layout(tuple(map(int, chunks)), is_requested=True)
+    maxshape = tuple(None if length is None else int(length) for length in limits)
+    return Dataset(ArrayNode(shape, element, None, layout=layout, maxshape=maxshape), iterator=iterator)
+
+
+def _widened(dataset: Dataset, dtype: np.dtype | None) -> Dataset:
+    """Lazy numbers in the wider type that the schema or a view asks for. They are never narrowed."""
+    node = dataset.node
+    if dtype is None or node.source is None or kind_of(dtype) is not Kind.NUMBER:
+        return dataset
+    if np.can_cast(dtype, node.dtype, "equiv") or not np.can_cast(node.dtype, dtype):
+        return dataset
+    layout = replace(node.layout, compressors=None)
+    return Dataset(replace(node, dtype=dtype, source=WidenedSource(node.source, dtype), layout=layout), dataset.origin)

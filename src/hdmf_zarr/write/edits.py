@@ -1,0 +1,77 @@
+"""Noticing the edits to containers that hdmf would not write.
+
+hdmf rebuilds only containers that are marked as modified, and then keeps the data of every dataset that it has.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from hdmf.build import Builder, BuildManager, GroupBuilder
+from hdmf.container import AbstractContainer, Data
+from hdmf.spec import AttributeSpec, DatasetSpec
+
+from hdmf_zarr.workarounds import containers_of, forget_builder
+
+_DATA = object()
+# A value itself, and the items of one that can change in place.
+State = dict[Any, tuple[Any, list[Any] | None]]
+
+
+class EditTracker:
+    def __init__(self, manager: BuildManager, location: str) -> None:
+        self._manager, self._location = manager, location
+        self._states: dict[int, State] = {}
+
+    def remember(self) -> None:
+        """Take all containers as they are now to be what the store holds."""
+        self._states = {id(container): _state(container) for container, _ in self._own()}
+
+    def prepare_rebuild(self) -> None:
+        for container, builder in self._own():
+            before, now = self._states.get(id(container)), _state(container)
+            changed = [] if before is None else [key for key in before | now if _differs(before.get(key), now.get(key))]
+            if changed:
+                container.set_modified()
+            if _DATA in changed:
+                forget_builder(self._manager, container)
+            for name in changed:
+                if name is not _DATA:
+                    self._clear_field(container, builder, name)
+
+    def _own(self) -> Iterator[tuple[AbstractContainer, Builder]]:
+        return (pair for pair in containers_of(self._manager) if pair[1].source == self._location)
+
+    def _clear_field(self, container: AbstractContainer, builder: Builder, name: str) -> None:
+        """Take a field's old value out of the builder, so that hdmf puts the new one in."""
+        mapper = self._manager.type_map.get_map(container)
+        spec = mapper.get_attr_spec(name)
+        if not isinstance(spec, AttributeSpec | DatasetSpec) or spec.name is None:
+            return
+        route = []
+        parent = spec.parent
+        while parent is not None and parent is not mapper.spec and parent.name and not parent.data_type_def:
+            route.append(parent.name)
+            parent = parent.parent
+        for step in reversed(route):
+            if not isinstance(builder, GroupBuilder) or step not in builder:
+                return
+            builder = builder[step]
+        if isinstance(spec, AttributeSpec):
+            if builder.attributes.pop(spec.name, None) is not None and isinstance(builder, GroupBuilder):
+                builder.obj_type.pop(spec.name, None)
+        elif isinstance(builder, GroupBuilder) and spec.data_type is None and container.fields.get(name) is not None:
+            builder.datasets.pop(spec.name, None)
+            builder.links.pop(spec.name, None)
+            builder.obj_type.pop(spec.name, None)
+
+
+def _state(container: AbstractContainer) -> State:
+    values = {**container.fields, _DATA: container.data} if isinstance(container, Data) else container.fields
+    return {key: (value, list(value) if isinstance(value, list) else None) for key, value in values.items()}
+
+
+def _differs(before: tuple[Any, list[Any] | None] | None, now: tuple[Any, list[Any] | None] | None) -> bool:
+    if before is None or now is None or before[0] is not now[0]:
+        return True
+    old, new = before[1] or [], now[1] or []
+    return len(old) != len(new) or any(a is not b for a, b in zip(old, new, strict=True))
