@@ -10,6 +10,7 @@ from hdmf.utils import get_basic_array_info
 from hdmf_zarr.model.display import format_size
 
 _MAX_SHOWN_BYTES = 1024
+_ROW = '<tr><th style="text-align: left">{}</th><td style="text-align: left">{}</td></tr>'
 
 
 def array_html(dataset: Any) -> str:
@@ -22,10 +23,7 @@ def array_html(dataset: Any) -> str:
         facts["Compression"] = ", ".join(type(codec).__name__ for codec in array.compressors) or None
     else:
         facts = get_basic_array_info(array) if hasattr(array, "dtype") and hasattr(array, "shape") else {}
-    rows = "".join(
-        f'<tr><th style="text-align: left">{escape(name)}</th><td style="text-align: left">{escape(str(value))}</td></tr>'
-        for name, value in facts.items()
-    )
+    rows = "".join(_ROW.format(escape(name), escape(str(value))) for name, value in facts.items())
     table = f'{escape(title)}<br><table class="data-info"><tbody>{rows}</tbody></table>'
     is_small = getattr(array, "nbytes", _MAX_SHOWN_BYTES) < _MAX_SHOWN_BYTES
     return f"{table}<br>{escape(str(np.asarray(array)))}" if is_small else table

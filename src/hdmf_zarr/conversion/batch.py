@@ -8,12 +8,10 @@ from dataclasses import replace
 
 from hdmf_zarr.conversion.report import Outcome, Report
 from hdmf_zarr.conversion.settings import Settings
-from hdmf_zarr.conversion.single import convert_one
+from hdmf_zarr.conversion.single import HDF5_SUFFIXES, convert_one
 from hdmf_zarr.errors import HdmfZarrWarning, SourceError
 from hdmf_zarr.model.paths import METADATA_NAME
 from hdmf_zarr.plan.execution import Progress
-
-HDF5_SUFFIXES = (".nwb", ".h5", ".hdf5")
 
 
 def convert_folder(

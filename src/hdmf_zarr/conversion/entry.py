@@ -6,12 +6,12 @@ from contextlib import closing
 from typing import Any
 
 from hdmf_zarr.conversion.batch import convert_folder
-from hdmf_zarr.conversion.progress import ProgressBar
 from hdmf_zarr.conversion.report import Report
 from hdmf_zarr.conversion.settings import Settings
 from hdmf_zarr.conversion.single import convert_one
 from hdmf_zarr.plan.execution import Progress
 from hdmf_zarr.plan.options import LayoutOptions
+from hdmf_zarr.plan.progress import ProgressBar
 from hdmf_zarr.storage.access import Access
 from hdmf_zarr.storage.catalog import Occupant, occupant
 from hdmf_zarr.storage.locations import Place, open_storage
@@ -21,6 +21,7 @@ def convert(
     source: Place,
     destination: Place,
     *,
+    to: str | None = None,
     overwrite: bool = False,
     resume: bool = False,
     jobs: int | None = None,
@@ -32,11 +33,14 @@ def convert(
     progress: bool | Progress = False,
     storage_options: dict[str, Any] | None = None,
     allowed_locations: Iterable[Any] | None = None,
+    index_source: Place | None = None,
 ) -> Report:
     """Convert an HDF5 file to a Zarr store, without building its objects. A folder converts as a batch.
 
     One file raises on failure. A batch goes on, warns, and lists the failure in the report.
 
+    :param to: ``zarr`` or ``hdf5``. By default a store goes to HDF5 if the destination ends in ``.nwb``, ``.h5`` or
+        ``.hdf5``, and all else goes to Zarr.
     :param overwrite: Replace a store at the destination, once the new one is whole.
     :param resume: Finish an interrupted conversion of the same source with the same options.
     :param jobs: How many threads copy and recode chunks. The default is one per core, up to 8.
@@ -48,12 +52,16 @@ def convert(
     :param progress: ``True`` for a bar on a terminal, or a function of the bytes done and the bytes in all.
     :param storage_options: Settings and credentials for URLs.
     :param allowed_locations: Folders and URL prefixes that a remote source may link to, besides its own host.
+    :param index_source: Where the HDF5 file of a chunk index is, if it has moved.
     """
+    if to not in (None, "zarr", "hdf5"):
+        raise ValueError(f"cannot convert to {to!r}; use 'zarr' or 'hdf5'")
     if jobs is not None and jobs < 1:
         raise ValueError(f"jobs must be at least 1, not {jobs}")
     settings = Settings(
         LayoutOptions(compression, level, chunk_bytes, shard_bytes),
-        Access.of(storage_options, allowed_locations),
+        Access.of(storage_options, allowed_locations, index_source),
+        to=to,
         overwrite=overwrite,
         resume=resume,
         jobs=jobs,

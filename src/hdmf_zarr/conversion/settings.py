@@ -16,5 +16,7 @@ class Settings:
     jobs: int | None = None
     #: Refuse a source that hdmf did not write.
     requires_schema: bool = False
+    #: ``zarr`` or ``hdf5``. ``None`` goes by the source and the name of the destination.
+    to: str | None = None
     #: Runs the tasks of a plan, if not this process's threads.
     executor: Executor | None = None

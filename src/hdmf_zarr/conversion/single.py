@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from hdmf_zarr.conversion.fingerprint import fingerprint
 from hdmf_zarr.conversion.report import Outcome
 from hdmf_zarr.conversion.settings import Settings
-from hdmf_zarr.errors import DestinationError, SourceError
+from hdmf_zarr.errors import DestinationError, IncompleteConversionError, SourceError
 from hdmf_zarr.model import grid, paths
 from hdmf_zarr.model.attributes import RESERVED, SPEC_LOCATION
 from hdmf_zarr.model.nodes import arrays_of
@@ -14,7 +14,7 @@ from hdmf_zarr.model.schema import TYPE_KEYS, label_dimensions
 from hdmf_zarr.plan.execution import Progress, check_plan, execute, threads
 from hdmf_zarr.plan.planner import plan_tree
 from hdmf_zarr.read.formats import open_source
-from hdmf_zarr.read.source import Source
+from hdmf_zarr.read.source import Format, Source
 from hdmf_zarr.storage.base import Storage
 from hdmf_zarr.storage.catalog import Occupant, occupant, read_catalog
 from hdmf_zarr.storage.locations import Place, contains, open_storage
@@ -22,6 +22,7 @@ from hdmf_zarr.storage.opening import create_session
 from hdmf_zarr.write.inlining import inline_links
 
 _SCHEMA_MARKS = {"nwb_version", SPEC_LOCATION, *TYPE_KEYS}
+HDF5_SUFFIXES = (".nwb", ".h5", ".hdf5")
 _ORIGIN = "converted_from"
 
 
@@ -37,9 +38,18 @@ def convert_one(source: Place, destination: Place, settings: Settings, progress:
         opened = cleanup.enter_context(open_source(origin, settings.access))
         if settings.requires_schema:
             _check_schema(opened)
-        inputs = [origin.location, *inline_links(opened, cleanup)]
-        label_dimensions(opened.tree)
-        _write_store(opened, inputs, target, settings, progress)
+        for path, reason in opened.skipped[:1]:
+            raise IncompleteConversionError(f"cannot convert {opened.location} whole: {path}: {reason}")
+        is_named_hdf5 = opened.format is not Format.HDF5 and target.location.lower().endswith(HDF5_SUFFIXES)
+        to_hdf5 = settings.to == "hdf5" or (settings.to is None and is_named_hdf5)
+        inputs = [origin.location, *inline_links(opened, cleanup, everything=to_hdf5)]
+        if to_hdf5:
+            from hdmf_zarr.conversion.to_hdf5 import write_hdf5
+
+            write_hdf5(opened, target.location, settings, progress)
+        else:
+            label_dimensions(opened.tree)
+            _write_store(opened, inputs, target, settings, progress)
     nbytes = sum(grid.nbytes(node.shape, node.dtype) for _, node in arrays_of(opened.tree))
     return Outcome(origin.location, target.location, "converted", nbytes, time.perf_counter() - started)
 

@@ -170,7 +170,8 @@ def _describe_chunked(
         if is_used and math.prod(node.shape) and not is_available(item):
             raise SourceError(
                 f"cannot read {path} in {file.location}: it needs the HDF5 filter {item.code} "
-                f"({item.name.partition(';')[0] or 'unnamed'}), which is not installed; `pip install hdf5plugin` adds the common ones"
+                f"({item.name.partition(';')[0] or 'unnamed'}), which is not installed; "
+                "`pip install hdf5plugin` adds the common ones"
             )
     if manifest is not None:
         node.source = LibrarySource(

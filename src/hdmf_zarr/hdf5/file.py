@@ -16,6 +16,13 @@ from hdmf_zarr.storage.byte_ranges import ByteSource, LocalFile
 from hdmf_zarr.storage.locations import canonical
 
 _CHUNK_CACHE_BYTES = 32 << 20
+_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+
+
+def is_hdf5(file: ByteSource) -> bool:
+    """Whether the signature is at the start, or after a user block."""
+    offsets = [0, *(512 << power for power in range(40))]
+    return any(bytes(file.read(offset, 8)) == _SIGNATURE for offset in offsets if offset + 8 <= file.size)
 
 
 class Hdf5File:
@@ -28,7 +35,7 @@ class Hdf5File:
         self.raw = raw or _same_file_on_disk(handle, self.location)
 
     @classmethod
-    def open(cls, location: str) -> "Hdf5File":
+    def open(cls, location: str, storage_options: dict[str, Any] | None = None) -> "Hdf5File":
         if not os.path.exists(location):
             raise NotFoundError(f"{location} does not exist")
         try:

@@ -46,6 +46,10 @@ class ByteSource(ABC):
     """A file that is read by ranges. Safe from threads, and picklable."""
 
     location: str
+    #: The file's length. Not every source of chunks has one.
+    size = 0
+    #: What a service says of this version of the file.
+    etag: str | None = None
     gap = LOCAL_GAP_BYTES
     concurrency = 1
 
@@ -64,6 +68,7 @@ class LocalFile(ByteSource):
         weakref.finalize(self, os.close, self._descriptor)
         self._seek_lock = threading.Lock()
         self.status = os.fstat(self._descriptor)
+        self.size = self.status.st_size
         if expected not in (None, (self.status.st_size, self.status.st_mtime_ns)):
             raise StoreChangedError(f"{location} has changed since it was opened")
 

@@ -159,7 +159,7 @@ def _walk(catalog: Catalog, copy: dict[str, Document] | None, *, trusts_copy: bo
         document = _parse(storage, path, data)
         if document.pop(CONSOLIDATED, None):
             catalog.nested_copies.add(path)
-        if copy is not None and (copied is None or _essence(document) != _essence(copied)):
+        if copy is not None and (copied is None or not same_meaning(document, copied)):
             catalog.stale.add(path)
         return document
 
@@ -178,6 +178,10 @@ def _walk(catalog: Catalog, copy: dict[str, Document] | None, *, trusts_copy: bo
 def _is_unchanged(copied: Document, version: Any, root_version: Any) -> bool:
     # The size gives away an edit whose time was lost when the store was copied.
     return bool(version.modified <= root_version.modified and version.size == len(encode_document(copied)))
+
+
+def same_meaning(own: Document, copied: Document) -> bool:
+    return _essence(own) == _essence(copied)
 
 
 def _essence(document: Document) -> str:

@@ -1,0 +1,3 @@
+from hdmf_zarr.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,21 @@
+"""Restore the last whole state of a store after a crash."""
+
+import argparse
+
+from hdmf_zarr.cli.options import add_storage_options
+from hdmf_zarr.model.display import printable
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("store", metavar="STORE", help="the Zarr store")
+    add_storage_options(parser)
+
+
+def run(options: argparse.Namespace) -> int:
+    from hdmf_zarr.storage.locations import open_storage
+    from hdmf_zarr.storage.opening import recover_store
+
+    storage = open_storage(options.store, options.storage_options)
+    for step in recover_store(storage) or ["nothing needed recovering"]:
+        print(printable(f"{storage.location}: {step}"))
+    return 0

@@ -1,0 +1,133 @@
+"""Comparing every node, attribute and value of a store with its source."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from hdmf_zarr.errors import HdmfZarrError, SourceError
+from hdmf_zarr.hdf5.datasets import LibrarySource
+from hdmf_zarr.model import grid, paths
+from hdmf_zarr.model.attributes import SPEC_LOCATION, same_value
+from hdmf_zarr.model.dtypes import Kind, kind_of, type_name
+from hdmf_zarr.model.grid import Region
+from hdmf_zarr.model.nodes import ArrayNode, ArraySource, GroupNode, LinkNode, Node, arrays_of
+from hdmf_zarr.model.schema import spec_location
+from hdmf_zarr.read.source import Source
+from hdmf_zarr.storage.runner import run_parallel
+from hdmf_zarr.verification.faults import Fault
+from hdmf_zarr.verification.regions import occupied_regions
+from hdmf_zarr.verification.tally import Tally
+from hdmf_zarr.write.inlining import inline_links
+
+_KINDS = {GroupNode: "a group", ArrayNode: "an array", LinkNode: "a link"}
+
+
+def differences(store: Source, source: Source, skip: set[str], jobs: int | None, tally: Tally) -> Iterator[Fault]:
+    """``skip`` names the arrays that are already known to be damaged."""
+    _read_through_hdf5(source)
+    yield from (Fault(path, f"it cannot be read in the source: {reason}") for path, reason in source.skipped)
+    with ExitStack() as cleanup:
+        for side in store, source:
+            inline_links(side, cleanup, everything=True)
+        schemas = spec_location(store.tree[paths.ROOT].attributes)  # type: ignore[union-attr]
+        for path in store.tree.keys() - source.tree.keys():
+            if paths.split(path)[0] in source.tree and not (schemas and paths.is_within(path, schemas)):
+                yield Fault(path, "it is not in the source")
+        for path, theirs in source.tree.items():
+            if (ours := store.tree.get(path)) is not None:
+                yield from (Fault(path, problem) for problem in _problems(ours, theirs, path in skip, jobs, tally))
+            elif paths.split(path)[0] in store.tree:
+                yield Fault(path, "it is in the source, but not in the store")
+
+
+class _SecondOpinion(ArraySource):
+    """Values as HDF5 itself decodes them, so that a fault in the converter's reader cannot hide on both sides."""
+
+    def __init__(self, library: ArraySource, own: ArraySource) -> None:
+        self._library, self._own, self.location = library, own, own.location
+
+    def read(self, region: Region) -> np.ndarray:
+        with suppress(SourceError):  # HDF5 may lack a filter that has a Zarr twin
+            return self._library.read(region)
+        return self._own.read(region)
+
+    def occupied(self) -> Any:
+        return self._own.occupied()
+
+
+def _read_through_hdf5(source: Source) -> None:
+    for path, node in arrays_of(source.tree):
+        if source.hdf5 and node.source and node.shape and not isinstance(node.source, LibrarySource):
+            source.tree[path] = replace(node, source=_SecondOpinion(LibrarySource(source.hdf5, path), node.source))
+
+
+def _problems(ours: Node, theirs: Node, is_damaged: bool, jobs: int | None, tally: Tally) -> Iterator[str]:
+    if type(ours) is not type(theirs):
+        yield f"it is {_KINDS[type(ours)]}, but {_KINDS[type(theirs)]} in the source"
+    elif isinstance(ours, LinkNode) or isinstance(theirs, LinkNode):
+        targets = [node.target for node in (ours, theirs) if isinstance(node, LinkNode)]
+        if targets[0] != targets[1]:
+            yield f"it links to {targets[0].path}, but to {targets[1].path} in the source"
+    else:
+        yield from _attribute_problems(ours.attributes, theirs.attributes)
+    if isinstance(ours, ArrayNode) and isinstance(theirs, ArrayNode) and not is_damaged:
+        yield from _array_problems(ours, theirs, jobs, tally)
+
+
+def _attribute_problems(ours: dict[str, Any], theirs: dict[str, Any]) -> Iterator[str]:
+    for name in sorted((ours.keys() | theirs.keys()) - {SPEC_LOCATION}):
+        if name not in ours or name not in theirs:
+            yield f"the attribute {name!r} is only in the {'store' if name in ours else 'source'}"
+        elif not same_value(ours[name], theirs[name]):
+            yield f"the attribute {name!r} is {ours[name]!r:.60}, but {theirs[name]!r:.60} in the source"
+
+
+def _array_problems(ours: ArrayNode, theirs: ArrayNode, jobs: int | None, tally: Tally) -> Iterator[str]:
+    if (ours.shape, type_name(ours.dtype)) != (theirs.shape, type_name(theirs.dtype)):
+        yield f"it is {type_name(ours.dtype)} {ours.shape}, but {type_name(theirs.dtype)} {theirs.shape} in the source"
+        return
+    found: list[tuple[tuple[int, ...], int]] = []
+
+    def compare(region: Region) -> None:
+        assert ours.source is not None and theirs.source is not None
+        if (unequal := _unequal(ours.source.read(region), theirs.source.read(region))).any():
+            first = np.unravel_index(int(unequal.argmax()), unequal.shape)
+            found.append(
+                (tuple(int(i) + axis.start for i, axis in zip(first, region, strict=True)), int(unequal.sum()))
+            )
+        tally.add(grid.nbytes(grid.region_shape(region), ours.dtype))
+
+    try:
+        run_parallel(
+            compare, occupied_regions(theirs, ours), jobs if grid.nbytes(ours.shape, ours.dtype) > grid.MIB else 1
+        )
+    except HdmfZarrError as error:
+        yield str(error)
+    if found:
+        yield f"{sum(count for _, count in found)} of its values differ from the source, the first at {list(min(found)[0])}"
+
+
+def _unequal(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    """Which elements differ. Numbers are compared bit for bit, so NaN equals itself and 0.0 is not -0.0."""
+    if ours.dtype.names:
+        fields = [
+            _unequal(ours[name], theirs[name]).reshape(*ours.shape, -1).any(axis=-1)
+            for name in ours.dtype.names
+            if ours.size
+        ]
+        return np.asarray(np.logical_or.reduce(fields)) if fields else np.zeros(ours.shape, bool)
+    if ours.dtype.kind == "O":
+        is_ragged = kind_of(ours.dtype) is Kind.RAGGED or any(isinstance(item, np.ndarray) for item in ours.flat[:1])
+        pairs = zip(ours.ravel().tolist(), theirs.ravel().tolist(), strict=True)
+        flags = [len(a) != len(b) or _unequal(a, b).any() if is_ragged else a != b for a, b in pairs]
+        return np.array(flags, bool).reshape(ours.shape)
+    if ours.dtype.itemsize in (1, 2, 4, 8):
+        raw = np.dtype(f"u{ours.dtype.itemsize}")
+    else:
+        raw = np.dtype(f"V{ours.dtype.itemsize}")
+    return np.asarray(
+        np.ascontiguousarray(ours).view(raw) != np.ascontiguousarray(theirs, ours.dtype).view(raw)
+    ).reshape(ours.shape)

@@ -1,0 +1,108 @@
+"""The checks that need nothing but the store: metadata, chunks, links and references."""
+
+from collections.abc import Iterator
+
+from hdmf_zarr.arrays.editable import open_array
+from hdmf_zarr.arrays.stored import StoredArray
+from hdmf_zarr.errors import DamagedChunkError, HdmfZarrError
+from hdmf_zarr.model import grid, paths
+from hdmf_zarr.model.attributes import map_attribute_references
+from hdmf_zarr.model.documents import decode_document, is_group
+from hdmf_zarr.model.grid import Shape
+from hdmf_zarr.model.nodes import ArrayNode
+from hdmf_zarr.model.references import Reference
+from hdmf_zarr.model.tables import uneven_column
+from hdmf_zarr.read.navigation import Navigator
+from hdmf_zarr.read.tree import attributes_at, links_at, stored_node
+from hdmf_zarr.read.tree_session import NodeArray
+from hdmf_zarr.storage.catalog import read_catalog, same_meaning
+from hdmf_zarr.storage.runner import parallel_map
+from hdmf_zarr.storage.session import Session
+from hdmf_zarr.verification.faults import Fault
+from hdmf_zarr.verification.regions import occupied_regions
+from hdmf_zarr.verification.tally import Tally
+
+
+def metadata_faults(session: Session) -> Iterator[Fault]:
+    """Where the consolidated copy and the nodes' own documents disagree, which shows other readers other content."""
+    storage = session.storage
+    nodes = sorted(session.documents.keys() - {paths.ROOT})
+    for path, data in zip(nodes, storage.read_many([paths.metadata_key(path) for path in nodes]), strict=True):
+        try:
+            own = decode_document(data) if data is not None else None
+        except ValueError as error:
+            yield Fault(path, f"its metadata is unreadable: {error}")
+            continue
+        if own is None:
+            yield Fault(path, "its metadata is missing")
+        elif path in session.catalog.stale or not same_meaning(own, session.documents[path]):
+            yield Fault(path, "the consolidated copy of its metadata is stale")
+    if storage.can_list and not storage.is_local:
+        for path in sorted(read_catalog(storage, use_consolidated=False).documents.keys() - session.documents.keys()):
+            yield Fault(path, "the consolidated metadata lacks it")
+
+
+def chunk_faults(array: StoredArray, jobs: int | None, tally: Tally) -> list[Fault]:
+    if isinstance(array, NodeArray):
+        return _source_faults(array.path, array.node, tally)
+    metadata = array.metadata
+
+    def check(coords: Shape) -> list[Fault]:
+        try:
+            for chunk, data in array.object_chunks(coords).items():
+                array.decode(chunk, data)
+        except DamagedChunkError as error:
+            return [Fault(array.path, str(error))]
+        finally:
+            tally.add(
+                grid.nbytes(
+                    grid.region_shape(grid.block_region(coords, metadata.object_shape, metadata.shape)), metadata.dtype
+                )
+            )
+        return []
+
+    objects = array.objects()
+    return [fault for found in parallel_map(check, objects, jobs if objects[1:] else 1) for fault in found]
+
+
+def _source_faults(path: str, node: ArrayNode, tally: Tally) -> list[Fault]:
+    assert node.source is not None
+    for region in occupied_regions(node):
+        node.source.read(region)
+        tally.add(grid.nbytes(grid.region_shape(region), node.dtype))
+    return []
+
+
+def pointer_faults(navigator: Navigator, path: str, *, reads_values: bool) -> Iterator[Fault]:
+    """A node's links and references that lead nowhere."""
+    session = navigator.home
+    pointers: list[tuple[str, str, Reference]] = []
+    for name, value in attributes_at(session, path).items():
+        found: list[Reference] = []
+        map_attribute_references({name: value}, lambda reference, found=found: found.append(reference) or reference)  # type: ignore[misc,func-returns-value]
+        pointers += [(path, f"the reference in its attribute {name!r} is broken", reference) for reference in found]
+    if is_group(session.documents[path]):
+        pointers += [
+            (paths.join(path, name), "the link dangles", link.target) for name, link in links_at(session, path).items()
+        ]
+        if problem := uneven_column(session.documents, path):
+            yield Fault(path, problem)
+    elif reads_values:
+        elements = sorted(stored_node(open_array(session, path)).references())
+        pointers += [(path, "a reference in it is broken", Reference.from_element(element)) for element in elements]
+    for holder, what, reference in pointers:
+        try:
+            navigator.follow(reference, session)
+        except (ValueError, HdmfZarrError) as error:
+            yield Fault(holder, f"{what}: {error}")
+
+
+def forget_missing_objects(session: Session) -> None:
+    """Take the objects that are gone out of each array's record, so that they read as fill values."""
+    for path in [path for path, document in session.documents.items() if not is_group(document)]:
+        array = open_array(session, path)
+        if array.metadata.record is not None:
+            present = {key for key, _ in session.storage.list(paths.key_prefix(path))}
+            recorded = map(tuple, array.metadata.record.coords().tolist())
+            array.note_objects(removed=[coords for coords in recorded if array.key(coords) not in present])
+            array.flush()
