@@ -1,0 +1,44 @@
+"""Stacking samples whose fields differ in length."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from hdmf_zarr.samples.reader import Sample
+
+
+def pad_collate(batch: Sequence[Sample]) -> tuple[Any, list[dict[str, Any]]]:
+    """A ``collate_fn`` that stacks each field, padded at the end of every axis to the largest in the batch.
+
+    Floats are padded with NaN and other types with zero, so ``isnan`` of a window's times is a mask.
+    The metadata comes as a list.
+    """
+    if not batch:
+        raise ValueError("there are no samples to stack")
+    samples, metadata = [dict(fields.items()) for fields, _ in batch], [notes for _, notes in batch]
+    for sample, notes in zip(samples, metadata, strict=True):
+        if odd := sorted(sample.keys() ^ samples[0].keys()):
+            sources = f"{metadata[0].get('source_file')} and {notes.get('source_file')}"
+            raise ValueError(f"cannot stack samples of {sources}: only one of them has {odd}")
+    stacked = {name: _stack(name, [sample[name] for sample in samples]) for name in samples[0]}
+    if isinstance(batch[0][0], dict):
+        return stacked, metadata
+    from tensordict import TensorDict
+
+    return TensorDict(stacked, batch_size=[len(batch)], device="cpu"), metadata
+
+
+def _stack(name: str, items: list[Any]) -> Any:
+    first = items[0]
+    if len(kinds := {f"{item.ndim}-d {item.dtype}" for item in items}) > 1:
+        raise ValueError(f"cannot stack {name!r}, which comes as {' and as '.join(sorted(kinds))}")
+    shape = (len(items), *map(max, zip(*(item.shape for item in items), strict=True)))
+    if isinstance(first, np.ndarray):
+        stacked = np.full(shape, np.nan if first.dtype.kind == "f" else 0, first.dtype)
+    else:
+        stacked = first.new_full(shape, np.nan if first.is_floating_point() else 0)
+    for row, item in enumerate(items):
+        corner: Any = (row, *map(slice, item.shape))
+        stacked[corner] = item
+    return stacked

@@ -1,0 +1,105 @@
+"""Reading a sample's arrays with this package's own codecs, on threads."""
+
+import itertools
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from hdmf_zarr.arrays.cache import ChunkCache
+from hdmf_zarr.model import grid
+from hdmf_zarr.model.grid import MIB, Shape
+from hdmf_zarr.model.selection import Piece, Selection
+from hdmf_zarr.samples.fields import Field
+from hdmf_zarr.samples.workers import Pending, Workers, usable_cores
+from hdmf_zarr.storage.base import Storage
+
+_JOB_BYTES = MIB
+# Handing a smaller job to a thread takes longer than doing it.
+_THREADED_JOB_BYTES = 1 << 15
+_cache_tokens = itertools.count()
+
+
+@dataclass(frozen=True)
+class Limits:
+    cache_bytes: int
+    copy_concurrency: int
+    io_concurrency: int
+    samples: int
+
+    @property
+    def decoding_threads(self) -> int:
+        """More threads than cores only take turns, and that costs a fifth of the speed."""
+        return min(self.copy_concurrency, usable_cores())
+
+    def is_worth_caching(self, field: Field) -> bool:
+        """A large array's chunks are pushed out before their sample comes again, and push out the small ones."""
+        return field.nbytes * self.samples <= 2 * self.cache_bytes
+
+
+@dataclass
+class OpenField:
+    field: Field
+    #: The type in which it is handed out.
+    dtype: np.dtype
+    #: What the engine keeps for it.
+    handle: Any = None
+
+
+class DirectEngine:
+    def __init__(self, storage: Storage, limits: Limits) -> None:
+        self._limits, self._is_remote = limits, storage.is_remote
+        self._cache = ChunkCache(limits.cache_bytes)
+        requests = min(limits.io_concurrency, storage.concurrency or limits.io_concurrency)
+        # The caller works too.
+        self.workers = Workers((requests if storage.is_remote else limits.decoding_threads) - 1)
+
+    def open(self, fields: list[OpenField]) -> None:
+        for opened in fields:
+            opened.handle = next(_cache_tokens) if self._limits.is_worth_caching(opened.field) else None
+
+    def start(self, opened: OpenField, rows: slice | None) -> Pending[np.ndarray]:
+        field, metadata = opened.field, opened.field.metadata
+        region = grid.whole(metadata.shape)
+        selection = Selection.of_region(region if rows is None else (rows, *region[1:]))
+        try:
+            values = np.empty(selection.shape, opened.dtype)
+        except (MemoryError, ValueError):
+            what = f"{selection.shape} values of /{field.name} in {field.storage.location}"
+            raise MemoryError(f"{what} do not fit in memory") from None
+        by_object: dict[Shape, list[Piece]] = {}
+        for piece in selection.pieces(metadata.chunks):
+            by_object.setdefault(metadata.locate(piece[0])[0], []).append(piece)
+        step, jobs = max(1, _JOB_BYTES // field.chunk_bytes), []
+        for coords, pieces in by_object.items():
+            for first in range(0, len(pieces), step):
+                batch = pieces[first : first + step]
+                job = partial(self._place, opened, coords, batch, values)
+                is_heavy = self._is_remote or len(batch) * field.chunk_bytes >= _THREADED_JOB_BYTES
+                jobs.append(self.workers.start(job) if is_heavy else job)
+
+        def finish() -> np.ndarray:
+            # The threads take jobs from the front, so the caller meets them coming from the back.
+            for job in reversed(jobs):
+                job()
+            return values
+
+        return finish
+
+    def _place(self, opened: OpenField, coords: Shape, pieces: list[Piece], values: np.ndarray) -> None:
+        chunks = [piece[0] for piece in pieces]
+        loaded = opened.field.load(chunks) if opened.handle is None else self._through_cache(opened, coords, chunks)
+        for (_, inner, outer), chunk in zip(pieces, loaded, strict=True):
+            values[outer] = opened.field.metadata.fill if chunk is None else chunk[inner]
+
+    def _through_cache(self, opened: OpenField, coords: Shape, chunks: list[Shape]) -> list[np.ndarray | None]:
+        field = opened.field
+        version = field.storage.version(field.key(coords))
+        found = {chunk: self._cache.get((opened.handle, version, chunk)) for chunk in chunks}
+        if absent := [chunk for chunk, values in found.items() if values is None]:
+            for chunk, values in zip(absent, field.load(absent), strict=True):
+                found[chunk] = values
+                if values is not None:
+                    self._cache.put((opened.handle, version, chunk), values)
+        return list(found.values())

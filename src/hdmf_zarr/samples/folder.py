@@ -1,0 +1,92 @@
+"""Finding the sample groups in a folder, without looking inside them."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
+
+from hdmf_zarr.errors import InvalidStoreError, NotFoundError
+from hdmf_zarr.model import paths
+from hdmf_zarr.storage.base import Prefixed, Storage
+from hdmf_zarr.storage.local import LocalStorage
+from hdmf_zarr.storage.runner import parallel_map
+
+
+def find_samples(folder: Storage, pattern: str) -> list[str]:
+    """The paths, sorted, of the groups that match a glob pattern."""
+    if not isinstance(pattern, str) or not paths.is_safe_key(pattern.rstrip("/")):
+        raise ValueError(f"group_pattern must be a glob pattern inside {folder.location}, not {pattern!r:.80}")
+    _check_folder(folder)
+    if not folder.can_list:
+        raise InvalidStoreError(f"{folder.location} cannot be listed, so name its groups in sample_names")
+    matches = sorted(set(_matches(folder, "", pattern.rstrip("/").split("/"))))
+    if names := _groups_among(folder, matches):
+        return names
+    if not folder.is_local and not any(folder.list("")):
+        raise NotFoundError(f"there is nothing at {folder.location}")
+    raise InvalidStoreError(f"no Zarr group in {folder.location} matches {pattern!r}")
+
+
+def named_samples(folder: Storage, names: list[str]) -> list[str]:
+    """The caller's own choice of groups, checked."""
+    if not names or not all(map(paths.is_safe_key, names)):
+        raise ValueError(f"sample_names must name groups inside {folder.location}, not {names!r:.120}")
+    _check_folder(folder)
+    if absent := sorted(set(names) - set(_groups_among(folder, names))):
+        raise NotFoundError(f"there is no Zarr group named {absent[0]!r} in {folder.location}")
+    return names
+
+
+def sample_storage(folder: Storage, name: str) -> Storage:
+    if isinstance(folder, LocalStorage):
+        path = os.path.join(folder.location, *name.split("/"))
+        return LocalStorage(os.path.realpath(path) if os.path.islink(path) else path)
+    return _Subfolder(folder, name)
+
+
+class _Subfolder(Prefixed):
+    def __init__(self, base: Storage, name: str) -> None:
+        super().__init__(base, f"{name}/")
+        self.location, self.can_list = f"{base.location}/{name}", base.can_list
+
+    def folders(self, prefix: str) -> Iterable[str]:
+        return self.base.folders(self.prefix + prefix)
+
+
+def _check_folder(folder: Storage) -> None:
+    if folder.is_local and not os.path.isdir(folder.location):
+        if os.path.exists(folder.location):
+            raise InvalidStoreError(f"{folder.location} is a file, not a folder of Zarr groups")
+        raise NotFoundError(f"there is no folder at {folder.location}")
+
+
+def _matches(folder: Storage, prefix: str, pattern: list[str]) -> Iterator[str]:
+    head, *rest = pattern
+    if head == "**":
+        yield from _matches(folder, prefix, rest or ["*"])
+        # Stopping at groups and arrays keeps the search out of the samples and their chunks.
+        for name in folder.folders(prefix):
+            if _node_type(folder, f"{prefix}{name}") is None:
+                yield from _matches(folder, f"{prefix}{name}/", pattern)
+        return
+    for name in folder.folders(prefix):
+        if fnmatchcase(name, head):
+            yield from _matches(folder, f"{prefix}{name}/", rest) if rest else [prefix + name]
+
+
+def _groups_among(folder: Storage, names: list[str]) -> list[str]:
+    types = parallel_map(lambda name: _node_type(folder, name), names, folder.concurrency or 1)
+    return [name for name, node_type in zip(names, types, strict=True) if node_type == "group"]
+
+
+def _node_type(folder: Storage, name: str) -> str | None:
+    if (data := folder.read(f"{name}/{paths.METADATA_NAME}")) is None:
+        if folder.read(f"{name}/.zgroup") is not None:
+            return "group"
+        return None if folder.read(f"{name}/.zarray") is None else "array"
+    # A document that cannot be read counts as a group: a damaged sample is to be reported, not left out.
+    try:
+        is_array = b'"array"' in bytes(data) and json.loads(bytes(data))["node_type"] == "array"
+    except (ValueError, LookupError, TypeError, RecursionError):
+        is_array = False
+    return "array" if is_array else "group"

@@ -1,0 +1,168 @@
+"""The metadata of one sample: its attributes, and the arrays that it holds."""
+
+import json
+import re
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from hdmf_zarr.errors import InvalidStoreError, UnsupportedDataError
+from hdmf_zarr.model import paths
+from hdmf_zarr.model.array_metadata import Document
+from hdmf_zarr.model.attributes import RESERVED, NoValue, decode_attributes
+from hdmf_zarr.model.documents import CONSOLIDATED, checked, group_document, is_group
+from hdmf_zarr.model.references import Reference
+from hdmf_zarr.read.tree import MALFORMED
+from hdmf_zarr.samples.fields import Field, V2Field, V3Field, holds_numbers
+from hdmf_zarr.samples.output import as_numbers
+from hdmf_zarr.storage.base import Storage
+from hdmf_zarr.storage.catalog import Catalog, read_catalog
+from hdmf_zarr.storage.journal import COMMIT
+from hdmf_zarr.storage.runner import parallel_map
+from hdmf_zarr.storage.session import Session
+
+_V3_FIRST = (paths.METADATA_NAME, ".zarray", ".zgroup")
+_V2_FIRST = (".zarray", ".zgroup", paths.METADATA_NAME)
+_CHUNK_KEY = re.compile(r"(c|\d+)([./]\d+)*|\.zattrs")
+
+
+class SampleGroup:
+    """Reads only the documents that it is asked about, and remembers their versions."""
+
+    def __init__(self, storage: Storage) -> None:
+        self.storage, self.location = storage, storage.location
+        self._versions: dict[str, Hashable] = {}
+        self._nodes: dict[str, Document | None] = {}
+        self._file_names = _V3_FIRST
+        root = self._node("")
+        if root is None or not is_group(root):
+            raise InvalidStoreError(f"{self.location} is no longer a Zarr group")
+        if root["zarr_format"] == 2:
+            self._file_names, root["attributes"] = _V2_FIRST, self._json(".zattrs") or {}
+        self._consolidated = root.pop(CONSOLIDATED, None)
+        self._is_ours = root["zarr_format"] == 3 and RESERVED in root["attributes"]
+        catalog = self._own_catalog() if self._is_ours else Catalog(storage, {paths.ROOT: group_document({})})
+        self._session = Session(storage, catalog)
+        self.numbers, self.notes = self._attributes(catalog.documents[paths.ROOT] if self._is_ours else root)
+
+    def is_current(self) -> bool:
+        """Whether no document that was read has changed since. Only a local disk can tell."""
+        return all(self.storage.version(key) == version for key, version in self._versions.items())
+
+    def array_names(self) -> list[str]:
+        """The paths of all arrays of numbers, sorted."""
+        if not self._is_ours:
+            self._walk() if self.storage.can_list else self._load(self._consolidated_names())
+        return sorted(name for name, node in self._nodes.items() if node and not is_group(node) and holds_numbers(node))
+
+    def fields(self, names: list[str]) -> dict[str, Field]:
+        """Those of the named arrays that exist."""
+        self._load([name for name in names if paths.is_safe_key(name)])
+        found: dict[str, Field] = {}
+        for name in names:
+            document = self._nodes.get(name)
+            if document is None or is_group(document):
+                continue
+            if not holds_numbers(document):
+                raise UnsupportedDataError(f"{name!r} in {self.location} does not hold numbers, so it is no field")
+            self._session.documents[f"/{name}"] = document
+            is_v2 = document["zarr_format"] == 2
+            found[name] = V2Field(name, self.storage, document) if is_v2 else V3Field(name, self._session)
+        return found
+
+    def _own_catalog(self) -> Catalog:
+        """A store that this package wrote knows all its nodes, and may have a commit that is not yet in place."""
+        self._watch(COMMIT)
+        catalog = read_catalog(self.storage)
+        self._nodes = {path[1:]: document for path, document in catalog.documents.items() if path != paths.ROOT}
+        if catalog.storage is self.storage and self.storage.is_local:
+            self._versions |= {paths.metadata_key(path): version for path, version in catalog.versions.items()}
+        return catalog
+
+    def _attributes(self, root: Document) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+        """The attributes that are numbers, and the others."""
+        try:
+            attributes = decode_attributes(root["attributes"])
+        except MALFORMED as error:
+            raise InvalidStoreError(f"cannot read the attributes of {self.location}: {error}") from error
+        numbers, notes = {}, {}
+        for name, value in attributes.items():
+            if (values := as_numbers(value)) is not None:
+                numbers[name] = values
+            elif not isinstance(value, NoValue | Reference):
+                notes[name] = value.tolist() if isinstance(value, np.ndarray) else value
+        return numbers, notes
+
+    def _walk(self) -> None:
+        level = [""]
+        for _ in range(paths.MAX_DEPTH):
+            names = [name for found in parallel_map(self._children, level, self._jobs) for name in found]
+            self._load(names)
+            # A folder without a document is searched too, because TensorStore writes no groups above its arrays.
+            level = [f"{name}/" for name in names if (node := self._nodes[name]) is None or is_group(node)]
+            if not level:
+                return
+        raise InvalidStoreError(f"{self.location} has groups nested more than {paths.MAX_DEPTH} deep")
+
+    def _children(self, prefix: str) -> list[str]:
+        self._watch(prefix)
+        names = set(self.storage.folders(prefix)) - {paths.CONTROL_FOLDER, ".zattrs", ".zmetadata", *_V3_FIRST}
+        return [prefix + name for name in names if paths.is_safe_key(name)]
+
+    def _consolidated_names(self) -> list[str]:
+        """The copy gives only names. Were it out of date, its documents would give wrong values."""
+        match self._consolidated or self._json(".zmetadata"):
+            case {"metadata": dict(copy)} if self._consolidated:
+                return [name for name in copy if paths.is_safe_key(name)]
+            case {"metadata": dict(copy)}:
+                names = [key.removesuffix("/.zarray") for key in copy if key.endswith("/.zarray")]
+                return [name for name in names if paths.is_safe_key(name)]
+        raise InvalidStoreError(f"{self.location} cannot be listed and has no consolidated metadata, so pass fields")
+
+    def _load(self, names: list[str]) -> None:
+        new = [] if self._is_ours else [name for name in names if name not in self._nodes]
+        for name, node in zip(new, parallel_map(self._node, [f"{name}/" for name in new], self._jobs), strict=True):
+            if node is None and self._holds_only_chunks(f"{name}/"):
+                raise InvalidStoreError(f"/{name} in {self.location} is damaged: it has chunks, but no metadata")
+            self._nodes[name] = node
+
+    def _holds_only_chunks(self, prefix: str) -> bool:
+        found = False
+        for key, _ in self.storage.list(prefix) if self.storage.can_list else ():
+            if not (found := _CHUNK_KEY.fullmatch(key[len(prefix) :]) is not None):
+                break
+        return found
+
+    def _node(self, prefix: str) -> Document | None:
+        for file_name in self._file_names:
+            if (document := self._json(prefix + file_name)) is None:
+                continue
+            if file_name == ".zgroup":
+                return {"zarr_format": 2, "node_type": "group"}
+            if file_name == ".zarray":
+                return document | {"zarr_format": 2, "node_type": "array"}
+            try:
+                return checked(document)
+            except ValueError as error:
+                raise InvalidStoreError(f"cannot read {prefix}{file_name} in {self.location}: {error}") from error
+        return None
+
+    def _json(self, key: str) -> Document | None:
+        self._watch(key)
+        if (data := self.storage.read(key)) is None:
+            return None
+        try:
+            if isinstance(document := json.loads(bytes(data)), dict):
+                return document
+            raise ValueError("it is not a JSON object")
+        except (ValueError, RecursionError) as error:
+            raise InvalidStoreError(f"cannot read {key} in {self.location}: {error}") from error
+
+    def _watch(self, key: str) -> None:
+        if self.storage.is_local:
+            self._versions.setdefault(key, self.storage.version(key))
+
+    @property
+    def _jobs(self) -> int:
+        return self.storage.concurrency or 1

@@ -1,0 +1,236 @@
+"""Readers of a folder that holds one Zarr group per sample."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from hdmf_zarr.errors import InvalidStoreError
+from hdmf_zarr.samples.arguments import name_list, whole_number
+from hdmf_zarr.samples.direct_engine import DirectEngine, Limits, OpenField
+from hdmf_zarr.samples.folder import find_samples, named_samples, sample_storage
+from hdmf_zarr.samples.group import SampleGroup
+from hdmf_zarr.samples.handles import HandleCache, PerProcess
+from hdmf_zarr.samples.output import Output, copy_of
+from hdmf_zarr.samples.reader import Reader, Sample, source_metadata
+from hdmf_zarr.samples.subsampling import Subsampling
+from hdmf_zarr.samples.tensorstore_engine import TensorStoreEngine, can_use_tensorstore, import_tensorstore
+from hdmf_zarr.samples.workers import Pending
+from hdmf_zarr.storage.base import Storage
+from hdmf_zarr.storage.locations import Place, open_storage
+from hdmf_zarr.storage.runner import parallel_map
+
+_SAMPLES_SEARCHED_FOR_REPR = 64
+
+
+@dataclass
+class _OpenSample:
+    group: SampleGroup
+    fields: dict[str, OpenField]
+    #: Names of the fields, the largest chunks first, so that the longest job does not start last.
+    reading_order: list[str]
+
+
+@dataclass
+class _Resources:
+    folder: Storage
+    engine: DirectEngine
+    samples: HandleCache[_OpenSample]
+
+
+class ZarrReader(Reader):
+    """Reads one sample from each Zarr group, v2 or v3, in a folder. ``reader[i]`` is ``(fields, metadata)``.
+
+    :param path: The folder: a path, a URL or a zarr ``Store``.
+    :param fields: The arrays to read, by their paths in the group. By default, all that each sample has.
+    :param default_values: Values to add, as copies, under the names that a sample does not supply.
+    :param group_pattern: A glob pattern for the groups, which are sorted by name.
+    :param cache_bytes_limit: The size of the cache of decoded chunks.
+    :param data_copy_concurrency: The most threads that decode. No more run than there are cores.
+    :param file_io_concurrency: The most reads that are under way at once.
+    :param pin_memory: Pin the tensors, where there is CUDA.
+    :param include_index_in_metadata: Give each sample's position as ``index``.
+    :param coordinated_subsampling: ``{"n_points": n, "target_keys": [...]}`` reads the same random run of ``n``
+        rows from each target.
+    :param output: ``"torch"`` for a ``TensorDict``, or ``"numpy"`` for a dict of arrays.
+    :param dtype: The type of the arrays. ``None`` keeps the stored types.
+    :param seed: Makes each window depend only on the seed, the epoch and the sample's name.
+    :param sample_names: The groups to read, in this order, in place of those that match the pattern.
+    :param storage_options: Options for a URL, such as credentials.
+    :param max_open_samples: How many samples keep their handles open.
+    :param read_ahead: How many samples an iteration reads in advance.
+    """
+
+    def __init__(
+        self,
+        path: Place,
+        *,
+        fields: Iterable[str] | None = None,
+        default_values: Mapping[str, Any] | None = None,
+        group_pattern: str = "*.zarr",
+        cache_bytes_limit: int = 10_000_000,
+        data_copy_concurrency: int = 72,
+        file_io_concurrency: int = 72,
+        pin_memory: bool = False,
+        include_index_in_metadata: bool = True,
+        coordinated_subsampling: Mapping[str, Any] | None = None,
+        output: Literal["torch", "numpy"] = "torch",
+        dtype: Any = "float32",
+        seed: int | None = None,
+        sample_names: Iterable[str] | None = None,
+        storage_options: dict[str, Any] | None = None,
+        max_open_samples: int = 256,
+        read_ahead: int = 4,
+    ) -> None:
+        self._check_installation()
+        folder = open_storage(path, storage_options)
+        self.path = Path(folder.location) if folder.is_local else folder.location
+        self.group_pattern, self.pin_memory = group_pattern, pin_memory
+        self._place, self._storage_options = folder if folder.is_local else path, storage_options
+        if sample_names is None:
+            self._names = find_samples(folder, group_pattern)
+        else:
+            self._names = named_samples(folder, name_list("sample_names", sample_names))
+        super().__init__(Output(output, dtype, pin_memory), include_index_in_metadata, read_ahead)
+        self._wanted = None if fields is None else name_list("fields", fields)
+        self._all_arrays: list[str] | None = None
+        self.default_values = {
+            name: self._output.default(name, value) for name, value in (default_values or {}).items()
+        }
+        seed = None if seed is None else whole_number("seed", seed, 0)
+        self._subsampling = None if coordinated_subsampling is None else Subsampling(coordinated_subsampling, seed)
+        self._limits = Limits(
+            whole_number("cache_bytes_limit", cache_bytes_limit, 0),
+            whole_number("data_copy_concurrency", data_copy_concurrency, 1),
+            whole_number("file_io_concurrency", file_io_concurrency, 1),
+            len(self._names),
+        )
+        self._max_open_samples = whole_number("max_open_samples", max_open_samples, 0)
+        self._resources: PerProcess[_Resources] = PerProcess()
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def __repr__(self) -> str:
+        if self._wanted is None and self._all_arrays is None and len(self) > _SAMPLES_SEARCHED_FOR_REPR:
+            fields = f"{self._arrays_in(self._names[:_SAMPLES_SEARCHED_FOR_REPR])} in the first samples"
+        else:
+            fields = str(self.fields)
+        window = f", subsampling={self._subsampling.n_points} points" if self._subsampling else ""
+        return f"{type(self).__name__}(path={self.path}, len={len(self)}, fields={fields}{window})"
+
+    @property
+    def fields(self) -> list[str]:
+        """The fields asked for. Otherwise the arrays of all samples, sorted, which takes one look at each sample."""
+        if self._wanted is not None:
+            return list(self._wanted)
+        if self._all_arrays is None:
+            self._all_arrays = self._arrays_in(self._names)
+        return list(self._all_arrays)
+
+    @property
+    def sample_names(self) -> list[str]:
+        """The path of each sample's group within the folder."""
+        return list(self._names)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Move a seeded reader, and a loader's workers with it, to the windows of another epoch."""
+        epoch = whole_number("epoch", epoch, 0)
+        if self._subsampling:
+            self._subsampling.set_epoch(epoch)
+
+    def close(self) -> None:
+        """Let go of open handles, cached chunks and threads. A later read opens what it needs again."""
+        self._resources.forget()
+
+    def _check_installation(self) -> None:
+        pass
+
+    def _engine_for(self, folder: Storage) -> DirectEngine:
+        return DirectEngine(folder, self._limits)
+
+    def _acquire(self) -> _Resources:
+        folder = open_storage(self._place, self._storage_options)
+        return _Resources(folder, self._engine_for(folder), HandleCache(self._max_open_samples))
+
+    def _arrays_in(self, names: list[str]) -> list[str]:
+        folder = self._resources.get(self._acquire).folder
+        found: set[str] = set()
+
+        def add(name: str) -> None:
+            with suppress(InvalidStoreError):  # a damaged sample is reported when it is read
+                found.update(SampleGroup(sample_storage(folder, name)).array_names())
+
+        parallel_map(add, names, folder.concurrency or 1)
+        return sorted(found)
+
+    def _start(self, index: int) -> Pending[Sample]:
+        resources, name = self._resources.get(self._acquire), self._names[index]
+        draw = self._subsampling.draw(name) if self._subsampling else 0
+        if resources.folder.is_remote:
+            # Opening takes round trips, which the samples of a batch are not to make one after another.
+            return resources.engine.workers.start(lambda: self._start_reads(resources, name, draw)())
+        return self._start_reads(resources, name, draw)
+
+    def _start_reads(self, resources: _Resources, name: str, draw: int) -> Pending[Sample]:
+        sample = resources.samples.get(name)
+        if sample is None or not sample.group.is_current():
+            sample = resources.samples.put(name, self._open(resources, name))
+        group, windows = sample.group, {}
+        if self._subsampling:
+            shapes = {key: values.shape for key, values in group.numbers.items()}
+            shapes |= {key: opened.field.metadata.shape for key, opened in sample.fields.items()}
+            windows = self._subsampling.windows(draw, shapes, group.location)
+        reads = {key: resources.engine.start(sample.fields[key], windows.get(key)) for key in sample.reading_order}
+
+        location = str(self.path / name) if isinstance(self.path, Path) else f"{self.path}/{name}"
+
+        def finish() -> Sample:
+            fields: dict[str, Any] = dict.fromkeys(sample.fields)
+            for key, values in group.numbers.items():
+                if key not in fields:
+                    fields[key] = self._output.constant(values[windows.get(key, ...)])
+            fields |= {key: copy_of(value) for key, value in self.default_values.items() if key not in fields}
+            metadata = deepcopy(group.notes) | source_metadata(location)
+            for key in reversed(reads):
+                fields[key] = reads[key]()
+            return fields, metadata
+
+        return finish
+
+    def _open(self, resources: _Resources, name: str) -> _OpenSample:
+        group = SampleGroup(sample_storage(resources.folder, name))
+        wanted = group.array_names() if self._wanted is None else self._wanted
+        found = group.fields(wanted)
+        supplied = {*found, *group.numbers, *group.notes, *self.default_values}
+        if missing := [key for key in wanted if key not in supplied]:
+            raise KeyError(f"{group.location} has no field {', '.join(map(repr, missing))}; {_contents(group)}")
+        fields = {
+            key: OpenField(field, self._output.dtype_for(field.metadata.dtype, f"{key!r} in {group.location}"))
+            for key, field in found.items()
+        }
+        resources.engine.open(list(fields.values()))
+        return _OpenSample(group, fields, sorted(found, key=lambda key: -found[key].chunk_bytes))
+
+
+class TensorStoreZarrReader(ZarrReader):
+    """A :class:`ZarrReader`, with the same arguments and samples, that reads through one TensorStore context.
+
+    A forked worker, where TensorStore would abort, reads as ``ZarrReader`` does. So does a reader of a URL.
+    """
+
+    def _check_installation(self) -> None:
+        import_tensorstore()
+
+    def _engine_for(self, folder: Storage) -> DirectEngine:
+        return TensorStoreEngine(folder, self._limits) if can_use_tensorstore(folder) else super()._engine_for(folder)
+
+
+def _contents(group: SampleGroup) -> str:
+    attributes = f"the attributes {sorted({*group.numbers, *group.notes})}"
+    try:
+        return f"it has the arrays {group.array_names()} and {attributes}"
+    except InvalidStoreError:
+        return f"it has {attributes}, and its arrays cannot be listed"

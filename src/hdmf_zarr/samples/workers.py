@@ -1,0 +1,30 @@
+"""Threads that work ahead of the caller, who joins in instead of waiting."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+Result = TypeVar("Result")
+
+#: Work that may be under way. Calling it, once, gives the result or raises the error.
+Pending = Callable[[], Result]
+
+
+def usable_cores() -> int:
+    return (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()) or 1
+
+
+class Workers:
+    """The threads start when they are needed, and end when this object is dropped."""
+
+    def __init__(self, threads: int) -> None:
+        self._pool = ThreadPoolExecutor(max(1, threads), thread_name_prefix="hdmf-zarr-samples")
+
+    def start(self, job: Callable[[], Result]) -> Pending[Result]:
+        """Whoever asks for a job that no thread has taken runs it, so jobs may wait for jobs without deadlock."""
+        try:
+            future = self._pool.submit(job)
+        except RuntimeError:  # the interpreter is shutting down
+            return job
+        return lambda: job() if future.cancel() else future.result()

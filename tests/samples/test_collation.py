@@ -1,0 +1,27 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from hdmf_zarr.samples import pad_collate
+
+
+def test_floats_are_padded_with_nan_and_integers_with_zero():
+    first = {"t": np.array([0.5]), "x": np.array([[1, 2]], "i2"), "label": np.array(3)}
+    second = {"t": np.array([1.0, 2.0]), "x": np.array([[4], [5]], "i2"), "label": np.array(6)}
+    fields, metadata = pad_collate([(first, {"index": 0}), (second, {"index": 1})])
+    assert_array_equal(fields["t"], [[0.5, np.nan], [1, 2]], strict=True)
+    assert_array_equal(fields["x"], np.array([[[1, 2], [0, 0]], [[4, 0], [5, 0]]], "i2"), strict=True)
+    assert (fields["label"].tolist(), metadata) == ([3, 6], [{"index": 0}, {"index": 1}])
+
+
+@pytest.mark.parametrize(
+    ("other", "message"),
+    [
+        ({"y": np.ones(1, "i2")}, r"of a and b: only one of them has \['x', 'y'\]"),
+        ({"x": np.ones(1)}, "1-d float64 and as 1-d int16"),
+        ({"x": np.ones((1, 1), "i2")}, "1-d int16 and as 2-d int16"),
+    ],
+)
+def test_samples_that_do_not_go_together(other, message):
+    with pytest.raises(ValueError, match=message):
+        pad_collate([({"x": np.ones(1, "i2")}, {"source_file": "a"}), (other, {"source_file": "b"})])
