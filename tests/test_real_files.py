@@ -10,11 +10,21 @@ from tests.support.shared_data import data_files
 pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.parametrize("path", data_files("real/*.nwb"))]
 
 
-def read_or_skip(io):
+def readable(path):
+    """An IO that has not read anything yet, on a file that pynwb can read."""
     try:
-        return io.read()
+        with NWBHDF5IO(path, "r") as io:
+            io.read()
     except Exception as error:
         pytest.skip(f"pynwb cannot read it: {error!r:.80}")
+    return NWBHDF5IO(path, "r")
+
+
+def validation_errors(io):
+    try:
+        return len(validate(io=io))
+    except Exception:
+        return float("inf")
 
 
 def test_converts_to_an_equal_store(path, tmp_path):
@@ -24,20 +34,20 @@ def test_converts_to_an_equal_store(path, tmp_path):
 
 @pytest.mark.parametrize("reads_first", [False, True])
 def test_exports_and_reads_back_equal(path, tmp_path, reads_first):
-    with NWBHDF5IO(path, "r") as source, NWBZarrIO(tmp_path / "out.zarr", "w") as io:
-        io.export(source, read_or_skip(source) if reads_first else None, {"link_data": False})
+    with readable(path) as source, NWBZarrIO(tmp_path / "out.zarr", "w") as io:
+        io.export(source, source.read() if reads_first else None, {"link_data": False})
     assert verify(tmp_path / "out.zarr", against=path) == []
     with NWBHDF5IO(path, "r") as source, NWBZarrIO(tmp_path / "out.zarr", "r") as io:
-        original = read_or_skip(source)
+        original = source.read()
         assert len(io.read().all_children()) == len(original.all_children())
         assert_same_contents(io, source)
-        if "specifications" in source._file and not reads_first:
-            assert len(validate(io=io)) <= len(validate(io=source))
+        if not reads_first:
+            assert validation_errors(io) <= validation_errors(source)
 
 
 def test_an_edit_is_exported_and_loses_nothing(path, tmp_path):
-    with NWBHDF5IO(path, "r") as source, NWBZarrIO(tmp_path / "out.zarr", "w") as io:
-        nwbfile = read_or_skip(source)
+    with readable(path) as source, NWBZarrIO(tmp_path / "out.zarr", "w") as io:
+        nwbfile = source.read()
         before = contents(source.read_builder())
         nwbfile.add_acquisition(TimeSeries(name="added", data=[1, 2, 3], unit="V", rate=1.0))
         io.export(source, nwbfile)
@@ -46,4 +56,4 @@ def test_an_edit_is_exported_and_loses_nothing(path, tmp_path):
         after = contents(io.read_builder())
     # hdmf stamps whatever it rebuilds with its own version of the schema.
     kept = {key: value for key, value in before.items() if key != "@nwb_version"}
-    assert_same_contents({key: after[key] for key in kept.keys() & after.keys()}, kept)
+    assert_same_contents({key: after.get(key, "absent") for key in kept}, kept)

@@ -1,6 +1,7 @@
 """Real files and other writers' stores, which are too large to keep here.
 
-Set ``HDMF_ZARR_TEST_DATA`` to a folder that has ``real/*.nwb`` and ``peer/*.tar.gz``. Without it, their tests skip.
+They are looked for in ``../shared/data``, or in ``HDMF_ZARR_TEST_DATA``: a folder with ``real/*.nwb`` and
+``peer/*.tar.gz``. Without it, their tests skip.
 """
 
 import os
@@ -14,4 +15,4 @@ DATA = Path(os.environ.get("HDMF_ZARR_TEST_DATA") or Path(__file__).parents[3] /
 def data_files(pattern):
     """Parameters for ``pytest.mark.parametrize``: one for each file that matches."""
     found = [pytest.param(path, id=path.name) for path in sorted(DATA.glob(pattern))]
-    return found or [pytest.param(None, marks=pytest.mark.skip(reason="HDMF_ZARR_TEST_DATA is not set"))]
+    return found or [pytest.param(None, marks=pytest.mark.skip(reason=f"there is no {pattern} in {DATA}"))]

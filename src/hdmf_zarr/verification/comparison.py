@@ -107,7 +107,8 @@ def _array_problems(ours: ArrayNode, theirs: ArrayNode, jobs: int | None, tally:
     except HdmfZarrError as error:
         yield str(error)
     if found:
-        yield f"{sum(count for _, count in found)} of its values differ from the source, the first at {list(min(found)[0])}"
+        total = sum(count for _, count in found)
+        yield f"{total} of its values differ from the source, the first at {list(min(found)[0])}"
 
 
 def _unequal(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:

@@ -23,7 +23,13 @@ from hdmf_zarr.storage.opening import open_session
 from hdmf_zarr.storage.session import Session
 from hdmf_zarr.verification.comparison import differences
 from hdmf_zarr.verification.faults import Fault
-from hdmf_zarr.verification.integrity import chunk_faults, forget_missing_objects, metadata_faults, pointer_faults
+from hdmf_zarr.verification.integrity import (
+    chunk_faults,
+    forget_missing_objects,
+    metadata_faults,
+    pointer_faults,
+    table_faults,
+)
 from hdmf_zarr.verification.tally import Tally
 from hdmf_zarr.write.inlining import dangles
 
@@ -63,7 +69,9 @@ def verify(
         tally = Tally(_size(session) * (1 if against is None else 2), shown)
         try:
             faults = list(_own_faults(session, access, jobs, tally))
-            if against is not None:
+            if against is None:
+                faults += table_faults(session)
+            else:
                 with open_source(against, Access.of(storage_options, allowed_locations)) as source:
                     faults = _compared(session, access, source, faults, jobs, tally)
         finally:

@@ -85,8 +85,6 @@ def pointer_faults(navigator: Navigator, path: str, *, reads_values: bool) -> It
         pointers += [
             (paths.join(path, name), "the link dangles", link.target) for name, link in links_at(session, path).items()
         ]
-        if problem := uneven_column(session.documents, path):
-            yield Fault(path, problem)
     elif reads_values:
         elements = sorted(stored_node(open_array(session, path)).references())
         pointers += [(path, "a reference in it is broken", Reference.from_element(element)) for element in elements]
@@ -95,6 +93,11 @@ def pointer_faults(navigator: Navigator, path: str, *, reads_values: bool) -> It
             navigator.follow(reference, session)
         except (ValueError, HdmfZarrError) as error:
             yield Fault(holder, f"{what}: {error}")
+
+
+def table_faults(session: Session) -> Iterator[Fault]:
+    problems = ((path, uneven_column(session.documents, path)) for path in session.documents)
+    return (Fault(path, problem) for path, problem in problems if problem)
 
 
 def forget_missing_objects(session: Session) -> None:

@@ -7,6 +7,7 @@ whose containers were read is rebuilt.
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 from hdmf.backends.io import HDMFIO
@@ -72,7 +73,11 @@ class Export:
         was_modified = [found for found, _ in pairs if found.modified]
         rebuilt = rebuild(container, manager, self.destination)
         new_places = self._places(rebuilt.root, rebuilt.manager)
+        unedited = cache(self._unedited(root, places))
         moves = _moves(pairs, places, rebuilt, new_places)
+        if None in moves.values() and (usual := unedited()) is not None:
+            # hdmf reads some objects that it then attaches to nothing. Nobody has removed those.
+            moves = {old: new for old, new in moves.items() if new is not None or old in usual.tree}
         built = self._of_rebuilt(rebuilt, new_places, moves)
         if self.file is None:
             return built, True
@@ -82,7 +87,7 @@ class Export:
         origins |= {new: old for old, new in moves.items() if new is not None}
         modified = {_path_of(found, rebuilt, new_places) for found in was_modified} - {None}
         read = self._of_read_builders(places)
-        merged = Merge(self.file, read, built, moves, self._unedited(root, places)).run(origins, modified)  # type: ignore[arg-type]
+        merged = Merge(self.file, read, built, moves, unedited).run(origins, modified)  # type: ignore[arg-type]
         return merged, merged is not read
 
     def _places(self, root: GroupBuilder, manager: BuildManager | None) -> Places:
@@ -110,9 +115,8 @@ class Export:
                     warnings.simplefilter("ignore")  # the caller has had them all once
                     rebuilt = rebuild(manager.construct(root), manager, self.destination)
                     new_places = self._places(rebuilt.root, rebuilt.manager)
-                    return self._of_rebuilt(
-                        rebuilt, new_places, _moves(list(containers_of(manager)), places, rebuilt, new_places)
-                    )
+                    moves = _moves(list(containers_of(manager)), places, rebuilt, new_places)
+                    return self._of_rebuilt(rebuilt, new_places, {old: new for old, new in moves.items() if new})
             except Exception:
                 # Without it, every difference counts as an edit and nothing of the file is dropped.
                 return None

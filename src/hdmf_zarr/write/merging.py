@@ -6,7 +6,6 @@ does not know is dropped. So the file's own node is used wherever the two agree.
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from hdmf_zarr.model.attributes import SPEC_LOCATION, map_attribute_references, 
 from hdmf_zarr.model.dtypes import Kind, holds
 from hdmf_zarr.model.nodes import ArrayNode, LinkNode, MemorySource, Node, Tree, resolve, subtree
 from hdmf_zarr.model.references import Reference
-from hdmf_zarr.model.schema import spec_location
+from hdmf_zarr.model.schema import TYPE_KEYS, spec_location
 from hdmf_zarr.read.source import Source
 from hdmf_zarr.write.builders import Draft
 from hdmf_zarr.write.inlining import dangles
@@ -97,7 +96,7 @@ class Merge:
         unedited: Callable[[], Draft | None],
     ) -> None:
         self._file, self._read, self._built, self._moves = file, read, built, moves
-        self._unedited = cache(unedited)
+        self._unedited = unedited
         self._has_edits = False
 
     def run(self, origins: dict[str, str | None], modified: set[str]) -> Draft:
@@ -119,11 +118,27 @@ class Merge:
                     self._has_edits = True
                 else:
                     tree[path] = self._carried(self._read.tree[old])
+                    self._drop_renamed_twin(tree, path)
                     built.datasets |= {path: self._read.datasets[old]} if old in self._read.datasets else {}
         if not self._has_edits:
-            return self._read
+            return self._as_read()
         datasets = {path: dataset for path, dataset in built.datasets.items() if path in tree}
         return replace(built, tree=tree, datasets=datasets)
+
+    def _as_read(self) -> Draft:
+        """The file's builders, without the newer types that pynwb gives some objects of older files."""
+        for path, node in self._read.tree.items():
+            stored, attributes = _attributes_of(self._file.tree.get(path)), _attributes_of(node)
+            attributes |= {name: stored[name] for name in (*TYPE_KEYS, "namespace") if name in stored}
+        return self._read
+
+    def _drop_renamed_twin(self, tree: Tree, path: str) -> None:
+        """hdmf names some links after their targets when it rebuilds them."""
+        link = tree[path]
+        if isinstance(link, LinkNode):
+            twin = paths.join(paths.split(path)[0], paths.split(link.target.path)[1])
+            if twin != path and twin not in self._file.tree and getattr(tree.get(twin), "target", None) == link.target:
+                del tree[twin]
 
     def _merged(self, path: str, old: str, *, is_modified: bool) -> Node:
         node, stored, read = self._built.tree[path], self._file.tree[old], self._read.tree[old]
@@ -152,6 +167,8 @@ class Merge:
             value = built.get(name, _ABSENT)
             if _same(value, stored.get(name, _ABSENT)):
                 value = read.get(name, _ABSENT)
+            elif name == "object_id" and name not in stored:
+                pass  # hdmf makes one up for each object of a file that has none
             elif not _same(value, self._unedited_attribute(path, old, name)):
                 self._has_edits = True
             elif name in read and (value is _ABSENT or not is_modified):
