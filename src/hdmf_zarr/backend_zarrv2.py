@@ -1,0 +1,85 @@
+"""``ZarrV2IO``: a ``ZarrIO`` that opens Zarr v2 stores only, and only for reading."""
+
+from typing import Any, NoReturn
+
+import zarr
+from hdmf.utils import docval
+
+from hdmf_zarr import arguments
+from hdmf_zarr.arguments import argument
+from hdmf_zarr.arrays.group import HDMFZarrGroup
+from hdmf_zarr.backend import ZarrIO
+from hdmf_zarr.errors import IncompleteConversionError, InvalidStoreError, UnsafePickleCodecError
+from hdmf_zarr.model import paths
+from hdmf_zarr.read.formats import open_for_reading
+from hdmf_zarr.read.source import Format
+from hdmf_zarr.read.specs import CachedSpecReader
+from hdmf_zarr.read.tree_session import TreeSession
+from hdmf_zarr.storage.access import Access
+from hdmf_zarr.storage.catalog import Occupant, occupant
+from hdmf_zarr.storage.locations import Place, open_storage
+from hdmf_zarr.storage.opening import READ_MODES
+from hdmf_zarr.storage.session import Session
+
+__all__ = ["IncompleteConversionError", "UnsafePickleCodecError", "ZarrV2IO", "ZarrV2SpecReader", "is_zarr_v2_file"]
+
+ALLOW_PICKLE = argument("allow_pickle", bool, "has no effect: plain data is always read, and nothing else is", False)
+
+
+def is_zarr_v2_file(path: Place, storage_options: dict[str, Any] | None = None) -> bool:
+    """Whether a path, a URL or a zarr ``Store`` holds a Zarr v2 store. A place that cannot be read does not."""
+    try:
+        return occupant(open_storage(path, storage_options)) is Occupant.LEGACY_STORE
+    except Exception:
+        return False
+
+
+class ZarrV2IO(ZarrIO):
+    """Reads hdmf containers from a Zarr v2 store. ``ZarrIO`` reads those too; this class reads nothing else."""
+
+    @docval(*arguments.OPENING, ALLOW_PICKLE, *arguments.OPENING_EXTRAS)
+    def __init__(self, **kwargs: Any) -> None:
+        if kwargs["mode"] not in READ_MODES:
+            raise ValueError(
+                f"{type(self).__name__} is read-only: the mode must be 'r' or 'r-', not {kwargs['mode']!r}. "
+                "Convert the store to Zarr v3 to change it."
+            )
+        self._allow_pickle = bool(kwargs.pop("allow_pickle"))
+        super().__init__(**kwargs)
+
+    @property
+    def allow_pickle(self) -> bool:
+        return self._allow_pickle
+
+    @property
+    def skipped_entries(self) -> list[tuple[str, str]]:
+        """The path of each entry that could not be read, and the reason."""
+        return list(self._skipped)
+
+    def _open_for_reading(self) -> Session:
+        session = super()._open_for_reading()
+        if not isinstance(session, TreeSession) or session.source.format is not Format.LEGACY_STORE:
+            raise InvalidStoreError(f"{session.location} is not a Zarr v2 store; open it with ZarrIO or NWBZarrIO")
+        self._skipped = session.source.skipped
+        return session
+
+    @staticmethod
+    def can_read(path: Any) -> bool:
+        """Whether there is a Zarr v2 store at ``path`` that this class opens."""
+        return is_zarr_v2_file(path) and ZarrIO.can_read(path)
+
+    def write(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise NotImplementedError(f"{type(self).__name__} is read-only: Zarr v2 stores are never written")
+
+    def export(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise NotImplementedError(f"{type(self).__name__} is read-only: export from it with an IO that writes Zarr v3")
+
+
+class ZarrV2SpecReader(CachedSpecReader):
+    """Reads one cached version of one namespace from its group in a Zarr v2 store."""
+
+    @docval(argument("group", zarr.Group, "the group that holds the namespace and its sources"))
+    def __init__(self, **kwargs: Any) -> None:
+        group = kwargs["group"]
+        session = group.session if isinstance(group, HDMFZarrGroup) else open_for_reading(group.store, "r", Access())
+        super().__init__(session, paths.normalize(group.path))

@@ -1,0 +1,166 @@
+"""The values of a Zarr v2 array, and its chunks for copying."""
+
+import math
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from hdmf_zarr.arrays.cache import CACHE
+from hdmf_zarr.errors import DamagedChunkError, SourceError, StorageError, UnsafePickleCodecError
+from hdmf_zarr.legacy.array_metadata import LegacyMetadata
+from hdmf_zarr.legacy.codecs import MissingCodecError, Pipeline
+from hdmf_zarr.legacy.copying import kept_compression, looks_whole
+from hdmf_zarr.legacy.elements import as_values
+from hdmf_zarr.legacy.pointers import Pointers
+from hdmf_zarr.model import grid, paths
+from hdmf_zarr.model.codecs import serializer_for
+from hdmf_zarr.model.compression import Buffer
+from hdmf_zarr.model.dtypes import Kind, fields_of, kind_of
+from hdmf_zarr.model.elements import stored_dtype
+from hdmf_zarr.model.grid import Region, Shape
+from hdmf_zarr.model.nodes import ArraySource, EncodedChunks
+from hdmf_zarr.storage.base import Storage
+from hdmf_zarr.storage.runner import run_parallel
+
+
+class LegacyChunks:
+    """The chunks of one array, as they are stored."""
+
+    def __init__(self, storage: Storage, path: str, metadata: LegacyMetadata) -> None:
+        self.storage, self.path, self.metadata, self.pipeline = storage, path, metadata, Pipeline(metadata)
+        #: Chunks that came along with those of other arrays, to save round trips.
+        self.fetched: dict[Shape, Buffer | None] = {}
+        #: Why the array is not read at all, if so.
+        self.refusal: str | None = None
+
+    def key(self, coords: Shape) -> str:
+        return paths.key_prefix(self.path) + self.metadata.chunk_name(coords)
+
+    def read(self, coords: Shape) -> np.ndarray | None:
+        """The part of a chunk that lies inside the array, or ``None`` if it is absent."""
+        if self.refusal:
+            raise UnsafePickleCodecError(f"cannot read {self.path} in {self.storage.location}: {self.refusal}")
+        data = self.fetched[coords] if coords in self.fetched else self.storage.read(self.key(coords))
+        if data is None:
+            return None
+        extent = grid.block_region(coords, self.metadata.chunks, self.metadata.shape)
+        with self.naming(coords):
+            return self.pipeline.decode(data)[(*grid.relative(extent, extent), ...)]
+
+    def present(self) -> list[Shape] | None:
+        """``None`` where the store cannot tell."""
+        prefix = paths.key_prefix(self.path)
+        try:
+            names = [key[len(prefix) :] for key, _ in self.storage.list(prefix)] if self.storage.can_list else []
+        except StorageError:
+            return None
+        # A web server without listings seems to have an empty folder, which must not pass for an empty array.
+        return sorted(filter(None, map(self.metadata.chunk_coords, names))) if ".zarray" in names else None
+
+    @contextmanager
+    def naming(self, coords: Shape) -> Iterator[None]:
+        """Make any failure to decode a chunk an error that says which chunk it is."""
+        place = f"{self.path} in {self.storage.location}"
+        try:
+            yield
+        except UnsafePickleCodecError as error:
+            raise UnsafePickleCodecError(f"cannot read {place}: {error}") from None
+        except MissingCodecError as error:
+            raise SourceError(f"cannot read {place}: {error}") from error
+        except Exception as error:
+            name, cause = self.metadata.chunk_name(coords), str(error) or type(error).__name__
+            raise DamagedChunkError(f"chunk {name} of {place} is damaged: {cause}") from error
+
+
+class LegacySource(ArraySource, EncodedChunks):
+    def __init__(self, stored: LegacyChunks, dtype: np.dtype, pointers: Pointers) -> None:
+        self.stored, self.dtype, self._pointers = stored, dtype, pointers
+        self.location, self.chunks, self._metadata = stored.storage.location, stored.metadata.chunks, stored.metadata
+        # Compounds with text are mostly padding once stored, which the default codec handles best.
+        is_padded = bool(dtype.names) and dtype.hasobject
+        self.kept = None if is_padded else kept_compression(stored.pipeline.stages, stored_dtype(dtype))
+        self.codecs = [serializer_for(stored_dtype(dtype)), *(self.kept.stages if self.kept else ())]
+        self._token = uuid.uuid4().int
+
+    def read(self, region: Region) -> np.ndarray:
+        values = np.empty(grid.region_shape(region), self.dtype)
+
+        def place(coords: Shape) -> None:
+            extent = grid.block_region(coords, self.chunks, self._metadata.shape)
+            shared = grid.overlap(extent, region)
+            # Objects are slow to decode and are read more than once. The rest of a chunk is likely to be next.
+            chunk = self._chunk(coords, keep=self.dtype.hasobject or shared != extent)
+            part = self.fill(coords) if chunk is None else chunk[(*grid.relative(shared, extent), ...)]
+            values[(*grid.relative(shared, region), ...)] = part
+
+        if values.size:
+            covered = grid.covering(region, self.chunks)
+            jobs = min(self.stored.storage.concurrency or 1, math.prod(grid.region_shape(covered)))
+            run_parallel(place, grid.positions(covered), jobs)
+        return values
+
+    def _chunk(self, coords: Shape, *, keep: bool) -> np.ndarray | None:
+        if (values := CACHE.get((self._token, coords))) is not None:
+            return values
+        if (stored := self.stored.read(coords)) is None:
+            return None
+        with self.stored.naming(coords):
+            values = as_values(stored, self.dtype, self._pointers.element)
+        if keep:
+            CACHE.put((self._token, coords), values)
+        return values
+
+    def fill(self, coords: Shape) -> np.ndarray:
+        """What an absent chunk reads as."""
+        with self.stored.naming(coords):
+            if self._metadata.fill is None or (self.dtype.hasobject and kind_of(self.dtype) is not Kind.TEXT):
+                raise ValueError("it is missing, and the array has no fill value of its type")
+            return as_values(self._metadata.fill, self.dtype, self._pointers.element)
+
+    def occupied(self) -> tuple[Shape, np.ndarray] | None:
+        if math.prod(self._metadata.grid) <= 1 or self._metadata.fill is None or self.dtype.hasobject:
+            return None
+        present = self.stored.present()
+        return None if present is None else (self.chunks, np.array(present, np.int64).reshape(-1, len(self.chunks)))
+
+    def encoded(self) -> EncodedChunks | None:
+        is_as_stored = not self.dtype.hasobject and self._metadata.stored == stored_dtype(self.dtype)
+        return self if self.kept and is_as_stored and not self._metadata.is_fortran else None
+
+    def fetch(self, coords: np.ndarray) -> Sequence[Buffer | None]:
+        positions = list(map(tuple, coords.tolist()))
+        found = self.stored.storage.read_many(list(map(self.stored.key, positions)))
+        return [None if data is None else self._peeled(at, data) for at, data in zip(positions, found, strict=True)]
+
+    def _peeled(self, coords: Shape, data: Buffer) -> Buffer | None:
+        stages = self.codecs[1:]
+        with self.stored.naming(coords):
+            data = self.stored.pipeline.unwrap(data, len(stages))
+        return data if looks_whole(data, stages, grid.nbytes(self.chunks, self.dtype)) else None
+
+
+class ScalarSource(ArraySource):
+    """hdmf-zarr stores a scalar as an array of one element."""
+
+    def __init__(self, source: LegacySource) -> None:
+        self._source, self.location = source, source.location
+
+    def read(self, region: Region) -> np.ndarray:
+        return self._source.read((slice(0, 1),)).reshape(())
+
+
+class DiagonalSource(ArraySource):
+    """Rows that hdmf-zarr 0.10 and older spread out: cell ``[i, j]`` has field ``j`` of row ``i`` in all its fields."""
+
+    def __init__(self, source: LegacySource) -> None:
+        self._source, self.location = source, source.location
+
+    def read(self, region: Region) -> np.ndarray:
+        fields = fields_of(self._source.dtype)
+        cells = self._source.read((*region, slice(0, len(fields))))
+        rows = np.empty(len(cells), self._source.dtype)
+        for position, (name, _) in enumerate(fields):
+            rows[name] = cells[name][:, position]
+        return rows

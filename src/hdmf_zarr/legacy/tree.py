@@ -1,0 +1,112 @@
+"""A whole Zarr v2 store as a tree of nodes, with bulk data left in it."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from hdmf_zarr.errors import DamagedChunkError, HdmfZarrWarning
+from hdmf_zarr.legacy.array_metadata import parse_metadata
+from hdmf_zarr.legacy.arrays import array_node
+from hdmf_zarr.legacy.attributes import LINKS, STRUCTURAL, attribute_value, pointers_in
+from hdmf_zarr.legacy.catalog import ARRAY, ATTRIBUTES, LegacyCatalog, read_legacy_catalog
+from hdmf_zarr.legacy.codecs import MissingCodecError
+from hdmf_zarr.legacy.pointers import Pointers
+from hdmf_zarr.legacy.sources import LegacyChunks
+from hdmf_zarr.model import paths
+from hdmf_zarr.model.attributes import SPEC_LOCATION
+from hdmf_zarr.model.display import printable
+from hdmf_zarr.model.nodes import ArrayNode, GroupNode, LinkNode, Tree
+from hdmf_zarr.model.schema import spec_location
+from hdmf_zarr.storage.base import Storage
+
+
+def read_legacy_tree(storage: Storage, *, use_consolidated: bool = True) -> tuple[Tree, list[tuple[str, str]]]:
+    """The nodes, and the path of each entry that could not be read with the reason. Each of those also warns."""
+    catalog = read_legacy_catalog(storage, use_consolidated=use_consolidated)
+    tree = _TreeReader(storage, catalog).read()
+    for path, reason in catalog.skipped:
+        warnings.warn(printable(f"cannot read {path} in {storage.location}: {reason}"), HdmfZarrWarning, stacklevel=2)
+    return tree, catalog.skipped
+
+
+class _TreeReader:
+    def __init__(self, storage: Storage, catalog: LegacyCatalog) -> None:
+        self._storage, self._entries, self._skipped = storage, catalog.entries, catalog.skipped
+        self._attributes = {path: entry.get(ATTRIBUTES, {}) for path, entry in catalog.entries.items()}
+        self._pointers = Pointers(storage, self._attributes[paths.ROOT].get("object_id"))
+        arrays = {path for path, entry in catalog.entries.items() if ARRAY in entry}
+        stored_pointers = (fields for attributes in self._attributes.values() for fields in pointers_in(attributes))
+        self._pointers.learn(stored_pointers, catalog.entries.keys() - arrays, arrays)
+
+    def read(self) -> Tree:
+        root = GroupNode(self._user_attributes(paths.ROOT))
+        specs = spec_location(root.attributes)
+        if specs in self._entries:
+            root.attributes[SPEC_LOCATION] = specs[1:]
+        arrays = self._open_arrays(specs)
+        tree: Tree = {}
+        for path, entry in self._entries.items():
+            if ARRAY not in entry:
+                tree[path] = root if path == paths.ROOT else GroupNode(self._user_attributes(path))
+                tree |= self._links(path)
+            elif path in arrays:
+                with self._skipping(path):
+                    tree[path] = self._array(arrays[path])
+        return tree
+
+    def _open_arrays(self, specs: str | None) -> dict[str, LegacyChunks]:
+        arrays = {}
+        for path in (path for path, entry in self._entries.items() if ARRAY in entry):
+            with self._skipping(path):
+                arrays[path] = stored = LegacyChunks(self._storage, path, parse_metadata(self._entries[path][ARRAY]))
+                if specs and paths.is_within(path, specs) and stored.pipeline.serializer["id"] == "pickle":
+                    stored.refusal = "it is a pickled schema, which no release of hdmf-zarr writes"
+        if self._storage.concurrency:
+            # Reading a file needs every scalar and schema, so they all come in one round trip.
+            small = [stored for stored in arrays.values() if stored.metadata.shape == stored.metadata.chunks == (1,)]
+            for stored, data in zip(small, self._storage.read_many([one.key((0,)) for one in small]), strict=True):
+                stored.fetched[0,] = data
+        return arrays
+
+    def _array(self, stored: LegacyChunks) -> ArrayNode:
+        node = array_node(stored, self._attributes[stored.path], self._pointers)
+        try:
+            stored.pipeline.check_installed()
+        except MissingCodecError as error:
+            if not node.shape or node.dtype.hasobject:
+                raise
+            # Left out, bulk data would be replaced by the schema's default. Kept, it is an error to read.
+            self._skipped.append((stored.path, str(error)))
+        node.attributes = self._user_attributes(stored.path)
+        return node
+
+    def _user_attributes(self, path: str) -> dict[str, Any]:
+        attributes = {}
+        for name, value in self._attributes[path].items():
+            if name not in STRUCTURAL:
+                try:
+                    attributes[name] = attribute_value(name, value, path, self._pointers)
+                except ValueError as error:
+                    self._skipped.append((path, f"its attribute {name!r:.80} is left out: {error}"))
+        return attributes
+
+    def _links(self, group: str) -> Tree:
+        links: Tree = {}
+        entries = self._attributes[group].get(LINKS, [])
+        for fields in entries if isinstance(entries, list) else [entries]:
+            name = fields.get("name") if isinstance(fields, dict) else None
+            if not isinstance(name, str):
+                self._skipped.append((group, f"it has the malformed link {fields!r:.120}"))
+            elif (path := paths.join(group, name)) not in self._entries:
+                with self._skipping(path):
+                    paths.check_name(group, name)
+                    links[path] = LinkNode(self._pointers.reference(fields))
+        return links
+
+    @contextmanager
+    def _skipping(self, path: str) -> Iterator[None]:
+        try:
+            yield
+        except (ValueError, DamagedChunkError) as error:
+            self._skipped.append((path, str(error)))
