@@ -1,10 +1,13 @@
-"""The ``docval`` arguments that the IO classes share."""
+"""The ``docval`` arguments that the IO classes share, and what they mean to the core."""
 
 import os
 from typing import Any
 
 from hdmf.build import BuildManager, TypeMap
 from zarr.abc.store import Store
+
+from hdmf_zarr.storage.access import Access
+from hdmf_zarr.write.iterators import Streaming
 
 _REQUIRED = object()
 PLACE = (str, os.PathLike, Store)
@@ -48,3 +51,18 @@ PARALLEL = (
     argument("max_threads_per_process", int, "a limit on the threads of each such process", None),
     argument("multiprocessing_context", str, "how those processes start: fork, forkserver or spawn", None),
 )
+
+
+def access_from(kwargs: dict[str, Any]) -> Access:
+    options = kwargs["storage_options"]
+    if kwargs["aws_region"] is not None:
+        options = {"client_kwargs": {"region_name": kwargs["aws_region"]}} | (options or {})
+    return Access.of(options, kwargs.get("allowed_locations"), kwargs.get("index_source"))
+
+
+def streaming_from(kwargs: dict[str, Any]) -> Streaming:
+    jobs = kwargs.get("number_of_jobs", 1)
+    processes = max(1, (os.cpu_count() or 1) + 1 + jobs) if jobs < 0 else jobs
+    return Streaming(
+        kwargs["exhaust_dci"], processes, kwargs.get("max_threads_per_process"), kwargs.get("multiprocessing_context")
+    )

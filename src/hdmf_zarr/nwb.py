@@ -1,15 +1,17 @@
 """``NWBZarrIO``: ``ZarrIO`` with pynwb's types."""
 
+import os
 from typing import Any
 
 from hdmf.backends.io import HDMFIO
 from hdmf.build import BuildManager, TypeMap
 from hdmf.utils import docval
-from pynwb import NWBFile, get_manager, get_type_map
+from pynwb import NWBFile, get_type_map
 
 from hdmf_zarr import arguments
 from hdmf_zarr.arguments import argument
 from hdmf_zarr.backend import ZarrIO
+from hdmf_zarr.compat.keywords import load_extensions
 from hdmf_zarr.model import paths
 from hdmf_zarr.read.tree import attributes_at
 
@@ -22,7 +24,7 @@ class NWBZarrIO(ZarrIO):
     @docval(
         *arguments.OPENING,
         LOAD_NAMESPACES,
-        argument("extensions", (str, list, TypeMap), "namespace files or type maps to load as well", None),
+        argument("extensions", (str, os.PathLike, list, TypeMap), "namespace files or type maps to load as well", None),
         *arguments.OPENING_EXTRAS,
     )
     def __init__(self, **kwargs: Any) -> None:
@@ -32,9 +34,9 @@ class NWBZarrIO(ZarrIO):
                 raise ValueError("'manager' and 'extensions' cannot be specified together")
             loads = False
         else:
-            kwargs["manager"] = (
-                get_manager() if not loads and extensions is None else BuildManager(_type_map(extensions))
-            )
+            kwargs["manager"] = BuildManager(get_type_map())
+            if extensions is not None:
+                load_extensions(kwargs["manager"].type_map, extensions)
         super().__init__(**kwargs)
         try:
             if loads and not self._opened("read").is_new:
@@ -76,13 +78,3 @@ class NWBZarrIO(ZarrIO):
         path = kwargs["path"]
         options = {"anon": True} if isinstance(path, str) and path.startswith("s3://") else None
         return NWBZarrIO(path, "r", storage_options=options).read()
-
-
-def _type_map(extensions: Any) -> TypeMap:
-    type_map = get_type_map()
-    for extension in [] if extensions is None else extensions if isinstance(extensions, list) else [extensions]:
-        if isinstance(extension, TypeMap):
-            type_map.merge(extension, ns_catalog=True)
-        else:
-            type_map.load_namespaces(extension)
-    return type_map

@@ -1,29 +1,57 @@
-"""An array as a table for notebooks."""
+"""An array as a table for notebooks. Every value is escaped."""
 
 from html import escape
 from typing import Any
 
 import numpy as np
 import zarr
-from hdmf.utils import get_basic_array_info
+from hdmf.query import HDMFDataset
 
 from hdmf_zarr.model.display import format_size
 
-_MAX_SHOWN_BYTES = 1024
+_MAX_SHOWN_VALUES = 128
+_MAX_SHOWN_CHARACTERS = 4000
 _ROW = '<tr><th style="text-align: left">{}</th><td style="text-align: left">{}</td></tr>'
 
 
 def array_html(dataset: Any) -> str:
-    array = getattr(dataset, "array", dataset)
-    is_zarr = isinstance(array, zarr.Array)
-    title = "Zarr Dataset" if is_zarr else "NumPy array" if isinstance(array, np.ndarray) else type(array).__name__
-    if is_zarr:
-        facts = {"Data type": array.dtype, "Shape": array.shape, "Array size": format_size(array.nbytes)}
-        facts |= {"Chunk shape": array.chunks, **({"Shard shape": array.shards} if array.shards else {})}
-        facts["Compression"] = ", ".join(type(codec).__name__ for codec in array.compressors) or None
+    array = dataset.dataset if isinstance(dataset, HDMFDataset) else dataset
+    if isinstance(array, zarr.Array):
+        title, facts = "Zarr Array", _zarr_facts(array)
     else:
-        facts = get_basic_array_info(array) if hasattr(array, "dtype") and hasattr(array, "shape") else {}
-    rows = "".join(_ROW.format(escape(name), escape(str(value))) for name, value in facts.items())
-    table = f'{escape(title)}<br><table class="data-info"><tbody>{rows}</tbody></table>'
-    is_small = getattr(array, "nbytes", _MAX_SHOWN_BYTES) < _MAX_SHOWN_BYTES
-    return f"{table}<br>{escape(str(np.asarray(array)))}" if is_small else table
+        title = "Array Read from ZarrIO (not a Zarr Array)"
+        facts = {"Data type": getattr(array, "dtype", None), "Shape": getattr(array, "shape", None)}
+    rows = "".join(
+        _ROW.format(name, escape(str(value), quote=False)) for name, value in facts.items() if value is not None
+    )
+    table = f'{title}<br><table class="data-info"><tbody>{rows}</tbody></table>'
+    is_small = getattr(array, "size", _MAX_SHOWN_VALUES + 1) <= _MAX_SHOWN_VALUES
+    return f"{table}<br>{escape(_values(array))}" if is_small else table
+
+
+def _zarr_facts(array: Any) -> dict[str, Any]:
+    metadata = array.metadata
+    return {
+        "Type": "Array",
+        "Zarr format": metadata.zarr_format,
+        "Data type": array.dtype,
+        "Stored as": getattr(metadata, "data_type", None),
+        "Fill value": array.fill_value,
+        "Shape": array.shape,
+        "Shard shape": array.shards,
+        "Chunk shape": array.chunks,
+        "Order": array.order,
+        "Read-only": array.read_only,
+        "Filters": array.filters,
+        "Serializer": array.serializer,
+        "Compressors": array.compressors,
+        "No. bytes": f"{array.nbytes} ({format_size(array.nbytes)})",
+    }
+
+
+def _values(array: Any) -> str:
+    try:
+        text = str(np.asarray(array))
+    except (OSError, ValueError) as error:  # hdmf would print the error without escaping it
+        text = f"unreadable: {error}"
+    return text if len(text) <= _MAX_SHOWN_CHARACTERS else text[:_MAX_SHOWN_CHARACTERS] + " ..."

@@ -1,11 +1,11 @@
 """The lazy array that users get: a ``zarr.Array`` that indexes like an h5py dataset."""
 
+import functools
 import math
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-import numcodecs
 import numpy as np
 import zarr
 from numpy.lib import recfunctions
@@ -15,11 +15,10 @@ from hdmf_zarr.arrays.editable import EditableArray, open_array
 from hdmf_zarr.arrays.node_attributes import NodeAttributes
 from hdmf_zarr.arrays.store_view import SessionStore, portable
 from hdmf_zarr.arrays.stored import StoredArray
+from hdmf_zarr.compat.codecs import as_numcodecs, compresses, in_both_spellings
 from hdmf_zarr.errors import ReadOnlyError, UnsupportedDataError
 from hdmf_zarr.model import grid, paths
 from hdmf_zarr.model.casting import ReferenceEncoder, as_values, natural_dtype
-from hdmf_zarr.model.codecs import compressors_of, configuration
-from hdmf_zarr.model.compression import BLOSC_SHUFFLES
 from hdmf_zarr.model.dtypes import Kind, holds
 from hdmf_zarr.model.grid import Shape
 from hdmf_zarr.model.references import NULL
@@ -33,6 +32,24 @@ def _path_element(target: Any) -> str:
     return target or NULL
 
 
+def _in_own_type(select: Callable[..., Any]) -> Any:
+    """One of zarr's selection methods, made to give the type that the array reports."""
+
+    @functools.wraps(select)
+    def converted(self: "HDMFZarrArray", *arguments: Any, **options: Any) -> Any:
+        values = select(self, *arguments, **options)
+        if options.get("out") is not None or options.get("fields"):
+            return values
+        array = np.asarray(values)
+        if self.stored.metadata.dtype.hasobject:
+            metadata = self.stored.metadata
+            array = metadata.coder.decode(array.astype(metadata.stored))
+        array = self._converted(array)
+        return array if array.ndim else array[()]
+
+    return converted
+
+
 class HDMFZarrArray(zarr.Array):  # type: ignore[type-arg]
     """An array of an open store. Reads bypass zarr-python; the rest of its API works as usual."""
 
@@ -41,6 +58,7 @@ class HDMFZarrArray(zarr.Array):  # type: ignore[type-arg]
         self.stored: StoredArray = array if isinstance(array, StoredArray) else stored_array_of(array)
         self._cast = None if dtype is None else np.dtype(dtype)
         self._zarr: tuple[Any, Any] = (None, None)
+        self._tuples: set[str] = set()
 
     @property
     def _async_array(self) -> Any:  # type: ignore[override]
@@ -122,7 +140,7 @@ class HDMFZarrArray(zarr.Array):  # type: ignore[type-arg]
 
     @property
     def attrs(self) -> NodeAttributes:
-        return NodeAttributes(self.stored.session, self.stored.path)
+        return NodeAttributes(self.stored.session, self.stored.path, self._tuples)
 
     @property
     def compressors(self) -> tuple[Any, ...]:
@@ -132,13 +150,13 @@ class HDMFZarrArray(zarr.Array):  # type: ignore[type-arg]
     @property
     def compressor(self) -> Any:  # type: ignore[override]
         """The compressor as a numcodecs object, or ``None``."""
-        found = [spec for spec in compressors_of(self.stored.metadata.codecs) if spec["name"] != "numcodecs.shuffle"]
-        if not found:
-            return None
-        config = {key: value for key, value in configuration(found[-1]).items() if key != "typesize"}
-        if isinstance(config.get("shuffle"), str):
-            config["shuffle"] = BLOSC_SHUFFLES.index(config["shuffle"])
-        return numcodecs.get_codec({**config, "id": found[-1]["name"].removeprefix("numcodecs.")})
+        found = list(filter(compresses, (codec.to_dict() for codec in self.compressors)))
+        return as_numcodecs(found[-1]) if found else None
+
+    @property
+    def filters(self) -> tuple[Any, ...]:
+        """zarr's codec objects. Those that wrap a numcodecs object pass for that as well."""
+        return tuple(map(in_both_spellings, super().filters))
 
     def __len__(self) -> int:
         if not self.shape:
@@ -189,6 +207,12 @@ class HDMFZarrArray(zarr.Array):  # type: ignore[type-arg]
             values = recfunctions.repack_fields(values[list(selection.fields)])
         asks_for_array = not shape and (key is ... or (isinstance(key, tuple) and any(item is ... for item in key)))
         return values if values.ndim or asks_for_array else values[()]
+
+    get_basic_selection = _in_own_type(zarr.Array.get_basic_selection)
+    get_orthogonal_selection = _in_own_type(zarr.Array.get_orthogonal_selection)
+    get_coordinate_selection = _in_own_type(zarr.Array.get_coordinate_selection)
+    get_mask_selection = _in_own_type(zarr.Array.get_mask_selection)
+    get_block_selection = _in_own_type(zarr.Array.get_block_selection)
 
     def _check_fields(self, fields: tuple[str, ...]) -> None:
         for name in fields:

@@ -15,6 +15,10 @@ from hdmf_zarr.model.grid import Region, Shape
 Piece = tuple[Shape, tuple[Any, ...], tuple[Any, ...]]
 
 
+class SelectionError(IndexError, TypeError, ValueError):
+    """An index that is malformed. Programs written for zarr catch the first, and those for h5py one of the others."""
+
+
 @dataclass
 class Selection:
     """What is picked on each axis. With ``is_pointwise``, the picks are the coordinates of single points."""
@@ -74,20 +78,23 @@ def parse_selection(key: Any, shape: Shape) -> Selection:
     items = [_as_index(item) for item in items if not isinstance(item, str)]
     if len(items) == 1 and isinstance(items[0], np.ndarray) and items[0].dtype == bool and items[0].ndim > 1:
         if items[0].shape != shape:
-            raise IndexError(f"a mask of shape {items[0].shape} does not fit an array of shape {shape}")
+            raise SelectionError(f"a mask of shape {items[0].shape} does not fit an array of shape {shape}")
         items = list(np.nonzero(items[0]))
     ellipses = [position for position, item in enumerate(items) if item is ...]
     missing = len(shape) - len(items) + len(ellipses)
     if len(ellipses) > 1 or missing < 0:
-        raise IndexError(f"too many indices for an array with {len(shape)} dimensions")
+        raise SelectionError(f"too many indices for an array with {len(shape)} dimensions")
     gap = ellipses[0] if ellipses else len(items)
     items[gap : gap + 1] = [slice(None)] * missing
     axes = list(map(_picks, items, shape))
     lists = [picks for picks in axes if isinstance(picks, np.ndarray)]
     if len(lists) > 1 or any(picks.ndim > 1 for picks in lists):
         if any(isinstance(item, slice) for item in items):
-            raise TypeError("only one flat index list or mask is allowed, unless every axis has one")
-        points = np.broadcast_arrays(*(picks if isinstance(picks, np.ndarray) else picks[0] for picks in axes))
+            raise SelectionError("only one flat index list or mask is allowed, unless every axis has one")
+        try:
+            points = np.broadcast_arrays(*(picks if isinstance(picks, np.ndarray) else picks[0] for picks in axes))
+        except ValueError:
+            raise SelectionError(f"index lists of shapes {[picks.shape for picks in lists]} do not pair up") from None
         return Selection([axis.ravel() for axis in points], points[0].shape, fields, is_pointwise=True)
     return Selection(
         axes, tuple(len(picks) for picks, item in zip(axes, items, strict=True) if type(item) is not int), fields
@@ -101,7 +108,7 @@ def _as_index(item: Any) -> Any:
         return int(operator.index(item))
     array = np.asarray(item)
     if array.ndim == 0 or (array.size and array.dtype.kind not in "biu"):
-        raise TypeError(f"cannot index with {item!r:.60}")
+        raise SelectionError(f"cannot index with {item!r:.60}")
     return array
 
 
@@ -110,7 +117,7 @@ def _picks(item: Any, length: int) -> range | np.ndarray:
         return range(*item.indices(length))
     if isinstance(item, np.ndarray) and item.dtype == bool:
         if item.shape != (length,):
-            raise IndexError(f"a mask of shape {item.shape} does not fit an axis of length {length}")
+            raise SelectionError(f"a mask of shape {item.shape} does not fit an axis of length {length}")
         return np.flatnonzero(item)
     for extreme in (item,) if type(item) is int else (int(item.min()), int(item.max())) if item.size else ():
         if not -length <= extreme < length:

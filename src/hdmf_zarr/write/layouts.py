@@ -6,6 +6,7 @@ from typing import Any
 import h5py
 import numpy as np
 from hdmf.backends.hdf5 import H5DataIO
+from hdmf.utils import get_data_shape
 from zarr.abc.codec import ArrayArrayCodec
 from zarr.codecs import BloscCodec
 from zarr.core.array_spec import ArrayConfig, ArraySpec
@@ -14,17 +15,18 @@ from zarr.dtype import parse_dtype
 from zarr.registry import get_codec_class
 
 from hdmf_zarr.arrays.dataio import ZarrDataIO
+from hdmf_zarr.compat.codecs import compresses, is_numcodecs, spec_of
 from hdmf_zarr.hdf5.filters import Filter, as_codec
 from hdmf_zarr.model.codecs import Codec, codec, configuration
 from hdmf_zarr.model.elements import stored_dtype
 from hdmf_zarr.model.nodes import Layout
-from hdmf_zarr.model.twins import core_compressors
+from hdmf_zarr.model.twins import core_compressors, zstd
 
 
 def requested_layout(wrapper: Any, inherited: Layout, dtype: np.dtype) -> Layout:
     """``inherited``, but for what the wrapper asks."""
     if isinstance(wrapper, ZarrDataIO):
-        changes = _zarr_settings(wrapper.io_settings, stored_dtype(dtype))
+        changes = _zarr_settings(wrapper, stored_dtype(dtype))
     elif isinstance(wrapper, H5DataIO):
         changes = _hdf5_settings(wrapper.io_settings, stored_dtype(dtype))
     else:
@@ -34,25 +36,48 @@ def requested_layout(wrapper: Any, inherited: Layout, dtype: np.dtype) -> Layout
     return replace(inherited, **changes)
 
 
-def _zarr_settings(settings: dict[str, Any], stored: np.dtype) -> dict[str, Any]:
-    changes: dict[str, Any] = {}
+def _zarr_settings(wrapper: ZarrDataIO, stored: np.dtype) -> dict[str, Any]:
+    settings, changes = wrapper.get_io_params(), dict[str, Any]()
     if "chunks" in settings:
-        changes |= {"chunks": _shape(settings["chunks"]), "shards": "never", "is_requested": True}
+        changes |= {"chunks": _chunk_shape(settings["chunks"], wrapper), "shards": "never", "is_requested": True}
     if (shards := settings.get("shards")) is not None:
         changes |= {"shards": "auto"} if isinstance(shards, str) else {"shards": _shape(shards), "is_requested": True}
-    if "fill_value" in settings:
-        changes["fill"] = settings["fill_value"]
-    if settings.get("serializer", "auto") != "auto":
+    if "fillvalue" in settings:
+        changes["fill"] = settings["fillvalue"]
+    if "serializer" in settings:
         changes["serializer"] = _spec(settings["serializer"], stored)
-    filters, compressors = _listed(settings.get("filters")), _listed(settings.get("compressors"))
     # Zarr v2 had one list for filters on values and filters on bytes.
+    filters = settings.get("filters", [])
     on_bytes = [item for item in filters if not _works_on_values(_spec(item, stored))]
     changes["filters"] = [spec for item in filters if _works_on_values(spec := _spec(item, stored))]
-    if on_bytes or settings.get("compressors", "auto") != "auto":
-        specs = [_spec(item, stored) for item in on_bytes + compressors]
-        is_v2_spelling = any(hasattr(item, "get_config") for item in on_bytes + compressors)
-        changes["compressors"] = (core_compressors(specs, stored) if is_v2_spelling else None) or specs
+    if on_bytes or "compressors" in settings:
+        changes["compressors"] = _compressors(wrapper, on_bytes, settings.get("compressors"), stored)
     return changes
+
+
+def _compressors(wrapper: ZarrDataIO, on_bytes: list[Any], asked: Any, stored: np.dtype) -> list[Codec]:
+    items = on_bytes + ([] if asked is None or isinstance(asked, bool) else _listed(asked))
+    specs = [_spec(item, stored) for item in items]
+    is_open = asked is None or wrapper.has_inherited_codecs
+    if asked is True or (is_open and not any(map(compresses, specs))):
+        specs.append(zstd(0))
+    # Only a zarr codec says exactly what the metadata must name. Others become core codecs, which all readers have.
+    if wrapper.has_inherited_codecs or any(map(is_numcodecs, items)):
+        return core_compressors(specs, stored) or specs
+    return specs
+
+
+def _chunk_shape(chunks: Any, wrapper: ZarrDataIO) -> tuple[int, ...]:
+    """As in zarr, -1 is the whole of an axis."""
+    if None in chunks:
+        raise ValueError(f"chunks of {tuple(chunks)} are not all numbers")
+    if -1 in chunks:
+        shape = wrapper.shape if wrapper.data is None else get_data_shape(wrapper.data)
+        if shape is not None and len(shape) == len(chunks):
+            chunks = [
+                max(1, n) if step == -1 and n is not None else step for step, n in zip(chunks, shape, strict=True)
+            ]
+    return _shape(chunks)
 
 
 def _hdf5_settings(settings: dict[str, Any], stored: np.dtype) -> dict[str, Any]:
@@ -80,16 +105,13 @@ def _shape(lengths: Any) -> tuple[int, ...]:
 
 
 def _listed(codecs: Any) -> list[Any]:
-    if codecs is None or (isinstance(codecs, str) and codecs == "auto"):
-        return []
     return list(codecs) if isinstance(codecs, list | tuple) else [codecs]
 
 
 def _spec(item: Any, stored: np.dtype) -> Codec:
     """The JSON form of a zarr codec, a numcodecs codec or a dict."""
-    if hasattr(item, "get_config"):
-        config = dict(item.get_config())
-        return codec(f"numcodecs.{config.pop('id')}", **config)
+    if is_numcodecs(item):
+        return spec_of(item)
     if isinstance(item, BloscCodec) and stored.kind in "biufc":
         # zarr leaves Blosc's element size and shuffle open until it sees the array.
         kind = parse_dtype(stored, zarr_format=3)
