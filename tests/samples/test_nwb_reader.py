@@ -194,7 +194,7 @@ def test_in_a_data_loader(torch, stores, truth):
 )
 def test_bad_requests(stores, series, arguments, error, message):
     with pytest.raises(error, match=message):
-        windows(stores, series, **arguments)
+        windows(stores[0], series, **arguments)
 
 
 def test_stores_that_are_absent_or_too_short(stores, tmp_path):

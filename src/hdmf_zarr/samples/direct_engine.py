@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import dataclass
+from dataclasses import field as dataclass_field
 from functools import partial
 from typing import Any
 
@@ -18,7 +19,6 @@ from hdmf_zarr.storage.base import Storage
 _JOB_BYTES = MIB
 # Handing a smaller job to a thread takes longer than doing it.
 _THREADED_JOB_BYTES = 1 << 15
-_cache_tokens = itertools.count()
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,14 @@ class OpenField:
     field: Field
     #: The type in which it is handed out.
     dtype: np.dtype
-    #: What the engine keeps for it.
+    #: Tells its chunks in the cache from those of other fields, and from its own before it was replaced.
+    token: int = dataclass_field(default_factory=itertools.count().__next__)
+    #: TensorStore's handle, once it has been asked for one.
     handle: Any = None
+
+
+#: A field, and the rows to read of it. ``None`` is all of them.
+Read = tuple[OpenField, slice | None]
 
 
 class DirectEngine:
@@ -55,11 +61,20 @@ class DirectEngine:
         # The caller works too.
         self.workers = Workers((requests if storage.is_remote else limits.decoding_threads) - 1)
 
-    def open(self, fields: list[OpenField]) -> None:
-        for opened in fields:
-            opened.handle = next(_cache_tokens) if self._limits.is_worth_caching(opened.field) else None
+    def start(self, reads: list[Read]) -> Pending[list[np.ndarray]]:
+        """Begin all reads of a sample, which come with the largest chunks first."""
+        # The threads take jobs from the front and the caller from the back. It is awake, so it gets the longest.
+        started = [self._start_jobs(opened, rows) for opened, rows in reversed(reads)][::-1]
 
-    def start(self, opened: OpenField, rows: slice | None) -> Pending[np.ndarray]:
+        def finish() -> list[np.ndarray]:
+            for _, jobs in started:
+                for job in reversed(jobs):
+                    job()
+            return [values for values, _ in started]
+
+        return finish
+
+    def _start_jobs(self, opened: OpenField, rows: slice | None) -> tuple[np.ndarray, list[Pending[None]]]:
         field, metadata = opened.field, opened.field.metadata
         region = grid.whole(metadata.shape)
         selection = Selection.of_region(region if rows is None else (rows, *region[1:]))
@@ -78,28 +93,22 @@ class DirectEngine:
                 job = partial(self._place, opened, coords, batch, values)
                 is_heavy = self._is_remote or len(batch) * field.chunk_bytes >= _THREADED_JOB_BYTES
                 jobs.append(self.workers.start(job) if is_heavy else job)
-
-        def finish() -> np.ndarray:
-            # The threads take jobs from the front, so the caller meets them coming from the back.
-            for job in reversed(jobs):
-                job()
-            return values
-
-        return finish
+        return values, jobs
 
     def _place(self, opened: OpenField, coords: Shape, pieces: list[Piece], values: np.ndarray) -> None:
         chunks = [piece[0] for piece in pieces]
-        loaded = opened.field.load(chunks) if opened.handle is None else self._through_cache(opened, coords, chunks)
+        is_cached = self._limits.is_worth_caching(opened.field)
+        loaded = self._through_cache(opened, coords, chunks) if is_cached else opened.field.load(chunks)
         for (_, inner, outer), chunk in zip(pieces, loaded, strict=True):
             values[outer] = opened.field.metadata.fill if chunk is None else chunk[inner]
 
     def _through_cache(self, opened: OpenField, coords: Shape, chunks: list[Shape]) -> list[np.ndarray | None]:
         field = opened.field
         version = field.storage.version(field.key(coords))
-        found = {chunk: self._cache.get((opened.handle, version, chunk)) for chunk in chunks}
+        found = {chunk: self._cache.get((opened.token, version, chunk)) for chunk in chunks}
         if absent := [chunk for chunk, values in found.items() if values is None]:
             for chunk, values in zip(absent, field.load(absent), strict=True):
                 found[chunk] = values
                 if values is not None:
-                    self._cache.put((opened.handle, version, chunk), values)
+                    self._cache.put((opened.token, version, chunk), values)
         return list(found.values())

@@ -28,9 +28,12 @@ _SAMPLES_SEARCHED_FOR_REPR = 64
 @dataclass
 class _OpenSample:
     group: SampleGroup
-    fields: dict[str, OpenField]
-    #: Names of the fields, the largest chunks first, so that the longest job does not start last.
-    reading_order: list[str]
+    metadata: dict[str, Any]
+    field_names: list[str]
+    #: With the largest chunks first, so that the longest job does not start last.
+    fields: list[OpenField]
+    targets: frozenset[str] = frozenset()
+    window_starts: int = 1
 
 
 @dataclass
@@ -175,27 +178,26 @@ class ZarrReader(Reader):
         return self._start_reads(resources, name, draw)
 
     def _start_reads(self, resources: _Resources, name: str, draw: int) -> Pending[Sample]:
-        sample = resources.samples.get(name)
-        if sample is None or not sample.group.is_current():
-            sample = resources.samples.put(name, self._open(resources, name))
-        group, windows = sample.group, {}
-        if self._subsampling:
-            shapes = {key: values.shape for key, values in group.numbers.items()}
-            shapes |= {key: opened.field.metadata.shape for key, opened in sample.fields.items()}
-            windows = self._subsampling.windows(draw, shapes, group.location)
-        reads = {key: resources.engine.start(sample.fields[key], windows.get(key)) for key in sample.reading_order}
+        if sample := resources.samples.get(name):
+            # A sample rarely changes, so the check for that runs while its chunks are already being read.
+            pending = self._read(resources.engine, sample, draw)
+            if sample.group.is_current():
+                return pending
+        return self._read(resources.engine, resources.samples.put(name, self._open(resources, name)), draw)
 
-        location = str(self.path / name) if isinstance(self.path, Path) else f"{self.path}/{name}"
+    def _read(self, engine: DirectEngine, sample: _OpenSample, draw: int) -> Pending[Sample]:
+        rows = self._subsampling.window(draw, sample.window_starts) if self._subsampling else None
+        arrays = engine.start([(item, rows if item.field.name in sample.targets else None) for item in sample.fields])
 
         def finish() -> Sample:
-            fields: dict[str, Any] = dict.fromkeys(sample.fields)
-            for key, values in group.numbers.items():
+            fields: dict[str, Any] = dict.fromkeys(sample.field_names)
+            for key, values in sample.group.numbers.items():
                 if key not in fields:
-                    fields[key] = self._output.constant(values[windows.get(key, ...)])
+                    fields[key] = self._output.constant(values[rows] if key in sample.targets else values)
             fields |= {key: copy_of(value) for key, value in self.default_values.items() if key not in fields}
-            metadata = deepcopy(group.notes) | source_metadata(location)
-            for key in reversed(reads):
-                fields[key] = reads[key]()
+            metadata = {key: value if type(value) is str else deepcopy(value) for key, value in sample.metadata.items()}
+            for item, values in zip(sample.fields, arrays(), strict=True):
+                fields[item.field.name] = values
             return fields, metadata
 
         return finish
@@ -207,12 +209,17 @@ class ZarrReader(Reader):
         supplied = {*found, *group.numbers, *group.notes, *self.default_values}
         if missing := [key for key in wanted if key not in supplied]:
             raise KeyError(f"{group.location} has no field {', '.join(map(repr, missing))}; {_contents(group)}")
-        fields = {
-            key: OpenField(field, self._output.dtype_for(field.metadata.dtype, f"{key!r} in {group.location}"))
-            for key, field in found.items()
-        }
-        resources.engine.open(list(fields.values()))
-        return _OpenSample(group, fields, sorted(found, key=lambda key: -found[key].chunk_bytes))
+        fields = [
+            OpenField(field, self._output.dtype_for(field.metadata.dtype, f"{field.name!r} in {group.location}"))
+            for field in sorted(found.values(), key=lambda field: -field.chunk_bytes)
+        ]
+        location = str(self.path / name) if isinstance(self.path, Path) else f"{self.path}/{name}"
+        sample = _OpenSample(group, group.notes | source_metadata(location), list(found), fields)
+        if self._subsampling:
+            shapes = {key: values.shape for key, values in group.numbers.items()}
+            shapes |= {key: field.metadata.shape for key, field in found.items()}
+            sample.targets, sample.window_starts = self._subsampling.targets_among(shapes, group.location)
+        return sample
 
 
 class TensorStoreZarrReader(ZarrReader):

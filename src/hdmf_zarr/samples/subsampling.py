@@ -54,18 +54,18 @@ class Subsampling:
         text = f"{self._seed} {self._epoch.number} ".encode() + os.fsencode(sample)
         return int.from_bytes(hashlib.blake2b(text, digest_size=16).digest())
 
-    def windows(self, draw: int, shapes: Mapping[str, Shape], location: str) -> dict[str, slice]:
-        """The rows to read of each target among ``shapes``."""
+    def targets_among(self, shapes: Mapping[str, Shape], location: str) -> tuple[frozenset[str], int]:
+        """The targets that a sample has, and the number of rows at which their window can start."""
         targets = [name for name in self.targets if name in shapes]
         if scalars := [name for name in targets if not shapes[name]]:
             raise ValueError(f"{scalars[0]!r} in {location} is a scalar, so it has no rows to subsample")
         lengths = {name: shapes[name][0] for name in targets}
-        if not lengths:
-            return {}
-        rows = min(lengths.values())
-        if rows != max(lengths.values()):
+        if len(set(lengths.values())) > 1:
             raise ValueError(f"the subsampling targets in {location} differ in length: {lengths}")
+        rows = min(lengths.values(), default=self.n_points)
         if rows < self.n_points:
             raise ValueError(f"{targets} in {location} have {rows} rows, fewer than n_points={self.n_points}")
-        start = draw % (rows - self.n_points + 1)
-        return dict.fromkeys(targets, slice(start, start + self.n_points))
+        return frozenset(targets), rows - self.n_points + 1
+
+    def window(self, draw: int, starts: int) -> slice:
+        return slice(draw % starts, draw % starts + self.n_points)

@@ -3,16 +3,20 @@
 import multiprocessing
 import os
 import sys
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Hashable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from hdmf_zarr.samples.direct_engine import DirectEngine, Limits, OpenField
+from hdmf_zarr.samples.direct_engine import DirectEngine, Limits, OpenField, Read
+from hdmf_zarr.samples.fields import Field
 from hdmf_zarr.samples.workers import Pending
 from hdmf_zarr.storage.base import Storage
 from hdmf_zarr.storage.local import LocalStorage
+
+# Asking TensorStore for an array this small costs far more than keeping it, even if TensorStore has it cached.
+_KEPT_BYTES = 4096
 
 # TensorStore aborts in a forked child whose parent has used it, for whatever purpose. If this module is first
 # imported in a child, the fork has passed unseen, and how the child was started has to tell.
@@ -47,6 +51,16 @@ def can_use_tensorstore(storage: Storage) -> bool:
     return isinstance(storage, LocalStorage) and not _is_inherited
 
 
+@dataclass
+class _Handle:
+    #: ``None`` if TensorStore cannot read the array.
+    store: Any
+    #: The key of a tiny array's only object.
+    kept_key: str | None
+    #: That object's version, and the array's values at that version.
+    kept: tuple[Hashable, np.ndarray] | None = None
+
+
 class TensorStoreEngine(DirectEngine):
     """Whatever TensorStore refuses is read directly, which gives either the values or our account of the damage."""
 
@@ -62,36 +76,55 @@ class TensorStoreEngine(DirectEngine):
             }
         )
 
-    def open(self, fields: list[OpenField]) -> None:
-        opening = []
-        for opened in fields:
-            field = opened.field
-            if not isinstance(field.storage, LocalStorage):
-                continue  # part of it waits in a journal
-            spec = field.tensorstore_spec() | {
-                "kvstore": {"driver": "file", "path": f"{field.storage.location}/{field.name}/"},
-                "cache_pool": "cache_pool" if self._limits.is_worth_caching(field) else "cache_pool#none",
-            }
-            with suppress(ValueError, TypeError):
-                # The document has just been read, so TensorStore need not read it again.
-                future = self._tensorstore.open(spec, read=True, open=True, assume_metadata=True, context=self._context)
-                opening.append((opened, future))
-        for opened, future in opening:
-            with suppress(ValueError):
-                opened.handle = future.result()
+    def _open(self, field: Field) -> Any:
+        if not isinstance(field.storage, LocalStorage):
+            return None  # part of it waits in a journal
+        spec = field.tensorstore_spec() | {
+            "kvstore": {"driver": "file", "path": f"{field.storage.location}/{field.name}/"},
+            "cache_pool": "cache_pool" if self._limits.is_worth_caching(field) else "cache_pool#none",
+        }
+        try:
+            # Given the document, this waits for no disk, and runs while the fields before it are being read.
+            return self._tensorstore.open(
+                spec, read=True, open=True, assume_metadata=True, context=self._context
+            ).result()
+        except (ValueError, TypeError):
+            return None
 
-    def start(self, opened: OpenField, rows: slice | None) -> Pending[np.ndarray]:
+    def _key_to_keep(self, field: Field) -> str | None:
+        counts = field.metadata.object_grid
+        is_tiny = field.nbytes <= _KEPT_BYTES and set(counts) <= {1} and self._limits.cache_bytes > 0
+        return field.key((0,) * len(counts)) if is_tiny else None
+
+    def start(self, reads: list[Read]) -> Pending[list[np.ndarray]]:
+        started = [self._start_one(opened, rows) for opened, rows in reads]
+        return lambda: [finish() for finish in started]
+
+    def _start_one(self, opened: OpenField, rows: slice | None) -> Pending[np.ndarray]:
         if opened.handle is None:
-            return super().start(opened, rows)
-        future = (opened.handle if rows is None else opened.handle[rows]).read()
+            opened.handle = _Handle(self._open(opened.field), self._key_to_keep(opened.field))
+        handle: _Handle = opened.handle
+        if handle.store is None:
+            return self._start_directly(opened, rows)
+        key = handle.kept_key if rows is None else None
+        version = key and opened.field.storage.version(key)
+        if key and (kept := handle.kept) and kept[0] == version:
+            return kept[1].copy
+        future = (handle.store if rows is None else handle.store[rows]).read()
 
         def finish() -> np.ndarray:
             try:
-                values: np.ndarray = future.result()
+                values: np.ndarray = future.result().astype(opened.dtype, copy=False)
             except ValueError:
                 pass
             else:
-                return values.astype(opened.dtype, copy=False)
-            return self.start(replace(opened, handle=None), rows)()
+                if key:
+                    handle.kept = version, values.copy()
+                return values
+            return self._start_directly(opened, rows)()
 
         return finish
+
+    def _start_directly(self, opened: OpenField, rows: slice | None) -> Pending[np.ndarray]:
+        finish = super().start([(opened, rows)])
+        return lambda: finish()[0]
