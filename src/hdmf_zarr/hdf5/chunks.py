@@ -1,6 +1,9 @@
 """Listing where the chunks of a dataset lie."""
 
 import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -13,6 +16,18 @@ _BATCH_VALUES = 1 << 18
 # Asking for chunks one at a time is quadratic, and starts to hurt about here.
 MANY_CHUNKS = 5_000
 
+_listener: ContextVar[Callable[[int], None] | None] = ContextVar("listener", default=None)
+
+
+@contextmanager
+def reporting_to(listener: Callable[[int], None]) -> Iterator[None]:
+    """Tell ``listener`` the stored bytes of each batch of chunks that this thread lists, in whichever file."""
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
 
 def has_chunk_iter(dataset_id: Any) -> bool:
     return hasattr(dataset_id, "chunk_iter")
@@ -21,7 +36,7 @@ def has_chunk_iter(dataset_id: Any) -> bool:
 def list_chunks(dataset_id: Any, path: str, shape: Shape, chunks: Shape) -> ChunkManifest:
     """The manifest, with offsets as HDF5 reports them."""
     grid, width = grid_shape(shape, chunks), len(shape) + 3
-    batches: list[tuple[np.ndarray, ...]] = []
+    batches: list[ChunkManifest] = []
     values: list[int] = []
 
     def pack() -> None:
@@ -29,7 +44,9 @@ def list_chunks(dataset_id: Any, path: str, shape: Shape, chunks: Shape) -> Chun
         values.clear()
         table = table[(table[:, 3:] < shape).all(axis=1)]
         numbers = flatten(table[:, 3:] // chunks, grid)
-        batches.append((numbers, table[:, 1].copy(), table[:, 2].copy(), table[:, 0].astype(np.uint32)))
+        batches.append(ChunkManifest(numbers, table[:, 1].copy(), table[:, 2].copy(), table[:, 0].astype(np.uint32)))
+        if report := _listener.get():
+            report(int(table[:, 2].sum()))
 
     # This runs under h5py's lock once per chunk, so it does as little as it can.
     def note(chunk: Any) -> None:
@@ -50,6 +67,4 @@ def list_chunks(dataset_id: Any, path: str, shape: Shape, chunks: Shape) -> Chun
         for position in range(count):
             note(dataset_id.get_chunk_info(position))
     pack()
-    manifest = ChunkManifest(*map(np.concatenate, zip(*batches, strict=True)))
-    is_sorted = (manifest.numbers[1:] > manifest.numbers[:-1]).all()
-    return manifest if is_sorted else manifest.take(np.argsort(manifest.numbers))
+    return ChunkManifest.joined(batches).in_order()

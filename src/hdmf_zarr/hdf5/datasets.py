@@ -1,7 +1,6 @@
 """An HDF5 dataset as an array node, with the quickest source that reads it right."""
 
 import math
-import os
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -13,6 +12,7 @@ from hdmf_zarr.errors import SourceError, UnsupportedDataError
 from hdmf_zarr.hdf5.chunks import has_chunk_iter, list_chunks
 from hdmf_zarr.hdf5.file import Hdf5File, address_form
 from hdmf_zarr.hdf5.filters import Filter, as_codecs, filters_of, is_available
+from hdmf_zarr.hdf5.outside import OutsideFiles, external_files, virtual_files
 from hdmf_zarr.model import grid
 from hdmf_zarr.model.codecs import Codec, serializer_for
 from hdmf_zarr.model.compression import Buffer
@@ -31,15 +31,23 @@ HDF5_ERRORS = (OSError, RuntimeError, KeyError, TypeError, ValueError)
 class LibrarySource(ArraySource):
     """Values read through HDF5 itself, which decodes anything but works on one thread at a time."""
 
-    def __init__(self, file: Hdf5File, path: str, occupied: tuple[Shape, np.ndarray] | None = None) -> None:
+    def __init__(
+        self,
+        file: Hdf5File,
+        path: str,
+        occupied: tuple[Shape, np.ndarray] | None = None,
+        outside: OutsideFiles | None = None,
+    ) -> None:
         self.file, self.path, self._occupied = file, path, occupied
         self.location = file.location
+        #: The other files that hold the values of a virtual or an external dataset.
+        self.outside = outside
 
     def occupied(self) -> tuple[Shape, np.ndarray] | None:
         return self._occupied
 
     def narrowed(self, region: Region) -> ArraySource:
-        return LibrarySource(self.file, self.path)
+        return LibrarySource(self.file, self.path, outside=self.outside)
 
     def read(self, region: Region) -> np.ndarray:
         values, dtype = self._read_addresses(region)
@@ -54,7 +62,8 @@ class LibrarySource(ArraySource):
 
     def _read_addresses(self, region: Region) -> tuple[np.ndarray, np.dtype]:
         try:
-            dataset_id = h5py.h5d.open(self.file.handle.id, self.path.encode())
+            access = self.outside.access_properties() if self.outside else None
+            dataset_id = h5py.h5d.open(self.file.handle.id, self.path.encode(), access)
             return _read(dataset_id, region), logical_dtype(dataset_id.dtype)
         except HDF5_ERRORS as error:
             raise SourceError(f"cannot read {self.path} in {self.location}: {error}") from error
@@ -83,7 +92,7 @@ def _read(dataset_id: Any, region: Region) -> np.ndarray:
 class DirectChunks(ByteSource):
     """Chunks through ``read_direct_chunk``, for a file whose bytes only HDF5 can reach.
 
-    A chunk's "offset" is its number in the grid.
+    A chunk's "offset" is its number in the grid, so no two chunks may be asked for as one range.
     """
 
     def __init__(self, file: Hdf5File, path: str, shape: Shape, chunks: Shape) -> None:
@@ -113,8 +122,15 @@ def array_node(file: Hdf5File, dataset_id: Any, path: str, *, max_listed_chunks:
     properties = dataset_id.get_create_plist()
     storage = properties.get_layout()
     # Its bytes are what NumPy would hold: no padding bits, odd precision or foreign float.
-    is_plain = kind_of(native) is Kind.NUMBER and file_type == h5py.h5t.py_create(native, logical=True)
-    if kind_of(native) is Kind.NUMBER and properties.fill_value_defined() == h5py.h5d.FILL_VALUE_USER_DEFINED:
+    has_fill = (
+        properties.fill_value_defined() == h5py.h5d.FILL_VALUE_USER_DEFINED
+        and properties.get_fill_time() != h5py.h5d.FILL_TIME_NEVER
+    )
+    is_number = kind_of(native) is Kind.NUMBER
+    is_plain = (is_number or (_is_row_of_numbers(native) and not has_fill)) and file_type == h5py.h5t.py_create(
+        native, logical=True
+    )
+    if is_number and has_fill:
         fill = np.zeros(1, native)
         properties.get_fill_value(fill)
         node.layout = Layout(fill=fill[0])
@@ -128,8 +144,10 @@ def array_node(file: Hdf5File, dataset_id: Any, path: str, *, max_listed_chunks:
         )
         _describe_chunked(file, dataset_id, path, node, filters_of(properties), is_plain=is_plain, is_listed=is_listed)
     elif storage == h5py.h5d.VIRTUAL:
-        _check_virtual_sources(file, properties, path)
-    elif storage == h5py.h5d.CONTIGUOUS and is_plain and not properties.get_external_count():
+        node.source = LibrarySource(file, path, outside=virtual_files(file, properties, path))
+    elif properties.get_external_count():
+        node.source = LibrarySource(file, path, outside=external_files(file, properties, path))
+    elif storage == h5py.h5d.CONTIGUOUS and is_plain:
         if dataset_id.get_storage_size() == 0:
             node.source = (
                 LibrarySource(file, path, (node.shape, np.zeros((0, len(own_shape)), np.int64)))
@@ -137,10 +155,15 @@ def array_node(file: Hdf5File, dataset_id: Any, path: str, *, max_listed_chunks:
                 else node.source
             )
         elif file.raw is not None:
-            node.source = ContiguousSource(file.raw, dataset_id.get_offset(), node.shape, dtype)
-    if not node.shape and isinstance(node.source, LibrarySource):
+            node.source = ContiguousSource(file.raw, dataset_id.get_offset(), node.shape, dtype, path)
+    if not node.shape and isinstance(node.source, LibrarySource) and not node.source.outside:
         node.source = MemorySource(file.to_logical(_read(dataset_id, ()), dtype, path))
     return node
+
+
+def _is_row_of_numbers(dtype: np.dtype) -> bool:
+    """Whether this is a compound whose bytes are those that a store would hold."""
+    return bool(dtype.names) and not dtype.hasobject and stored_dtype(logical_dtype(dtype)) == dtype
 
 
 def _describe_chunked(
@@ -204,28 +227,3 @@ def _manifest_source(
     fill = 0 if node.layout.fill is None else node.layout.fill
     chain = [serializer_for(node.dtype), *codecs]
     return ManifestSource(raw, path, node.shape, node.dtype, chunks, chain, fill, replace(manifest, offsets=offsets))
-
-
-def _check_virtual_sources(file: Hdf5File, properties: Any, path: str) -> None:
-    """HDF5 reads a virtual dataset's missing source as fill values, without a word."""
-    mappings = range(properties.get_virtual_count())
-    for name, dataset in {(properties.get_virtual_filename(i), properties.get_virtual_dsetname(i)) for i in mappings}:
-        if "%b" in name + dataset:
-            continue
-        folder = os.path.dirname(file.location)
-        prefixes = os.environ.get("HDF5_VDS_PREFIX", "").replace("${ORIGIN}", folder).split(os.pathsep)
-        candidates = [
-            os.path.join(base, part)
-            for part in (name, os.path.basename(name))
-            for base in (*filter(None, prefixes), folder, "")
-        ]
-        found = next(filter(os.path.exists, candidates), None)
-        if name == ".":
-            exists = dataset in file.handle
-        elif exists := found is not None:
-            with h5py.File(found, "r") as source:
-                exists = dataset in source
-        if not exists:
-            raise SourceError(
-                f"cannot read {path} in {file.location}: it is a view of {dataset} in {name}, which is missing"
-            )

@@ -4,25 +4,26 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from hdmf_zarr.arrays.cache import CACHE
-from hdmf_zarr.arrays.stored import StoredArray
 from hdmf_zarr.errors import InvalidStoreError
 from hdmf_zarr.model import grid, paths
 from hdmf_zarr.model.array_metadata import Document
 from hdmf_zarr.model.attributes import DIMENSION_LABELS, encode_attributes
 from hdmf_zarr.model.compression import Buffer
+from hdmf_zarr.model.dimensions import rename_dimensions
 from hdmf_zarr.model.documents import encode_document, encode_root, group_document, with_links
-from hdmf_zarr.model.elements import blank, field_width
-from hdmf_zarr.model.grid import Region, Shape
-from hdmf_zarr.model.nodes import ArrayNode, EncodedChunks, GroupNode, LinkNode, Tree, arrays_of
+from hdmf_zarr.model.elements import field_width
+from hdmf_zarr.model.grid import Shape
+from hdmf_zarr.model.nodes import ArrayNode, GroupNode, LinkNode, Tree, arrays_of
 from hdmf_zarr.plan.layout import plan_layout
 from hdmf_zarr.plan.options import LayoutOptions
-from hdmf_zarr.read.source import Source
+from hdmf_zarr.read.node_array import NodeArray
+from hdmf_zarr.read.source import Format, Source
 from hdmf_zarr.storage.base import Storage
 from hdmf_zarr.storage.catalog import Catalog
 from hdmf_zarr.storage.session import Session
+from hdmf_zarr.virtual.inline import InlineSource
+
+__all__ = ["NodeArray", "TreeSession"]
 
 
 class TreeSession(Session):
@@ -37,6 +38,23 @@ class TreeSession(Session):
 
     def __reduce__(self) -> Any:
         return _reopened, (self._reopen,)
+
+    def chunk_at(self, key: str) -> tuple[NodeArray, Shape] | None:
+        """The array and the position that a key names."""
+        path = paths.split("/" + key)[0]
+        array = self.arrays.get(path)
+        if not isinstance(array, NodeArray):
+            return None
+        coords = array.metadata.object_coords(key[len(paths.key_prefix(path)) :])
+        return (
+            (array, coords) if coords is not None and all(map(int.__lt__, coords, array.metadata.object_grid)) else None
+        )
+
+    def close(self) -> None:
+        # An index opens its HDF5 files again when they are needed, so its arrays stay readable.
+        if self.source.format in (Format.INDEX, Format.LINDI):
+            self.source.close()
+        super().close()
 
 
 def _reopened(reopen: Callable[[], Source]) -> TreeSession:
@@ -58,6 +76,7 @@ def _documents(tree: Tree, location: str) -> dict[str, Document]:
                 documents[path] = _array_document(path, node, width)
             except ValueError as error:
                 raise InvalidStoreError(f"cannot read {path} in {location}: {error}") from error
+    documents |= rename_dimensions(documents, list(documents))
     return documents | {path: with_links(documents[path], found) for path, found in links.items()}
 
 
@@ -66,47 +85,9 @@ def _array_document(path: str, node: ArrayNode, reference_width: int) -> Documen
     attributes = encode_attributes(node.attributes, path, warn=False)
     if node.labels and len(node.labels) == len(node.shape):
         attributes[DIMENSION_LABELS] = list(node.labels)
+    if isinstance(node.source, InlineSource):
+        return node.source.metadata.to_document(attributes)  # planning it again could mean reading it
     return plan_layout(replace(node, layout=layout), LayoutOptions(), reference_width).to_document(attributes)
-
-
-class NodeArray(StoredArray):
-    """Takes its values straight from the node's source."""
-
-    def __init__(self, session: TreeSession, path: str, node: ArrayNode) -> None:
-        super().__init__(session, path)
-        self.node = node
-
-    def __reduce__(self) -> Any:
-        return _array_of, (self.session, self.path)
-
-    def read(self, region: Region) -> np.ndarray:
-        assert self.node.source is not None
-        return self.node.source.read(region)
-
-    def whole_chunk(self, chunk: Shape) -> np.ndarray:
-        chunks = self.metadata.chunks
-        values = self.read(grid.block_region(chunk, chunks, self.node.shape))
-        if values.shape == chunks:
-            return values
-        padded = blank(chunks, self.metadata.dtype)
-        padded[grid.whole(values.shape)] = values
-        return padded
-
-    def _load(self, chunks: list[Shape], *, keep: bool) -> list[np.ndarray | None]:
-        loaded = [self.whole_chunk(chunk) for chunk in chunks]
-        for chunk, values in zip(chunks, loaded, strict=True) if keep else ():
-            CACHE.put((self._token, chunk), values)
-        return list(loaded)
-
-    def encoded(self) -> EncodedChunks | None:
-        return None
-
-    def occupied(self) -> tuple[Shape, np.ndarray] | None:
-        return None
-
-
-def _array_of(session: TreeSession, path: str) -> Any:
-    return session.arrays[path]
 
 
 class _TreeStorage(Storage):
@@ -127,15 +108,8 @@ class _TreeStorage(Storage):
         path, name = paths.split("/" + key)
         if name == paths.METADATA_NAME and path in documents:
             return encode_root(documents, consolidate=True) if path == paths.ROOT else encode_document(documents[path])
-        while path not in documents:
-            path = paths.split(path)[0]
-        array = self._session.arrays.get(path)
-        if not isinstance(array, NodeArray):
-            return None
-        coords = array.metadata.object_coords(key[len(paths.key_prefix(path)) :])
-        if coords is None or not all(map(int.__lt__, coords, array.metadata.object_grid)):
-            return None
-        return array.metadata.encode_chunk(array.whole_chunk(coords))
+        found = self._session.chunk_at(key)
+        return found[0].encoded_chunks([found[1]])[0] if found else None
 
     def list(self, prefix: str) -> Iterator[tuple[str, int]]:
         """Sizes are not known before a value is made, and are given as 0."""

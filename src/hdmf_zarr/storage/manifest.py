@@ -1,7 +1,8 @@
 """Arrays whose values lie at known byte ranges of a file, and so are read without the file's library."""
 
 import math
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,14 +12,35 @@ from hdmf_zarr.errors import SourceError
 from hdmf_zarr.model import grid
 from hdmf_zarr.model.codecs import Chain, Codec
 from hdmf_zarr.model.compression import Buffer
-from hdmf_zarr.model.grid import Region, Shape
+from hdmf_zarr.model.grid import MIB, Region, Shape
 from hdmf_zarr.model.nodes import ArraySource, EncodedChunks
 from hdmf_zarr.storage.byte_ranges import ByteSource
+from hdmf_zarr.storage.runner import run_parallel
+
+#: Work on chunks below this size is mostly Python, so they are handled in bulk and on one thread.
+SMALL_CHUNK_BYTES = 1 << 15
+#: How much is fetched before any of it is decoded.
+BATCH_BYTES = 32 * MIB
+BATCH_CHUNKS = 1 << 15
+
+
+class Manifest(ABC):
+    """Where an array's stored chunks lie. A chunk's number is its row-major position in the chunk grid."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def entries(self, numbers: np.ndarray) -> tuple[np.ndarray, "ChunkManifest"]:
+        """Which of these chunks are stored, and the entries of those, in the order asked for."""
+
+    @abstractmethod
+    def whole(self) -> "ChunkManifest": ...
 
 
 @dataclass(frozen=True)
-class ChunkManifest:
-    """One entry per stored chunk, in order of ``numbers``: its row-major position in the chunk grid.
+class ChunkManifest(Manifest):
+    """One entry per stored chunk, in order of ``numbers``.
 
     Bit ``i`` of a mask says that the chunk did not go through byte codec ``i``.
     """
@@ -28,23 +50,39 @@ class ChunkManifest:
     sizes: np.ndarray
     masks: np.ndarray
 
+    @classmethod
+    def joined(cls, parts: Sequence["ChunkManifest"]) -> "ChunkManifest":
+        if not parts:
+            return cls(*np.zeros((3, 0), np.int64), np.zeros(0, np.uint32))  # type: ignore[call-arg]
+        return cls(*map(np.concatenate, zip(*(part.columns() for part in parts), strict=True)))
+
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def take(self, rows: Any) -> "ChunkManifest":
-        return ChunkManifest(self.numbers[rows], self.offsets[rows], self.sizes[rows], self.masks[rows])
+    def columns(self) -> tuple[np.ndarray, ...]:
+        return self.numbers, self.offsets, self.sizes, self.masks
 
-    def find(self, numbers: np.ndarray) -> np.ndarray:
-        """The row of each chunk, or -1."""
+    def take(self, rows: Any) -> "ChunkManifest":
+        return ChunkManifest(*(column[rows] for column in self.columns()))
+
+    def in_order(self) -> "ChunkManifest":
+        is_sorted = (self.numbers[1:] > self.numbers[:-1]).all()
+        return self if is_sorted else self.take(np.argsort(self.numbers))
+
+    def entries(self, numbers: np.ndarray) -> tuple[np.ndarray, "ChunkManifest"]:
         if not len(self):
-            return np.full(len(numbers), -1)
+            return np.zeros(len(numbers), bool), self
         rows = np.minimum(np.searchsorted(self.numbers, numbers), len(self) - 1)
-        return np.where(self.numbers[rows] == numbers, rows, -1)
+        is_stored = self.numbers[rows] == numbers
+        return is_stored, self.take(rows[is_stored])
+
+    def whole(self) -> "ChunkManifest":
+        return self
 
 
 @dataclass(eq=False)
 class ManifestSource(ArraySource, EncodedChunks):
-    """A chunked array of numbers."""
+    """A chunked array of numbers, or of rows of numbers."""
 
     file: ByteSource
     path: str
@@ -53,11 +91,12 @@ class ManifestSource(ArraySource, EncodedChunks):
     chunks: Shape
     codecs: list[Codec]
     fill: Any
-    manifest: ChunkManifest
+    manifest: Manifest
 
     def __post_init__(self) -> None:
         self.location = self.file.location
         self._grid = grid.grid_shape(self.shape, self.chunks)
+        self._chunk_bytes = grid.nbytes(self.chunks, self.dtype)
 
     def encoded(self) -> EncodedChunks:
         return self
@@ -65,55 +104,100 @@ class ManifestSource(ArraySource, EncodedChunks):
     def occupied(self) -> tuple[Shape, np.ndarray] | None:
         if len(self.manifest) == math.prod(self._grid):
             return None
-        return self.chunks, grid.unflatten(self.manifest.numbers, self._grid)
+        return self.chunks, grid.unflatten(self.manifest.whole().numbers, self._grid)
 
     def narrowed(self, region: Region) -> "ManifestSource":
-        rows = self._rows(grid.position_array(grid.covering(region, self.chunks)))
-        return replace(self, manifest=self.manifest.take(rows[rows >= 0]))
+        return replace(self, manifest=self._entries(grid.position_array(grid.covering(region, self.chunks)))[1])
 
     def fetch(self, coords: np.ndarray) -> Sequence[Buffer | None]:
-        rows = self._rows(coords)
-        is_whole = rows >= 0
-        is_whole[is_whole] = self.manifest.masks[rows[is_whole]] == 0
-        found = self._read_chunks(self.manifest.take(rows[is_whole]))
-        if len(found) == len(rows):
+        is_whole, entries = self._entries(coords)
+        is_whole[is_whole] = entries.masks == 0
+        found = self._read_chunks(entries.take(entries.masks == 0))
+        if len(found) == len(coords):
             return found
         remaining = iter(found)
         return [next(remaining) if whole else None for whole in is_whole.tolist()]
 
-    def read(self, region: Region) -> np.ndarray:
-        coords = grid.position_array(grid.covering(region, self.chunks))
-        rows = self._rows(coords)
-        values = np.empty(grid.region_shape(region), self.dtype)
-        if (rows < 0).any():
-            values[...] = self.fill
-        entries, chain = self.manifest.take(rows[rows >= 0]), Chain(self.codecs, self.dtype, self.chunks)
-        for position, data, mask in zip(
-            coords[rows >= 0].tolist(), self._read_chunks(entries), entries.masks.tolist(), strict=True
-        ):
+    def visit(self, coords: np.ndarray, take: Callable[[int, np.ndarray], None], jobs: int | None = 1) -> None:
+        """Fetch these chunks together, and hand each stored one to ``take`` with its row in ``coords``."""
+        is_stored, entries = self._entries(coords)
+        chain = Chain(self.codecs, self.dtype, self.chunks)
+
+        def decode(item: tuple[int, Buffer, int]) -> None:
+            row, data, mask = item
             try:
                 chunk = chain.decode(data, mask)
             except Exception as error:
                 raise SourceError(
-                    f"chunk {tuple(position)} of {self.path} in {self.location} is damaged: {error}"
+                    f"chunk {tuple(coords[row].tolist())} of {self.path} in {self.location} is damaged: {error}"
                 ) from error
-            extent = grid.block_region(position, self.chunks, self.shape)
-            shared = grid.overlap(extent, region)
-            values[grid.relative(shared, region)] = chunk[grid.relative(shared, extent)]
+            take(row, chunk)
+
+        items = zip(np.flatnonzero(is_stored).tolist(), self._read_chunks(entries), entries.masks.tolist(), strict=True)
+        run_parallel(decode, list(items), jobs if self._chunk_bytes >= SMALL_CHUNK_BYTES else 1)
+
+    def read(self, region: Region, jobs: int | None = 1) -> np.ndarray:
+        values = np.empty(grid.region_shape(region), self.dtype)
+        if not values.size:
+            return values
+        touched = grid.covering(region, self.chunks)
+        counts = grid.region_shape(touched)
+        batch = grid.group_chunks(counts, (1,) * len(counts), min(BATCH_CHUNKS, BATCH_BYTES // self._chunk_bytes))
+        for block in grid.blocks(counts, batch):
+            positions = tuple(slice(a.start + b.start, a.stop + b.start) for a, b in zip(block, touched, strict=True))
+            if self._chunk_bytes < SMALL_CHUNK_BYTES:
+                extent = tuple(slice(a.start * n, a.stop * n) for a, n in zip(positions, self.chunks, strict=True))
+                place_block(values, region, self._tiles(positions), extent)
+            else:
+                self._place_each(values, region, grid.position_array(positions), jobs)
         return values
 
-    def _rows(self, coords: np.ndarray) -> np.ndarray:
-        return self.manifest.find(grid.flatten(coords, self._grid))
+    def _place_each(self, values: np.ndarray, region: Region, coords: np.ndarray, jobs: int | None) -> None:
+        extents = [grid.block_region(position, self.chunks, self.shape) for position in coords.tolist()]
+        for row in np.flatnonzero(~self._entries(coords)[0]).tolist():
+            values[grid.relative(grid.overlap(extents[row], region), region)] = self.fill
+        self.visit(coords, lambda row, chunk: place_block(values, region, chunk, extents[row]), jobs)
+
+    def _tiles(self, positions: Region) -> np.ndarray:
+        """A block of whole chunks as one array."""
+        coords, counts = grid.position_array(positions), grid.region_shape(positions)
+        is_stored, entries = self._entries(coords)
+        stack = np.empty((len(coords), *self.chunks), self.dtype)
+        stack[~is_stored] = self.fill
+        if len(self.codecs) == 1 and len(entries) and (entries.sizes == self._chunk_bytes).all():
+            stack[is_stored] = np.frombuffer(self._read_joined(entries), self.dtype).reshape(-1, *self.chunks)
+        else:
+            self.visit(coords, stack.__setitem__)
+        rank = len(counts)
+        interleaved = [axis + shift for axis in range(rank) for shift in (0, rank)]
+        tiled = stack.reshape(counts + self.chunks).transpose(interleaved)
+        return tiled.reshape([count * step for count, step in zip(counts, self.chunks, strict=True)])
+
+    def _read_joined(self, entries: ChunkManifest) -> Buffer:
+        """Chunks end to end. Those that already lie so in the file are one range."""
+        if not self.file.size:  # not a file, so its offsets are only names
+            return b"".join(self._read_chunks(entries))
+        firsts = np.flatnonzero(np.r_[True, entries.offsets[1:] != (entries.offsets + entries.sizes)[:-1]])
+        return b"".join(self.file.read_ranges(entries.offsets[firsts], np.add.reduceat(entries.sizes, firsts)))
+
+    def _entries(self, coords: np.ndarray) -> tuple[np.ndarray, ChunkManifest]:
+        return self.manifest.entries(grid.flatten(coords, self._grid))
 
     def _read_chunks(self, entries: ChunkManifest) -> list[Buffer]:
         return self.file.read_ranges(entries.offsets, entries.sizes)
 
 
+def place_block(values: np.ndarray, region: Region, block: np.ndarray, extent: Region) -> None:
+    """Copy into ``values``, which covers ``region``, what it shares with ``block``, which starts at ``extent``."""
+    shared = grid.overlap(extent, region)
+    values[(*grid.relative(shared, region), ...)] = block[(*grid.relative(shared, extent), ...)]
+
+
 class ContiguousSource(ArraySource):
     """An array of numbers that lies in one piece, in row-major order."""
 
-    def __init__(self, file: ByteSource, offset: int, shape: Shape, dtype: np.dtype) -> None:
-        self.file, self.offset, self.shape, self.dtype = file, offset, shape, dtype
+    def __init__(self, file: ByteSource, offset: int, shape: Shape, dtype: np.dtype, path: str = "") -> None:
+        self.file, self.offset, self.shape, self.dtype, self.path = file, offset, shape, dtype, path
         self.location = file.location
 
     def read(self, region: Region) -> np.ndarray:

@@ -1,0 +1,78 @@
+"""The public ``index_hdf5``."""
+
+import os
+from collections.abc import Iterable
+from contextlib import ExitStack, closing
+from typing import Any
+
+from hdmf_zarr.errors import SourceError
+from hdmf_zarr.hdf5.chunks import reporting_to
+from hdmf_zarr.hdf5.file import Hdf5File
+from hdmf_zarr.hdf5.tree import read_tree
+from hdmf_zarr.indexing.destination import LINDI_SUFFIX, check_destination, name_of, write_file
+from hdmf_zarr.indexing.lindi_writer import encode_lindi
+from hdmf_zarr.indexing.origins import Origins
+from hdmf_zarr.indexing.writer import encode_index
+from hdmf_zarr.model.schema import label_dimensions
+from hdmf_zarr.plan.execution import Progress
+from hdmf_zarr.plan.progress import ProgressBar
+from hdmf_zarr.read.source import Format, Source
+from hdmf_zarr.storage.access import Access
+from hdmf_zarr.storage.locations import canonical, is_url
+from hdmf_zarr.write.inlining import inline_links
+
+
+def index_hdf5(
+    source: str | os.PathLike[str],
+    destination: str | os.PathLike[str],
+    *,
+    num_dataset_chunks_threshold: int | None = None,
+    source_location: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+    progress: bool | Progress = False,
+    storage_options: dict[str, Any] | None = None,
+    allowed_locations: Iterable[Any] | None = None,
+) -> None:
+    """Write an index of where each chunk of an HDF5 file lies, through which the file reads as a Zarr store.
+
+    :param destination: The index file. A name that ends in ``.lindi.json`` gives LINDI's format.
+    :param num_dataset_chunks_threshold: A dataset with more chunks is not listed, and is read through HDF5 itself.
+    :param source_location: Where readers will find the source: a URL, an absolute path, or a path from the index's
+        folder. The default is where it is now.
+    :param overwrite: Replace an index at the destination, once the new one is whole.
+    :param progress: ``True`` for a bar on a terminal, or a function of the bytes done and the bytes in all.
+    :param storage_options: Settings and credentials for URLs. They are never written to the index.
+    :param allowed_locations: Folders and URL prefixes that a remote source may link to, besides its own host.
+    """
+    threshold = num_dataset_chunks_threshold
+    if threshold is not None and threshold < 0:
+        raise ValueError(f"the threshold of chunks cannot be negative: {threshold}")
+    origin, target = canonical(source), canonical(destination)
+    if not is_url(origin) and os.path.isdir(origin):
+        raise SourceError(f"cannot index {origin}: it is a folder, not an HDF5 file")
+    check_destination(target, storage_options, overwrite=overwrite)
+    with ExitStack() as cleanup:
+        file = Hdf5File.open(origin, storage_options)
+        cleanup.callback(file.handle.close)
+        if file.raw is None:
+            raise SourceError(f"cannot index {file.location}: it is not one plain file")
+        bar = cleanup.enter_context(closing(ProgressBar()))
+        show = progress if callable(progress) else bar.start(name_of(origin)) if progress else None
+        done, total = 0, file.raw.size
+
+        def advance(nbytes: int) -> None:
+            nonlocal done
+            done = min(total, done + nbytes)
+            if show:
+                show(done, total)
+
+        advance(0)
+        with reporting_to(advance):
+            tree = read_tree(file, max_listed_chunks=threshold)
+            opened = Source(file.location, Format.HDF5, tree, Access.of(storage_options, allowed_locations), hdf5=file)
+            linked = inline_links(opened, cleanup)
+        label_dimensions(tree)
+        origins = Origins(opened, linked, target, None if source_location is None else os.fsdecode(source_location))
+        encode = encode_lindi if name_of(target).lower().endswith(LINDI_SUFFIX) else encode_index
+        write_file(target, encode(tree, origins, target, threshold), storage_options)
+        advance(total)

@@ -1,0 +1,99 @@
+"""Attributes and elements as LINDI spells them. What it would read as something else is refused."""
+
+from typing import Any
+
+import numpy as np
+
+from hdmf_zarr.model import paths
+from hdmf_zarr.model.attributes import RESERVED, SPEC_LOCATION, NoValue, encode_attributes
+from hdmf_zarr.model.dtypes import REGION, Kind, fields_of, kind_of, tags
+from hdmf_zarr.model.json_values import REFERENCE_KEY
+from hdmf_zarr.model.nodes import LinkNode, Tree
+from hdmf_zarr.model.references import NULL, Reference, map_references
+from hdmf_zarr.model.schema import spec_location
+from hdmf_zarr.model.text import escape
+from hdmf_zarr.virtual.lindi import names
+
+
+class InexpressibleError(ValueError):
+    pass
+
+
+class Speller:
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+
+    def reference(self, reference: Reference) -> dict[str, Any]:
+        if reference.is_external or reference.region is not None:
+            raise InexpressibleError("it refers to a region, or to another file")
+        ids = {"object_id": self._id_of(reference.path), "source_object_id": self._id_of(paths.ROOT)}
+        return {REFERENCE_KEY: reference.to_json() | ids}
+
+    def _id_of(self, path: str) -> str | None:
+        node = self._tree.get(path)
+        found = None if node is None or isinstance(node, LinkNode) else node.attributes.get("object_id")
+        return found if isinstance(found, str) else None
+
+    def attributes(self, attributes: dict[str, Any], path: str) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The JSON attributes, and the notes that give them back their types."""
+        plain, notes = {}, {}
+        for name, value in attributes.items():
+            if (path, name) == (paths.ROOT, SPEC_LOCATION) and (location := spec_location(attributes)) in self._tree:
+                value = Reference(location or "")
+            if problem := _attribute_problem(name, value):
+                raise InexpressibleError(f"its attribute {name!r} {problem}")
+            if isinstance(value, Reference):
+                plain[name] = self.reference(value)
+                continue
+            encoded = encode_attributes({"value": value}, path, warn=False)
+            plain[name] = encoded["value"]
+            if RESERVED in encoded:
+                notes[name] = encoded[RESERVED]["attributes"]["value"]
+        return plain, notes
+
+    def elements(self, values: np.ndarray, dtype: np.dtype) -> list[Any]:
+        """The values of a type that ``is_spelled``, as nested lists."""
+        if kind_of(dtype) is Kind.COMPOUND:
+            columns = [self.elements(values[name], field) for name, field in fields_of(dtype)]
+            return list(map(list, zip(*columns, strict=True)))
+        if kind_of(dtype) is Kind.REFERENCE:
+            values = map_references(values, dtype, self._element)
+        elif kind_of(dtype) is Kind.TEXT and not all(type(item) is str for item in values.flat):
+            raise InexpressibleError("its text is not UTF-8")
+        items: list[Any] = values.tolist()
+        return items
+
+    def _element(self, element: str) -> Any:
+        return None if element == NULL else self.reference(Reference.from_element(element))
+
+
+def is_spelled(dtype: np.dtype, shape: tuple[int, ...]) -> bool:
+    """Whether LINDI has a JSON form for these elements."""
+    if kind_of(dtype) is Kind.COMPOUND:
+        fields = [field for _, field in fields_of(dtype)]
+        return len(shape) <= 1 and all(x.kind in "biuf" or (x.kind == "O" and is_spelled(x, ())) for x in fields)
+    return kind_of(dtype) in (Kind.TEXT, Kind.REFERENCE) and tags(dtype) != tags(REGION)
+
+
+def compound_fields(dtype: np.dtype) -> list[list[str]]:
+    return [
+        [name, names.REFERENCE_FIELD if kind_of(field) is Kind.REFERENCE else field.name]
+        for name, field in fields_of(dtype)
+    ]
+
+
+def _attribute_problem(name: str, value: Any) -> str | None:
+    if name in names.MARKS:
+        return "has a name that LINDI reserves"
+    if isinstance(value, NoValue):
+        return "has no value"
+    if isinstance(value, Reference):
+        return None
+    array = np.asarray(value, dtype=object) if isinstance(value, str | bytes) else np.asarray(value)
+    if kind_of(array.dtype) is Kind.TEXT:
+        if any(item in names.NON_FINITE for item in array.flat):
+            return "is text that LINDI would read as a number"
+        return "is text that is not plain UTF-8" if any(escape(item) != item for item in array.flat) else None
+    if kind_of(array.dtype) is not Kind.NUMBER or array.dtype.kind == "c":
+        return "is neither text, real numbers nor one reference"
+    return None

@@ -1,0 +1,67 @@
+"""A tree as an index of our own: the converter's plan, with the chunks left where they are."""
+
+from dataclasses import replace
+from typing import Any
+
+from hdmf_zarr.hdf5.datasets import LibrarySource
+from hdmf_zarr.indexing.origins import Origins
+from hdmf_zarr.indexing.placement import Placement, placement_of
+from hdmf_zarr.model import grid
+from hdmf_zarr.model.compression import Buffer
+from hdmf_zarr.model.nodes import ArrayNode, Layout, Tree, arrays_of
+from hdmf_zarr.plan.options import LayoutOptions
+from hdmf_zarr.plan.planner import plan_tree
+from hdmf_zarr.storage.manifest import ContiguousSource, ManifestSource
+from hdmf_zarr.virtual.container import Blobs
+from hdmf_zarr.virtual.pages import write_pages
+
+_SCALAR_SHAPES = ((), (1,))
+
+
+def encode_index(tree: Tree, origins: Origins, location: str, max_listed_chunks: int | None) -> list[Buffer]:
+    """The parts of the file."""
+    arrays = dict(arrays_of(tree))
+    placements = {path: placement_of(node, max_listed_chunks) for path, node in arrays.items()}
+    inline = {path for path, placement in placements.items() if placement is Placement.INLINE}
+    # Without a source, an array gets a document and no tasks.
+    planned = {
+        path: replace(
+            node, source=node.source if path in inline else None, layout=Layout(fill=node.layout.fill), maxshape=None
+        )
+        for path, node in arrays.items()
+    }
+    plan = plan_tree(tree | planned, location, LayoutOptions(shard_bytes=0))
+    blobs = Blobs()
+    entries: dict[str, Any] = {path: {"kind": "inline", "blobs": []} for path in inline}
+    # Opening a file reads its scalars, so they come first.
+    for job in sorted(plan.jobs, key=lambda job: job.metadata.shape not in _SCALAR_SHAPES):
+        whole = replace(job, occupied=None)
+        is_eager = job.metadata.shape in _SCALAR_SHAPES
+        entries[job.path]["blobs"] = [
+            blobs.add(b"".join(whole.encode_object(coords)), is_eager=is_eager)
+            for coords in grid.positions(grid.whole(job.metadata.object_grid))
+        ]
+    for path, node in arrays.items():
+        entries[path] = (entries.get(path) or _pointer(node, placements[path], origins, blobs)) | _layout(node)
+    return blobs.pack({"sources": origins.to_json(), "nodes": plan.documents, "arrays": entries})
+
+
+def _pointer(node: ArrayNode, placement: Placement, origins: Origins, blobs: Blobs) -> dict[str, Any]:
+    source = node.source
+    assert isinstance(source, ManifestSource | ContiguousSource | LibrarySource)
+    where = {"source": origins.number(source)}
+    if isinstance(source, LibrarySource) or placement is Placement.HDF5:
+        return {"kind": "hdf5", **where, "path": source.path}
+    if isinstance(source, ContiguousSource):
+        return {"kind": "contiguous", **where, "offset": source.offset}
+    return {
+        "kind": "chunks",
+        **where,
+        "filters": source.codecs[1:],
+        "pages": write_pages(source.manifest.whole(), blobs),
+    }
+
+
+def _layout(node: ArrayNode) -> dict[str, Any]:
+    fields = {"chunks": node.layout.chunks, "compressors": node.layout.compressors, "maxshape": node.maxshape}
+    return {name: value for name, value in fields.items() if value is not None}

@@ -1,0 +1,1 @@
+"""Chunk indexes to and from trees of nodes: our own format, and LINDI."""
