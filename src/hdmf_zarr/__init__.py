@@ -6,31 +6,44 @@ from typing import TYPE_CHECKING, Any
 from hdmf_zarr._version import __version__
 
 if TYPE_CHECKING:
-    from hdmf_zarr.arrays.cache import set_cache_size
     from hdmf_zarr.arrays.dataio import ZarrDataIO
     from hdmf_zarr.backend import ZarrIO
+    from hdmf_zarr.backend_zarrv2 import ZarrV2IO, is_zarr_v2_file
     from hdmf_zarr.conversion import convert
     from hdmf_zarr.errors import IncompleteConversionError
+    from hdmf_zarr.indexing import IndexStore, index_hdf5
     from hdmf_zarr.nwb import NWBZarrIO
+    from hdmf_zarr.nwb_zarrv2 import NWBZarrV2IO
+    from hdmf_zarr.storage.cache import set_cache_size
     from hdmf_zarr.verification import verify
 
 # Names load on first use, because pynwb and zarr take a second to import and many uses need neither.
 _HOMES = {
     "IncompleteConversionError": "errors",
+    "IndexStore": "indexing",
     "NWBZarrIO": "nwb",
+    "NWBZarrV2IO": "nwb_zarrv2",
     "ZarrDataIO": "arrays.dataio",
     "ZarrIO": "backend",
+    "ZarrV2IO": "backend_zarrv2",
     "convert": "conversion",
-    "set_cache_size": "arrays.cache",
+    "index_hdf5": "indexing",
+    "is_zarr_v2_file": "backend_zarrv2",
+    "set_cache_size": "storage.cache",
     "verify": "verification",
 }
 __all__ = [
     "IncompleteConversionError",
+    "IndexStore",
     "NWBZarrIO",
+    "NWBZarrV2IO",
     "ZarrDataIO",
     "ZarrIO",
+    "ZarrV2IO",
     "__version__",
     "convert",
+    "index_hdf5",
+    "is_zarr_v2_file",
     "set_cache_size",
     "verify",
 ]

@@ -8,10 +8,20 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from hdmf.backends import io as hdmf_io
+from hdmf.backends.hdf5 import HDF5IO
 from hdmf.backends.io import HDMFIO
 from hdmf.build import Builder, BuildManager, GroupBuilder
 from hdmf.common import VectorData, VectorIndex
 from hdmf.container import AbstractContainer, Data
+
+#: ``HDF5IO.export`` calls this last, and only with ``cache_spec=True``. Nothing else tells a source of that argument.
+SPEC_CACHING_METHOD = "_HDF5IO__cache_spec"
+
+
+def hdf5_ios_in_mode_w() -> list[HDF5IO]:
+    """``HDF5IO.export`` tells its source only the name of the destination, and not that it is HDF5."""
+    return [io for io in list(hdmf_io._open_ios) if isinstance(io, HDF5IO) and io.is_open() and io.mode == "w"]
 
 
 def set_source(io: HDMFIO, location: str) -> None:

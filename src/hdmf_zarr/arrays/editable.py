@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from hdmf_zarr.arrays.cache import CACHE
 from hdmf_zarr.arrays.stored import StoredArray
 from hdmf_zarr.errors import UnsupportedDataError
 from hdmf_zarr.model import grid
@@ -25,6 +24,7 @@ from hdmf_zarr.model.record import ChunkRecord
 from hdmf_zarr.model.selection import Selection
 from hdmf_zarr.plan.layout import plan_layout, with_type
 from hdmf_zarr.plan.options import LayoutOptions
+from hdmf_zarr.storage.cache import CACHE
 from hdmf_zarr.storage.runner import parallel_map, run_parallel
 from hdmf_zarr.storage.session import Session
 

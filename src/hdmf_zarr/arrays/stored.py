@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from hdmf_zarr.arrays.cache import CACHE
 from hdmf_zarr.errors import DamagedChunkError, HdmfZarrError, InvalidStoreError, ReadOnlyError
 from hdmf_zarr.model import grid, paths
 from hdmf_zarr.model.array_metadata import ArrayMetadata, Document
@@ -18,6 +17,7 @@ from hdmf_zarr.model.nodes import ArraySource, EncodedChunks
 from hdmf_zarr.model.selection import Piece, Selection
 from hdmf_zarr.model.shards import ABSENT, ShardFormat
 from hdmf_zarr.storage.byte_ranges import LOCAL_GAP_BYTES, REMOTE_GAP_BYTES, read_ranges
+from hdmf_zarr.storage.cache import CACHE
 from hdmf_zarr.storage.runner import run_parallel
 from hdmf_zarr.storage.session import Session
 

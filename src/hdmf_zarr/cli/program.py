@@ -12,7 +12,7 @@ from hdmf_zarr._version import __version__
 from hdmf_zarr.errors import HdmfZarrError
 from hdmf_zarr.model.display import printable
 
-_COMMANDS = ("convert", "info", "verify", "recover", "sample")
+_COMMANDS = ("convert", "index", "info", "verify", "recover", "sample")
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hdmf_zarr.model import attributes as names
-from hdmf_zarr.model.codecs import Chain, Codec, codec, configuration
+from hdmf_zarr.model.codecs import Chain, Codec, check_settings, codec, configuration
 from hdmf_zarr.model.compression import MAX_CHUNK_BYTES
 from hdmf_zarr.model.dtypes import (
     REFERENCE,
@@ -260,6 +260,8 @@ def _codecs(specs: Any) -> list[Codec]:
         isinstance(spec["name"], str) and isinstance(configuration(spec), dict) for spec in codecs
     ):
         raise ValueError("its codecs are malformed")
+    for spec in codecs:
+        check_settings(spec)
     return codecs
 
 

@@ -160,6 +160,17 @@ def map_attribute_references(attributes: dict[str, Any], translate: Callable[[Re
     return {name: visit(value) for name, value in attributes.items()}
 
 
+def references_in(attributes: dict[str, Any]) -> list[Reference]:
+    found: list[Reference] = []
+
+    def note(reference: Reference) -> Reference:
+        found.append(reference)
+        return reference
+
+    map_attribute_references(attributes, note)
+    return found
+
+
 def same_value(left: Any, right: Any) -> bool:
     """Whether two attribute values are equal as values, whatever their Python types."""
     if left is right:

@@ -1,13 +1,13 @@
 """A chain of Zarr v3 codecs, run without zarr-python's event loop."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 import numcodecs
 import numpy as np
 
-from hdmf_zarr.model.compression import BYTE_CODECS, CHECKSUMS, MAX_CHUNK_BYTES, Buffer
+from hdmf_zarr.model.compression import BLOSC_SHUFFLES, BYTE_CODECS, CHECKSUMS, MAX_CHUNK_BYTES, Buffer
 from hdmf_zarr.model.elements import blank, data_type_to_json, fill_to_json
 from hdmf_zarr.model.grid import Shape
 from hdmf_zarr.model.text import as_bytes, object_array
@@ -18,6 +18,17 @@ CRC32C: Codec = {"name": "crc32c"}
 _TEXT_SERIALIZERS = {"vlen-utf8": numcodecs.VLenUTF8(), "vlen-bytes": numcodecs.VLenBytes()}
 SERIALIZERS = frozenset({"bytes", *_TEXT_SERIALIZERS})
 
+_SETTINGS: dict[str, Container[Any]] = {
+    "endian": ("little", "big"),
+    "level": range(-(2**17), 23),
+    "clevel": range(10),
+    "cname": ("blosclz", "lz4", "lz4hc", "snappy", "zlib", "zstd"),
+    "shuffle": (*BLOSC_SHUFFLES, -1, 0, 1, 2),
+    "checksum": (False, True),
+    "location": ("start", "end"),
+    **dict.fromkeys(("typesize", "elementsize", "blocksize", "acceleration"), range(2**31)),
+}
+
 
 def codec(name: str, **configuration: Any) -> Codec:
     return {"name": name, "configuration": configuration}
@@ -25,6 +36,19 @@ def codec(name: str, **configuration: Any) -> Codec:
 
 def configuration(spec: Codec) -> dict[str, Any]:
     return spec.get("configuration") or {}
+
+
+def check_settings(spec: Codec) -> None:
+    """Refuse settings that make no sense for a codec that this package runs itself."""
+    if spec["name"] in BYTE_CODECS or spec["name"] in SERIALIZERS:
+        for name, value in configuration(spec).items():
+            allowed = _SETTINGS.get(name)
+            if (
+                allowed
+                and value is not None
+                and not (isinstance(value, int if isinstance(allowed, range) else int | str) and value in allowed)
+            ):
+                raise ValueError(f"the codec {spec['name']} cannot have {name} = {value!r:.40}")
 
 
 def serializer_for(stored: np.dtype) -> Codec:

@@ -108,6 +108,9 @@ class ArrayNode:
     #: The shape that the array may grow to, with ``None`` for no limit.
     maxshape: tuple[int | None, ...] | None = None
 
+    #: What ``references`` has found, by source. Copies of a node share it.
+    found: dict[ArraySource, set[str]] = field(default_factory=dict, repr=False)
+
     def scan(self) -> Iterator[tuple[Region, np.ndarray]]:
         """All values, a block at a time."""
         if self.source is not None:
@@ -122,8 +125,10 @@ class ArrayNode:
         """The distinct reference elements, nulls aside."""
         if self.source is None or not holds(self.dtype, Kind.REFERENCE):
             return set()
-        regions = blocks(self.shape, scan_shape(self.shape, self.dtype, self.layout.chunks))
-        return {element for region in regions for element in self.source.references(region, self.dtype)}
+        if (source := self.source) not in self.found:
+            regions = blocks(self.shape, scan_shape(self.shape, self.dtype, self.layout.chunks))
+            self.found[source] = {element for region in regions for element in source.references(region, self.dtype)}
+        return self.found[source]
 
     def retarget(self, translate: Callable[[Reference], Reference]) -> list[str]:
         """Translate every reference in the array, and give the distinct elements that it then holds."""

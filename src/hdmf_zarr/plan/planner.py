@@ -1,20 +1,18 @@
 """The plan for a tree: every document, and every object to write. Making it changes nothing."""
 
-import math
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
-import numpy as np
-
 from hdmf_zarr.errors import HdmfZarrError, HdmfZarrWarning, UnsupportedDataError
 from hdmf_zarr.model import grid, paths
-from hdmf_zarr.model.array_metadata import ArrayMetadata, Document
+from hdmf_zarr.model.array_metadata import Document
 from hdmf_zarr.model.attributes import DIMENSION_LABELS, encode_attributes, map_attribute_references, update_attributes
 from hdmf_zarr.model.documents import group_document, is_group, links_of, with_links
 from hdmf_zarr.model.elements import MIN_REFERENCE_WIDTH, field_width
 from hdmf_zarr.model.grid import Shape
 from hdmf_zarr.model.nodes import ArrayNode, GroupNode, LinkNode, Tree, resolve
+from hdmf_zarr.model.occupancy import occupied_blocks
 from hdmf_zarr.model.record import MAX_OBJECTS, ChunkRecord
 from hdmf_zarr.model.references import Reference
 from hdmf_zarr.plan.layout import plan_layout
@@ -153,7 +151,7 @@ class _Planner:
         metadata = plan_layout(node, self._options, width)
         record = ChunkRecord(metadata.object_grid)
         if node.source is not None and 0 not in node.shape:
-            occupied = _occupied_chunks(node, metadata)
+            occupied = occupied_blocks(node, metadata.chunks, metadata.fill)
             if occupied is None:
                 record = ChunkRecord.full(metadata.object_grid)
             else:
@@ -171,29 +169,3 @@ class _Planner:
         if node.labels and len(node.labels) == len(node.shape):
             attributes[DIMENSION_LABELS] = list(node.labels)
         self._plan.documents[path] = metadata.to_document(attributes)
-
-
-def _occupied_chunks(node: ArrayNode, metadata: ArrayMetadata) -> np.ndarray | None:
-    """The chunks that need writing, where the source has gaps that read as our fill value."""
-    assert node.source is not None
-    if not node.shape or node.dtype.hasobject or (found := node.source.occupied()) is None:
-        return None
-    block, coords = found
-    block_grid = grid.grid_shape(node.shape, block)
-    numbers = np.unique(grid.flatten(coords, block_grid))
-    if len(numbers) == math.prod(block_grid):
-        return None
-    first_gap = np.array([np.count_nonzero(numbers == np.arange(len(numbers)))])
-    corner = (grid.unflatten(first_gap, block_grid)[0] * block).tolist()
-    gap = node.source.read(tuple(slice(start, start + 1) for start in corner))
-    if gap.astype(node.dtype).tobytes() != metadata.fill.tobytes():
-        return None
-    if block == metadata.chunks:
-        return numbers
-    chunk_grid = grid.grid_shape(node.shape, metadata.chunks)
-    regions = (
-        grid.covering(grid.block_region(position, block, node.shape), metadata.chunks) for position in coords.tolist()
-    )
-    return np.unique(
-        np.concatenate([numbers[:0], *(grid.flatten(grid.position_array(region), chunk_grid) for region in regions)])
-    )

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
 
+from hdmf_zarr.errors import IncompleteConversionError
 from hdmf_zarr.hdf5.file import Hdf5File
 from hdmf_zarr.model.nodes import Tree
 from hdmf_zarr.storage.access import Access
@@ -28,6 +29,13 @@ class Source:
     hdf5: Hdf5File | None = None
     #: The path of each node that could not be read, and why.
     skipped: list[tuple[str, str]] = field(default_factory=list)
+
+    def check_whole(self) -> None:
+        """Refuse to copy a source of which something could not be read."""
+        if self.skipped:
+            entries = "; ".join(f"{path}: {reason}" for path, reason in self.skipped[:5])
+            more = f"; and {len(self.skipped) - 5} more" if len(self.skipped) > 5 else ""
+            raise IncompleteConversionError(f"cannot convert {self.location} whole: {entries}{more}")
 
     def __enter__(self) -> "Source":
         return self

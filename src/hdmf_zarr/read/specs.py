@@ -8,7 +8,7 @@ from hdmf.build import TypeMap
 from hdmf.spec import NamespaceCatalog, SpecReader
 
 from hdmf_zarr.arrays.editable import open_array
-from hdmf_zarr.errors import InvalidStoreError
+from hdmf_zarr.errors import InvalidStoreError, UnsafePickleCodecError
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.documents import is_group
 from hdmf_zarr.model.nodes import GroupNode, Tree
@@ -34,6 +34,8 @@ class CachedSpecReader(SpecReader):
                 raise ValueError("it is missing")
             array = open_array(self._session, path)
             return json.loads(array.read(tuple(slice(0, 1) for _ in array.metadata.shape)).item())
+        except UnsafePickleCodecError:
+            raise
         except (ValueError, TypeError, RecursionError) as error:
             raise InvalidStoreError(f"cannot read the schema {path} in {self._session.location}: {error}") from error
 

@@ -6,7 +6,7 @@ from hdmf_zarr.arrays.editable import open_array
 from hdmf_zarr.arrays.stored import StoredArray
 from hdmf_zarr.errors import DamagedChunkError, HdmfZarrError
 from hdmf_zarr.model import grid, paths
-from hdmf_zarr.model.attributes import map_attribute_references
+from hdmf_zarr.model.attributes import references_in
 from hdmf_zarr.model.documents import decode_document, is_group
 from hdmf_zarr.model.grid import Shape
 from hdmf_zarr.model.nodes import ArrayNode
@@ -78,8 +78,7 @@ def pointer_faults(navigator: Navigator, path: str, *, reads_values: bool) -> It
     session = navigator.home
     pointers: list[tuple[str, str, Reference]] = []
     for name, value in attributes_at(session, path).items():
-        found: list[Reference] = []
-        map_attribute_references({name: value}, lambda reference, found=found: found.append(reference) or reference)  # type: ignore[misc,func-returns-value]
+        found = references_in({name: value})
         pointers += [(path, f"the reference in its attribute {name!r} is broken", reference) for reference in found]
     if is_group(session.documents[path]):
         pointers += [

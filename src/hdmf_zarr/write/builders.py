@@ -167,7 +167,7 @@ class Drafter:
         """The stored array to link to, where that is wanted and says all that a copy would."""
         stored = dataset.stored
         is_wanted = getattr(dataset.wrapper, "link_data", False) if dataset.wrapper else self._link_data
-        if stored is None or not is_wanted or isinstance(stored, NodeArray):
+        if stored is None or not is_wanted or isinstance(stored, NodeArray) or stored.path == paths.ROOT:
             return None
         found, location = attributes_at(stored.session, stored.path), stored.session.location
         if not all(name in found and same_value(value, found[name]) for name, value in attributes.items()):

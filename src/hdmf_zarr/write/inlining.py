@@ -4,15 +4,17 @@ from collections.abc import Container
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import count
+from typing import Any
 
 from hdmf_zarr.errors import NotFoundError
 from hdmf_zarr.model import paths
-from hdmf_zarr.model.attributes import map_attribute_references
-from hdmf_zarr.model.nodes import MAX_LINK_HOPS, ArrayNode, GroupNode, LinkNode, Tree, resolve, subtree
+from hdmf_zarr.model.attributes import map_attribute_references, references_in
+from hdmf_zarr.model.nodes import MAX_LINK_HOPS, ArrayNode, GroupNode, LinkNode, Node, Tree, resolve, subtree
 from hdmf_zarr.model.references import Reference
 from hdmf_zarr.model.schema import cached_namespaces, names_in, spec_location, specs_by_path
 from hdmf_zarr.read.formats import open_source
 from hdmf_zarr.read.source import Format, Source
+from hdmf_zarr.storage.locations import absolute_source
 
 
 def inline_links(
@@ -21,10 +23,19 @@ def inline_links(
     """Copy into the source's tree the targets of its external links, and give the locations read.
 
     Links to Zarr v3 stores stay links unless ``everything`` is set; no Zarr reader could follow the others.
-    So do those in ``skip``. The files stay open until ``cleanup`` ends.
+    So do those in ``skip``. ``everything`` also copies the targets of references to other files. The files stay open
+    until ``cleanup`` ends.
     """
     links = [path for path in external_links(source.tree) if path not in skip]
-    return _Inliner(source, cleanup, everything).run(links) if links else []
+    holders = [path for path, node in source.tree.items() if everything and path not in skip and _refers_outside(node)]
+    return _Inliner(source, cleanup, everything).run(links, holders) if links or holders else []
+
+
+def _refers_outside(node: Node) -> bool:
+    if isinstance(node, LinkNode):
+        return False
+    found = [Reference.from_element(element) for element in node.references()] if isinstance(node, ArrayNode) else []
+    return any(reference.is_external for reference in found + references_in(node.attributes))
 
 
 def external_links(tree: Tree) -> list[str]:
@@ -44,13 +55,17 @@ class _Inliner:
         #: Where each copied subtree went, by its file and its path there.
         self._placed: dict[tuple[str, str], str] = {}
         self._waiting: list[tuple[str, Source]] = []
+        #: Nodes that refer to other files, and the files that they were read from.
+        self._holders: list[tuple[str, Source]] = []
         self._by_object_id: dict[str, str] = {}
 
-    def run(self, links: list[str]) -> list[str]:
+    def run(self, links: list[str], holders: list[str]) -> list[str]:
         self._waiting = [(path, self._own) for path in links]
         self._by_object_id = {name: path for path in self._tree if (name := _object_id(self._tree, path))}
-        while self._waiting:
-            self._inline(*self._waiting.pop(0))
+        self._holders = [(path, self._own) for path in holders]
+        # Links come first, so that a reference finds its target where a link has put it.
+        while self._waiting or self._holders:
+            self._inline(*self._waiting.pop(0)) if self._waiting else self._bring_referenced(*self._holders.pop(0))
         ordered = sorted(self._tree.items(), key=lambda item: item[0].split("/"))
         self._tree.clear()
         self._tree.update(ordered)
@@ -73,6 +88,21 @@ class _Inliner:
         else:
             del self._tree[path]
             self._graft(source, target, path)
+
+    def _bring_referenced(self, path: str, holder: Source) -> None:
+        def translate(reference: Reference) -> Reference:
+            if not reference.is_external:
+                return reference
+            found = self.find(replace(reference, source=absolute_source(reference.source, holder.location)), holder)
+            if found is None:
+                return reference
+            return Reference(found[1] if found[0] is self._own else self._bring(*found), region=reference.region)
+
+        node: Any = replace(self._tree[path])
+        node.attributes = map_attribute_references(node.attributes, translate)
+        if isinstance(node, ArrayNode):
+            node.retarget(translate)
+        self._tree[path] = node
 
     def find(self, reference: Reference, holder: Source) -> tuple[Source, str] | None:
         """The file and the path at the end of a chain of links."""
@@ -131,6 +161,7 @@ class _Inliner:
         return place if isinstance(self._tree.setdefault(place, GroupNode()), GroupNode) else parent
 
     def _graft(self, source: Source, root: str, place: str) -> None:
+        replace(source, skipped=[entry for entry in source.skipped if paths.is_within(entry[0], root)]).check_whole()
         self._placed[source.location, root] = place
         copies = {paths.rebase(path, root, place): replace(node) for path, node in subtree(source.tree, root).items()}
         self._tree |= copies
@@ -152,6 +183,8 @@ class _Inliner:
                 node.attributes = map_attribute_references(node.attributes, translate)
                 if isinstance(node, ArrayNode):
                     node.retarget(translate)
+                if self._everything and _refers_outside(node):
+                    self._holders.append((path, source))
 
     def _copy_schemas(self, source: Source) -> None:
         location = spec_location(self._tree[paths.ROOT].attributes)  # type: ignore[union-attr]
