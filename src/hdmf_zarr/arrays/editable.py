@@ -5,6 +5,7 @@ session's transaction when there are many, and at a commit.
 """
 
 import math
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -233,7 +234,11 @@ class EditableArray(StoredArray):
 
     def _write(self, selection: Selection, values: np.ndarray) -> None:
         metadata = self.metadata
-        chunk_bytes, partial = grid.nbytes(metadata.chunks, metadata.dtype), set()
+        chunk_bytes = grid.nbytes(metadata.chunks, metadata.dtype)
+        held_back = (
+            min(grid.nbytes(metadata.object_shape, metadata.dtype), 2 * _BUFFER_BYTES) if metadata.sharding else 0
+        )
+        partial: set[Shape] = set()
         for chunk, inner, outer in selection.pieces(metadata.chunks):
             part = values[outer]
             extent = grid.region_shape(grid.block_region(chunk, metadata.chunks, metadata.shape))
@@ -247,12 +252,27 @@ class EditableArray(StoredArray):
             self._buffer[chunk][inner] = part
             if part.shape != metadata.chunks and len(partial) * chunk_bytes < _PARTIAL_BUFFER_BYTES:
                 partial.add(chunk)
-            if (len(self._buffer) - len(partial)) * chunk_bytes > _BUFFER_BYTES and (
-                not partial or chunk not in partial
-            ):
-                self._spill([other for other in self._buffer if other not in partial])
-        if (len(self._buffer) - len(partial)) * chunk_bytes > _BUFFER_BYTES:
-            self._spill([other for other in self._buffer if other not in partial])
+            if (len(self._buffer) - len(partial)) * chunk_bytes > _BUFFER_BYTES + held_back:
+                self._spill(
+                    self._ripe([other for other in self._buffer if other not in partial], held_back // chunk_bytes)
+                )
+
+    def _ripe(self, chunks: list[Shape], room: int) -> list[Shape]:
+        """The chunks to write now: all but those of unfinished shards, if there is room to wait for the rest."""
+        metadata = self.metadata
+        shards = [metadata.locate(chunk)[0] for chunk in chunks]
+        counts = Counter(shards)
+        # The first axis may still be growing, so a shard is not finished just because the array ends in it.
+        extent = (metadata.object_grid[0] * metadata.object_shape[0], *metadata.shape[1:]) if metadata.shape else ()
+
+        def size(shard: Shape) -> int:
+            region = grid.block_region(shard, metadata.object_shape, extent)
+            return math.prod(grid.grid_shape(grid.region_shape(region), metadata.chunks))
+
+        unfinished = {shard for shard, count in counts.items() if count < size(shard)}
+        if sum(counts[shard] for shard in unfinished) > room:
+            return chunks
+        return [chunk for chunk, shard in zip(chunks, shards, strict=True) if shard not in unfinished]
 
     def _spill(self, chunks: list[Shape]) -> None:
         if not chunks:

@@ -166,9 +166,19 @@ def natural_dtype(data: Any) -> np.dtype | None:
         return BYTES
     if isinstance(first, np.generic | np.ndarray):
         return logical_dtype(first.dtype)
-    if isinstance(first, int) and first >= 2**63:
+    if type(first) is int and _has_huge_integer(data):
         return np.dtype(np.uint64)
     return np.dtype(type(first)) if type(first) in (bool, int, float, complex) else None
+
+
+def _has_huge_integer(data: Any) -> bool:
+    try:
+        np.asarray(data, np.int64)
+    except OverflowError:
+        return all(type(item) is int for item in np.asarray(data, dtype=object).flat)
+    except (TypeError, ValueError):
+        pass
+    return False
 
 
 def first_leaf(data: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 import h5py
 import numpy as np
 import zarr
-from hdmf.data_utils import AbstractDataChunkIterator, DataIO
+from hdmf.data_utils import AbstractDataChunkIterator, DataChunkIterator, DataIO
 from hdmf.query import HDMFDataset
 from hdmf.term_set import TermSetWrapper
 
@@ -148,6 +148,8 @@ def _streamed(iterator: AbstractDataChunkIterator, dtype: Any) -> Dataset:
     if element is None or limits is None:
         raise ValueError("its iterator is empty, and names no type and shape")
     start = iterator.recommended_data_shape() or limits
+    if isinstance(iterator, DataChunkIterator):
+        start = limits  # it recommends 1 for an axis of unknown length, which an empty one would never fill
     shape = tuple(int(length or 0) for length in start)
     chunks = iterator.recommended_chunk_shape()
     layout = Layout() if chunks is None else Layout(tuple(map(int, chunks)), is_requested=True)

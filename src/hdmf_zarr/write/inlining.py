@@ -20,15 +20,18 @@ from hdmf_zarr.storage.locations import absolute_source
 def inline_links(
     source: Source, cleanup: ExitStack, *, everything: bool = False, skip: Container[str] = ()
 ) -> list[str]:
-    """Copy into the source's tree the targets of its external links, and give the locations read.
+    """Copy into the source's tree the targets of its external links and references, and give the locations read.
 
-    Links to Zarr v3 stores stay links unless ``everything`` is set; no Zarr reader could follow the others.
-    So do those in ``skip``. ``everything`` also copies the targets of references to other files. The files stay open
-    until ``cleanup`` ends.
+    Those to Zarr v3 stores stay as they are unless ``everything`` is set; no Zarr reader could follow the others.
+    So do those of the nodes in ``skip``. The files stay open until ``cleanup`` ends.
     """
     links = [path for path in external_links(source.tree) if path not in skip]
-    holders = [path for path, node in source.tree.items() if everything and path not in skip and _refers_outside(node)]
+    holders = [path for path, node in source.tree.items() if path not in skip and _refers_outside(node)]
     return _Inliner(source, cleanup, everything).run(links, holders) if links or holders else []
+
+
+def leads_outside(tree: Tree) -> bool:
+    return bool(external_links(tree)) or any(map(_refers_outside, tree.values()))
 
 
 def _refers_outside(node: Node) -> bool:
@@ -81,7 +84,7 @@ class _Inliner:
         source, target = found
         if source is self._own:
             self._tree[path] = LinkNode(Reference(target))
-        elif source.format is Format.STORE and not self._everything:
+        elif self._stays_outside(source):
             self._tree[path] = LinkNode(Reference(target, source.location))
         elif self._copy_of(source, target) or self._must_stay_a_link(path):
             self._tree[path] = LinkNode(Reference(self._bring(source, target)))
@@ -89,12 +92,15 @@ class _Inliner:
             del self._tree[path]
             self._graft(source, target, path)
 
+    def _stays_outside(self, source: Source) -> bool:
+        return source.format is Format.STORE and not self._everything
+
     def _bring_referenced(self, path: str, holder: Source) -> None:
         def translate(reference: Reference) -> Reference:
             if not reference.is_external:
                 return reference
             found = self.find(replace(reference, source=absolute_source(reference.source, holder.location)), holder)
-            if found is None:
+            if found is None or (found[0] is not self._own and self._stays_outside(found[0])):
                 return reference
             return Reference(found[1] if found[0] is self._own else self._bring(*found), region=reference.region)
 
@@ -183,7 +189,7 @@ class _Inliner:
                 node.attributes = map_attribute_references(node.attributes, translate)
                 if isinstance(node, ArrayNode):
                     node.retarget(translate)
-                if self._everything and _refers_outside(node):
+                if _refers_outside(node):
                     self._holders.append((path, source))
 
     def _copy_schemas(self, source: Source) -> None:

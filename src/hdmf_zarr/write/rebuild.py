@@ -9,13 +9,14 @@ from typing import Any
 import h5py
 import numpy as np
 import zarr
-from hdmf.build import BuildManager, GroupBuilder
+from hdmf.build import Builder, BuildManager, DatasetBuilder, GroupBuilder, LinkBuilder
 from hdmf.container import AbstractContainer, Data
 from hdmf.data_utils import AbstractDataChunkIterator, DataIO
 from hdmf.query import HDMFDataset
 
 from hdmf_zarr.errors import HdmfZarrWarning
-from hdmf_zarr.workarounds import containers_of
+from hdmf_zarr.model import paths
+from hdmf_zarr.write.places import own_path
 
 
 @dataclass
@@ -57,9 +58,29 @@ class _StandIn(AbstractDataChunkIterator):
 
 
 class _Manager(BuildManager):
-    """Remembers the innermost container that could not be built."""
+    """Builds no container that is in another file, and remembers the innermost one that could not be built."""
 
-    failed: AbstractContainer | None = None
+    def __init__(self, read_by: BuildManager, home: str | None) -> None:
+        super().__init__(read_by.type_map)
+        self._read_by, self._home = read_by, home
+        self.failed: AbstractContainer | None = None
+        self.elsewhere: list[Builder] = []
+
+    def get_builder(self, container: AbstractContainer) -> Any:
+        builder = super().get_builder(container)
+        if builder is None and container.container_source not in (None, self._home) and not container.modified:
+            io = container.get_read_io()
+            managers = [self._read_by, *([io.manager] if io is not None else [])]
+            read = next((found for manager in managers if (found := manager.get_builder(container)) is not None), None)
+            if read is not None:
+                # Only its place is needed, and hdmf would give the real builder a new parent.
+                builder = (GroupBuilder if isinstance(read, GroupBuilder) else DatasetBuilder)(
+                    read.name, source=read.source
+                )
+                builder.location = paths.split(own_path(read))[0]
+                self.prebuilt(container, builder)
+                self.elsewhere.append(builder)
+        return builder
 
     def build(self, container: AbstractContainer, *arguments: Any, **options: Any) -> Any:
         try:
@@ -71,29 +92,34 @@ class _Manager(BuildManager):
 
 def rebuild(root: AbstractContainer, read_by: BuildManager, destination: str) -> Rebuilt:
     """Build all that is under ``root`` with a new manager, so that ``read_by`` and its builders stay as they are."""
-    inside = {id(container): container for container in _descendants(root)}
     columns = [
-        (item, item.data) for item in inside.values() if isinstance(item, Data) and _slow_array(item.data) is not None
+        (item, item.data)
+        for item in _descendants(root)
+        if isinstance(item, Data) and _slow_array(item.data) is not None
     ]
-    as_read = [
-        container
-        for container, _ in containers_of(read_by)
-        if id(container) not in inside and container.container_source != root.container_source
-    ]
+    as_read: list[AbstractContainer] = []
     while True:
-        manager = _Manager(read_by.type_map)
+        manager = _Manager(read_by, root.container_source)
         for container in as_read:
             manager.prebuilt(container, read_by.get_builder(container))
         try:
             with _hidden(columns):
                 builder = manager.build(root, source=destination, root=True, export=True)
+            break
         except Exception as error:
             if any(container is manager.failed for container in as_read):
                 raise
             as_read += _kept_as_read(manager.failed, root, read_by, error)
-        else:
-            found = ((manager.get_builder(column), data) for column, data in columns)
-            return Rebuilt(builder, manager, {id(built): data for built, data in found if built is not None})
+    # An object that was read through a link passes for a child of the object that holds the link.
+    for target in manager.elsewhere:
+        if (holder := target.parent) is not None:
+            del (
+                (holder.groups if isinstance(target, GroupBuilder) else holder.datasets)[target.name],
+                holder.obj_type[target.name],
+            )
+            holder.set_link(LinkBuilder(target))
+    found = ((manager.get_builder(column), data) for column, data in columns)
+    return Rebuilt(builder, manager, {id(built): data for built, data in found if built is not None})
 
 
 def _kept_as_read(

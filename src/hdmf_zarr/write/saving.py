@@ -17,7 +17,7 @@ from hdmf_zarr.read.tree import session_tree
 from hdmf_zarr.storage.access import Access
 from hdmf_zarr.storage.session import Session
 from hdmf_zarr.write.builders import Draft
-from hdmf_zarr.write.inlining import external_links, inline_links
+from hdmf_zarr.write.inlining import inline_links, leads_outside
 from hdmf_zarr.write.iterators import Streaming, fill_arrays
 
 
@@ -74,7 +74,7 @@ def _documents_after(draft: Draft, session: Session) -> dict[str, Document]:
 
 
 def _inline(draft: Draft, session: Session, saving: Saving, cleanup: ExitStack) -> None:
-    if not external_links(draft.tree):
+    if not leads_outside(draft.tree):
         return
     old = {
         path: node

@@ -1,0 +1,57 @@
+"""Extension schemas are cached, and the newest version loads."""
+
+import pytest
+from hdmf.build import BuildManager
+from pynwb import get_type_map
+from pynwb.spec import NWBAttributeSpec, NWBGroupSpec, NWBNamespaceBuilder
+
+from hdmf_zarr import NWBZarrIO, convert
+from tests.support.files import blank_nwbfile, load, open_nwb, series
+
+
+def manager_with_extension(folder, version):
+    namespace = NWBNamespaceBuilder("a test", "ndx-cage", version=version)
+    namespace.include_type("LabMetaData", namespace="core")
+    number = NWBAttributeSpec("number", "its number", "int")
+    namespace.add_spec(
+        "cage.yaml",
+        NWBGroupSpec(
+            f"a cage, as of {version}", attributes=[number], neurodata_type_def="Cage", neurodata_type_inc="LabMetaData"
+        ),
+    )
+    namespace.export("namespace.yaml", outdir=str(folder))
+    type_map = get_type_map()
+    type_map.load_namespaces(str(folder / "namespace.yaml"))
+    return BuildManager(type_map)
+
+
+def write_cage(path):
+    manager = manager_with_extension(path.parent, "0.9.0")
+    cage = manager.type_map.get_dt_container_cls("Cage", "ndx-cage")(name="cage", number=7)
+    with open_nwb(path, "w", manager=manager) as io:
+        io.write(blank_nwbfile(lab_meta_data=[cage]))
+    return path
+
+
+@pytest.mark.parametrize("route", ["write", "convert", "edited export"])
+def test_an_extension_reads_without_being_installed(tmp_path, route):
+    store = tmp_path / "out.zarr"
+    if route == "write":
+        write_cage(store)
+    elif route == "convert":
+        convert(write_cage(tmp_path / "in.nwb"), store)
+    else:
+        with open_nwb(write_cage(tmp_path / "in.nwb")) as source, NWBZarrIO(store, "w") as io:
+            source.read().add_acquisition(series())
+            io.export(source)
+    cage = load(store).lab_meta_data["cage"]
+    assert (type(cage).__name__, cage.number) == ("Cage", 7)
+
+
+def test_versions_are_ordered_as_numbers(tmp_path):
+    store = write_cage(tmp_path / "out.zarr")
+    with NWBZarrIO(store, "r+", manager=manager_with_extension(tmp_path, "0.10.0")) as io:
+        io.write(io.read())
+    assert (store / "specifications/ndx-cage/0.9.0").exists()
+    with NWBZarrIO(store, "r") as io:
+        assert io.manager.namespace_catalog.get_spec("ndx-cage", "Cage").doc == "a cage, as of 0.10.0"
