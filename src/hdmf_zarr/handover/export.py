@@ -1,0 +1,104 @@
+"""Writing a store, with any edits made in memory, into the file of an ``HDF5IO``."""
+
+from collections.abc import Callable, Collection
+from contextlib import ExitStack
+from dataclasses import replace
+
+import h5py
+from hdmf.backends.hdf5 import H5DataIO, HDF5IO
+from hdmf.backends.hdf5.h5_utils import HDF5IODataChunkIteratorQueue
+from hdmf.container import AbstractContainer
+
+from hdmf_zarr.hdf5.writing.columns import expandable_arrays
+from hdmf_zarr.hdf5.writing.layout import Choices, Keywords
+from hdmf_zarr.hdf5.writing.tree import TreeWriter
+from hdmf_zarr.model import paths
+from hdmf_zarr.model.attributes import SPEC_LOCATION
+from hdmf_zarr.model.nodes import ArrayNode, GroupNode, LinkNode, MemorySource, Node, Tree, subtree
+from hdmf_zarr.model.references import Reference
+from hdmf_zarr.model.schema import cached_namespaces, spec_location
+from hdmf_zarr.write.datasets import Dataset
+from hdmf_zarr.write.export import Export
+from hdmf_zarr.write.inlining import inline_links
+
+
+class Hdf5Export:
+    def __init__(self, export: Export, container: AbstractContainer, destination: HDF5IO) -> None:
+        assert export.file is not None
+        self._file, self._location = destination._file, destination.source
+        draft, is_rebuilt = export.draft(container)
+        #: The namespaces that hdmf has built the file by, if it was edited.
+        self._rebuilt_with = set(export.io.manager.namespace_catalog.namespaces if is_rebuilt else ())
+        self._source = replace(export.file, tree=draft.tree)
+        self._datasets = {path: dataset for path, dataset in draft.datasets.items() if path in draft.tree}
+        self._schemas: Tree = {}
+
+    def write(self, expandable: Collection[str], *, one_by_one: bool) -> None:
+        """Write all but the cached schemas, which the caller may not want."""
+        with ExitStack() as cleanup:
+            inline_links(self._source, cleanup, everything=True)
+            tree = self._source.tree
+            growable = expandable_arrays(tree, expandable)
+            self._set_schemas_aside(tree)
+            tree |= {path: link for path, dataset in self._datasets.items() if (link := _requested_link(dataset))}
+            requests = {path: _requested_keywords(dataset) for path, dataset in self._datasets.items()}
+            TreeWriter(tree, self._location, Choices(growable=growable, requests=requests)).write(self._file)
+        self._fill_later_arrays(one_by_one=one_by_one)
+
+    def cache_schemas(self, cache_installed: Callable[[], None]) -> None:
+        """A file that nobody has changed keeps the schemas that it was written with, and is validated by them."""
+        nodes = (node for node in self._source.tree.values() if not isinstance(node, LinkNode))
+        used = {name for node in nodes if isinstance(name := node.attributes.get("namespace"), str)}
+        cached = cached_namespaces(self._schemas) if self._schemas else {}
+        # hdmf orders versions as text, and would mix the old of one namespace with the new of another.
+        superseded = [paths.split(cached[name])[0] for name in cached.keys() & self._rebuilt_with]
+        kept = {
+            path: node
+            for path, node in self._schemas.items()
+            if not any(paths.is_within(path, folder) for folder in superseded)
+        }
+        if kept:
+            TreeWriter(kept, self._location, Choices()).write(self._file)
+        if self._rebuilt_with or not cached or used - cached.keys():
+            cache_installed()
+
+    def _set_schemas_aside(self, tree: Tree) -> None:
+        location = spec_location(tree[paths.ROOT].attributes)  # type: ignore[union-attr]
+        if location in tree:
+            # In memory, because linked files that have added to them are closed by the time that they are written.
+            found = {path: _in_memory(tree.pop(path)) for path in subtree(tree, location)}
+            self._schemas = {paths.ROOT: GroupNode({SPEC_LOCATION: location}), **found}
+
+    def _fill_later_arrays(self, *, one_by_one: bool) -> None:
+        queue = HDF5IODataChunkIteratorQueue()
+        for path, dataset in self._datasets.items():
+            if dataset.iterator is not None:
+                queue.append(self._file[path], dataset.iterator)
+                if one_by_one:
+                    queue.exhaust_queue()
+            elif dataset.node.source is None and dataset.wrapper is not None:
+                dataset.wrapper.dataset = self._file[path]
+        queue.exhaust_queue()
+
+
+def _in_memory(node: Node) -> Node:
+    return replace(node, source=MemorySource(node.values())) if isinstance(node, ArrayNode) else node
+
+
+def _requested_link(dataset: Dataset) -> LinkNode | None:
+    wrapper = dataset.wrapper
+    if (
+        isinstance(wrapper, H5DataIO)
+        and wrapper.link_data
+        and isinstance(wrapper.data, h5py.Dataset)
+        and dataset.origin
+    ):
+        return LinkNode(Reference(dataset.origin[1], dataset.origin[0]))
+    return None
+
+
+def _requested_keywords(dataset: Dataset) -> Keywords:
+    settings = dataset.wrapper.io_settings if isinstance(dataset.wrapper, H5DataIO) else {}
+    keywords = {name: value for name, value in settings.items() if name not in ("shape", "dtype")}
+    # hdmf extends the dataset before each chunk of an iterator, which only a chunked one allows.
+    return keywords if dataset.iterator is None else {"chunks": True} | keywords
