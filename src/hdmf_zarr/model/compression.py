@@ -79,7 +79,9 @@ def _encode_blosc(data: Buffer, config: Config) -> Buffer:
     shuffle = config.get("shuffle", "shuffle")
     shuffle = BLOSC_SHUFFLES.index(shuffle) if isinstance(shuffle, str) else shuffle
     name = config.get("cname", "lz4").encode()
-    return blosc.compress(data, name, config.get("clevel", 5), shuffle, config.get("blocksize", 0), itemsize)
+    # numcodecs 0.15, which neuroconv pins, takes the element size from the buffer alone.
+    elements = np.frombuffer(data, f"S{1 if size % itemsize else itemsize}")
+    return blosc.compress(elements, name, config.get("clevel", 5), shuffle, config.get("blocksize", 0))
 
 
 def _decode_blosc(data: Buffer, config: Config, limit: int) -> Buffer:
