@@ -15,7 +15,7 @@ def byte_size(text: str) -> int:
     return int(float(match[1]) * _UNITS[match[2] or ""])
 
 
-def _json_object(text: str) -> dict[str, Any]:
+def json_object(text: str) -> dict[str, Any]:
     try:
         found = json.loads(text)
     except ValueError:
@@ -27,7 +27,7 @@ def _json_object(text: str) -> dict[str, Any]:
 
 
 def add_storage_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--storage-options", type=_json_object, metavar="JSON", help='for URLs, such as {"anon": true}')
+    parser.add_argument("--storage-options", type=json_object, metavar="JSON", help='for URLs, such as {"anon": true}')
 
 
 def add_access_options(parser: argparse.ArgumentParser) -> None:

@@ -1,11 +1,12 @@
 """The public ``convert``."""
 
-import posixpath
+import os
 from collections.abc import Iterable
 from contextlib import closing
 from typing import Any
 
 from hdmf_zarr.conversion.batch import convert_folder
+from hdmf_zarr.conversion.cluster import Cluster, unshared_error
 from hdmf_zarr.conversion.report import Report
 from hdmf_zarr.conversion.settings import Settings
 from hdmf_zarr.conversion.single import convert_one
@@ -13,8 +14,11 @@ from hdmf_zarr.plan.execution import Progress
 from hdmf_zarr.plan.options import LayoutOptions
 from hdmf_zarr.plan.progress import ProgressBar
 from hdmf_zarr.storage.access import Access
+from hdmf_zarr.storage.base import Storage
 from hdmf_zarr.storage.catalog import Occupant, occupant
-from hdmf_zarr.storage.locations import Place, open_storage
+from hdmf_zarr.storage.locations import Place, canonical, open_storage, split_location
+from hdmf_zarr.storage.retries import RequestError
+from hdmf_zarr.storage.zipped import ZipStorage
 
 
 def convert(
@@ -30,14 +34,17 @@ def convert(
     chunk_bytes: int | None = None,
     shard_bytes: int | None = None,
     any_hdf5: bool = True,
+    client: Any = None,
     progress: bool | Progress = False,
     storage_options: dict[str, Any] | None = None,
+    destination_options: dict[str, Any] | None = None,
     allowed_locations: Iterable[Any] | None = None,
     index_source: Place | None = None,
 ) -> Report:
-    """Convert an HDF5 file to a Zarr store, without building its objects. A folder converts as a batch.
+    """Convert an HDF5 file to a Zarr store, without building its objects.
 
-    One file raises on failure. A batch goes on, warns, and lists the failure in the report.
+    Either side may be a URL, and a destination that ends in ``.zip`` is a zipped store. A folder or a prefix
+    converts as a batch. One file raises on failure. A batch goes on, warns, and lists the failure in the report.
 
     :param to: ``zarr`` or ``hdf5``. By default a store goes to HDF5 if the destination ends in ``.nwb``, ``.h5`` or
         ``.hdf5``, and all else goes to Zarr.
@@ -49,8 +56,10 @@ def convert(
     :param chunk_bytes: Cut every array into new chunks of about this size.
     :param shard_bytes: Pack chunks into shards of about this size, or into none if 0.
     :param any_hdf5: Also take a file that is not NWB and that hdmf did not write.
+    :param client: A ``dask.distributed.Client``, whose workers then read and write the data.
     :param progress: ``True`` for a bar on a terminal, or a function of the bytes done and the bytes in all.
     :param storage_options: Settings and credentials for URLs.
+    :param destination_options: The same for the destination alone, if it needs others than the source.
     :param allowed_locations: Folders and URL prefixes that a remote source may link to, besides its own host.
     :param index_source: Where the HDF5 file of a chunk index is, if it has moved.
     """
@@ -61,20 +70,35 @@ def convert(
     settings = Settings(
         LayoutOptions(compression, level, chunk_bytes, shard_bytes),
         Access.of(storage_options, allowed_locations, index_source),
+        storage_options if destination_options is None else destination_options,
         to=to,
         overwrite=overwrite,
         resume=resume,
         jobs=jobs,
         requires_schema=not any_hdf5,
     )
+    cluster = None if client is None else Cluster(client)
     origin = open_storage(source, storage_options)
     with closing(ProgressBar()) as bar:
 
         def progress_for(name: str) -> Progress | None:
             return progress if callable(progress) else bar.start(name) if progress else None
 
-        if occupant(origin) is Occupant.FOREIGN_FOLDER:
-            return convert_folder(
-                origin.location, open_storage(destination, storage_options).location, settings, progress_for
-            )
-        return Report([convert_one(origin, destination, settings, progress_for(posixpath.basename(origin.location)))])
+        if _is_batch(origin):
+            return convert_folder(origin, canonical(destination), settings, progress_for, cluster)
+        # Workers have working folders of their own.
+        target = canonical(destination) if isinstance(destination, str | os.PathLike) else destination
+        shown = progress_for(split_location(origin.location)[1])
+        outcome = convert_one(origin, target, cluster.settings(settings) if cluster else settings, shown)
+    if cluster and (error := unshared_error(outcome.destination)):
+        raise error
+    return Report([outcome])
+
+
+def _is_batch(origin: Storage) -> bool:
+    try:
+        return origin.can_list and not isinstance(origin, ZipStorage) and occupant(origin) is Occupant.FOREIGN_FOLDER
+    except RequestError as error:
+        if not error.is_refusal:
+            raise
+        return False  # a file may be readable in a bucket that may not be listed

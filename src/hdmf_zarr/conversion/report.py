@@ -1,6 +1,7 @@
 """What a conversion did to each file."""
 
 import json
+from collections import Counter
 from dataclasses import asdict, dataclass, field
 from typing import Literal
 
@@ -36,4 +37,10 @@ class Report:
             cause = f": {outcome.error}" if outcome.error else ""
             figures = f"{outcome.status:<9}  {format_size(outcome.nbytes):>9}  {outcome.seconds:>8.1f}"
             lines.append(f"{figures}  {printable(outcome.source + cause)}")
+        if len(self.outcomes) > 1:
+            counts = Counter(outcome.status for outcome in self.outcomes)
+            size = format_size(sum(outcome.nbytes for outcome in self.outcomes))
+            lines.append(
+                f"{counts['converted']} converted ({size}), {counts['skipped']} skipped, {counts['failed']} failed"
+            )
         return "\n".join(lines)

@@ -1,6 +1,8 @@
 """The choices that hold for every file of a conversion."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 from hdmf_zarr.plan.execution import Executor
 from hdmf_zarr.plan.options import LayoutOptions
@@ -11,6 +13,8 @@ from hdmf_zarr.storage.access import Access
 class Settings:
     layout: LayoutOptions = field(default_factory=LayoutOptions)
     access: Access = field(default_factory=Access)
+    #: The storage options for the destination. Those for the source are in ``access``.
+    destination_options: dict[str, Any] | None = field(default=None, repr=False)
     overwrite: bool = False
     resume: bool = False
     jobs: int | None = None
@@ -20,3 +24,5 @@ class Settings:
     to: str | None = None
     #: Runs the tasks of a plan, if not this process's threads.
     executor: Executor | None = None
+    #: Makes one call, with the arguments given, where the executor runs.
+    delegate: Callable[..., Any] | None = None

@@ -7,22 +7,32 @@ from typing import Any
 import h5py
 import numpy as np
 
-from hdmf_zarr.errors import NotFoundError, SourceError, UnsupportedDataError
+from hdmf_zarr.errors import HdmfZarrError, NotFoundError, SourceError, UnsupportedDataError
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.dtypes import REGION, Kind, fields_of, kind_of, logical_dtype, tags
 from hdmf_zarr.model.references import NULL, Reference
 from hdmf_zarr.model.text import object_array, text_array
-from hdmf_zarr.storage.byte_ranges import ByteSource, LocalFile
-from hdmf_zarr.storage.locations import canonical
+from hdmf_zarr.storage.block_cache import BlockCache, BlockReader
+from hdmf_zarr.storage.byte_ranges import ByteSource, LocalFile, read_ranges
+from hdmf_zarr.storage.files import open_file
+from hdmf_zarr.storage.locations import canonical, is_url
 
+HDF5_SUFFIXES = (".nwb", ".h5", ".hdf5")
 _CHUNK_CACHE_BYTES = 32 << 20
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
 
-def is_hdf5(file: ByteSource) -> bool:
+def is_hdf5(file: ByteSource, *, after_user_block: bool = True) -> bool:
     """Whether the signature is at the start, or after a user block."""
-    offsets = [0, *(512 << power for power in range(40))]
-    return any(bytes(file.read(offset, 8)) == _SIGNATURE for offset in offsets if offset + 8 <= file.size)
+    if file.size >= 8 and bytes(file.read(0, 8)) == _SIGNATURE:
+        return True
+    if not after_user_block:
+        return False
+    offsets = np.array([512 << power for power in range(40) if (512 << power) + 8 <= file.size], np.int64)
+    return any(
+        bytes(data) == _SIGNATURE
+        for data in read_ranges(file.read, offsets, np.full(len(offsets), 8), gap=0, jobs=file.concurrency)
+    )
 
 
 class Hdf5File:
@@ -34,19 +44,38 @@ class Hdf5File:
         #: The file's bytes, where they can be read without HDF5 and its global lock.
         self.raw = raw or _same_file_on_disk(handle, self.location)
 
+    @property
+    def is_remote(self) -> bool:
+        """Then HDF5 must not be left to open any other file that this one names."""
+        return is_url(self.location)
+
     @classmethod
     def open(cls, location: str, storage_options: dict[str, Any] | None = None) -> "Hdf5File":
-        if not os.path.exists(location):
-            raise NotFoundError(f"{location} does not exist")
+        file = open_file(location, storage_options)
+        if file is None and (is_url(location) or not os.path.exists(location)):
+            raise NotFoundError(f"{canonical(location)} does not exist")
+        if file is None:
+            raise SourceError(f"cannot read {location}: it is not an HDF5 file")
+        return cls.of(file)
+
+    @classmethod
+    def of(cls, file: ByteSource) -> "Hdf5File":
+        """HDF5 reads a remote file's metadata through a cache of blocks."""
+        location, cache = file.location, None
+        if is_url(location):
+            cache = file if isinstance(file, BlockCache) else BlockCache(file)
         try:
-            return cls(h5py.File(location, "r", rdcc_nbytes=_CHUNK_CACHE_BYTES), location)
+            handle = h5py.File(location if cache is None else BlockReader(cache), "r", rdcc_nbytes=_CHUNK_CACHE_BYTES)
+        except HdmfZarrError:
+            raise
         except OSError as error:
             cause = str(error).partition("(")[2].rpartition(")")[0] or str(error)
             cause = "it is not an HDF5 file" if "signature not found" in cause else cause
             raise SourceError(f"cannot read {location}: {cause}") from error
+        return cls(handle, location, cache)
 
     def __reduce__(self) -> Any:
-        return Hdf5File.open, (self.location,)
+        return (Hdf5File.open, (self.location,)) if self.raw is None else (Hdf5File.of, (self.raw,))
 
     @cached_property
     def paths_by_address(self) -> dict[int, str]:

@@ -11,9 +11,11 @@ from hdmf_zarr.model.grid import MIB, Shape
 from hdmf_zarr.plan.planner import Plan, check_sources_survive
 from hdmf_zarr.plan.tasks import ArrayJob, Task, batch, object_bytes
 from hdmf_zarr.storage.base import Storage
+from hdmf_zarr.storage.byte_ranges import REMOTE_CONCURRENCY
 from hdmf_zarr.storage.local import LocalStorage
 from hdmf_zarr.storage.runner import MAX_DEFAULT_JOBS, default_jobs, run_parallel
 from hdmf_zarr.storage.session import Session
+from hdmf_zarr.storage.urls import is_url
 
 #: Told the bytes done and the bytes in all.
 Progress = Callable[[int, int], None]
@@ -33,20 +35,27 @@ def threads(jobs: int | None = None) -> Executor:
             task.run(storage)
             on_done(task)
 
-        def is_light(item: tuple[ArrayJob, Shape]) -> bool:
-            metadata = item[0].metadata
-            block = metadata.object_shape if storage.concurrency else metadata.chunks
-            return grid.nbytes(block, metadata.stored) < _THREADED_CHUNK_BYTES
-
-        light, heavy = [item for item in objects if is_light(item)], [item for item in objects if not is_light(item)]
-        if storage.concurrency:
-            run_parallel(run, batch(light, 0, 1), storage.concurrency)
-            run_parallel(run, batch(heavy, 0, 1), jobs or MAX_DEFAULT_JOBS)
-        else:
-            run_parallel(run, batch(light, _TASK_BYTES, _TASK_OBJECTS), 1)
-            run_parallel(run, batch(heavy, _TASK_BYTES, _TASK_OBJECTS), (jobs or default_jobs()) if heavy[1:] else 1)
+        groups: dict[tuple[bool, bool], Objects] = {}
+        for job, coords in objects:
+            is_waiting, metadata = bool(storage.concurrency) or reads_remotely(job), job.metadata
+            if is_waiting:
+                is_light = max(object_bytes(job, coords), grid.nbytes(metadata.chunks, metadata.stored)) < MIB
+            else:
+                is_light = grid.nbytes(metadata.chunks, metadata.stored) < _THREADED_CHUNK_BYTES
+            groups.setdefault((is_waiting, is_light), []).append((job, coords))
+        for (is_waiting, is_light), group in sorted(groups.items(), key=lambda item: not item[0][1]):
+            if is_waiting:
+                count = (storage.concurrency or REMOTE_CONCURRENCY) if is_light else (jobs or MAX_DEFAULT_JOBS)
+                run_parallel(run, list(batch(group, 0, 1)), count)
+            else:
+                count = 1 if is_light or not group[1:] else (jobs or default_jobs())
+                run_parallel(run, batch(group, _TASK_BYTES, _TASK_OBJECTS), count)
 
     return execute
+
+
+def reads_remotely(job: ArrayJob) -> bool:
+    return is_url(job.source.location or "")
 
 
 def check_plan(plan: Plan, session: Session) -> None:

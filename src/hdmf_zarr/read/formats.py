@@ -1,20 +1,31 @@
 """Opening a place for reading, whatever its format."""
 
 from functools import partial
+from typing import Any
 
 from hdmf_zarr.errors import InvalidStoreError, NotFoundError
-from hdmf_zarr.hdf5.file import Hdf5File, is_hdf5
+from hdmf_zarr.hdf5.file import HDF5_SUFFIXES, Hdf5File, is_hdf5
 from hdmf_zarr.hdf5.tree import read_tree
+from hdmf_zarr.model.paths import METADATA_NAME
 from hdmf_zarr.read.source import Format, Source
 from hdmf_zarr.read.tree import session_tree
 from hdmf_zarr.read.tree_session import TreeSession
 from hdmf_zarr.storage.access import Access
 from hdmf_zarr.storage.base import Storage
+from hdmf_zarr.storage.byte_ranges import ByteSource
 from hdmf_zarr.storage.catalog import Occupant, occupant
 from hdmf_zarr.storage.files import open_file
-from hdmf_zarr.storage.locations import Place, open_storage
+from hdmf_zarr.storage.journal import COMMIT
+from hdmf_zarr.storage.locations import Place, has_suffix, is_url, open_storage
 from hdmf_zarr.storage.opening import open_session
+from hdmf_zarr.storage.remote import RemoteStorage
+from hdmf_zarr.storage.retries import RequestError
 from hdmf_zarr.storage.session import Session
+from hdmf_zarr.storage.transactions import UNFINISHED
+from hdmf_zarr.storage.zipped import ZipStorage, is_zip
+
+_FILE_SUFFIXES = (*HDF5_SUFFIXES, ".idx", ".index", ".json", ".tar")
+_LEGACY_KEYS = (".zmetadata", ".zgroup", ".zarray")
 
 
 def open_source(place: Place, access: Access) -> Source:
@@ -29,34 +40,81 @@ def open_for_reading(place: Place, mode: str, access: Access, *, accept_hdf5: bo
 
 
 def _open(storage: Storage, mode: str, access: Access, *, accept_hdf5: bool = True) -> Session | Source:
-    location = storage.location
-    # Trying the usual case first saves a remote store a round trip.
+    if isinstance(storage, RemoteStorage):
+        return _open_remote(storage, mode, access, accept_hdf5)
     try:
         return open_session(storage, mode)
     except (InvalidStoreError, NotFoundError) as error:
         failure = error
     if occupant(storage) is Occupant.LEGACY_STORE:
-        from hdmf_zarr.legacy.tree import read_legacy_tree
-
-        tree, skipped = read_legacy_tree(storage)
-        return Source(location, Format.LEGACY_STORE, tree, access, skipped=skipped)
-    if (file := open_file(location, access.storage_options)) is None:
+        return _legacy_source(storage, mode, access)
+    # A Store object is not a file, whatever its name.
+    is_named = storage.is_local or (storage.is_remote and not isinstance(storage, ZipStorage))
+    if not is_named or (file := open_file(storage.location, access.storage_options)) is None:
         raise failure
-    if not is_hdf5(file):
-        from hdmf_zarr.virtual.opening import open_index
+    if (found := _open_file(file, mode, access, accept_hdf5)) is None:
+        raise _unknown_format(file)
+    return found
 
-        if index := open_index(file, access):
-            return Source(location, Format.LINDI if index.is_lindi else Format.INDEX, index.tree, access, index.close)
-        raise InvalidStoreError(f"cannot read {location}: it is not an HDF5 file, a chunk index or a Zarr store")
+
+def _open_remote(storage: RemoteStorage, mode: str, access: Access, accept_hdf5: bool) -> Session | Source:
+    """Asks for what is likeliest first, and for all that is left in one more round trip."""
+    file, refusal = None, None
+
+    def as_file() -> Session | Source | None:
+        nonlocal file, refusal
+        try:
+            file = open_file(storage.location, access.storage_options)
+        except RequestError as error:
+            refusal = error  # a server may answer anything when it is asked for a folder
+        return None if file is None else _open_file(file, mode, access, accept_hdf5)
+
+    is_named_file = has_suffix(storage.location, *_FILE_SUFFIXES)
+    if is_named_file and (found := as_file()):
+        return found
+    if refusal is not None and not refusal.status:
+        raise refusal
+    with storage.holding([METADATA_NAME, COMMIT]) as present:
+        if present:
+            return open_session(storage, mode)
+        with storage.holding([UNFINISHED, *_LEGACY_KEYS]) as present:
+            if present and UNFINISHED not in present:
+                return _legacy_source(storage, mode, access)
+            if not present and not is_named_file and (found := as_file()):
+                return found
+            if not present and is_named_file and (refusal or file):
+                raise refusal or _unknown_format(file)
+            return open_session(storage, mode)  # which says what is wrong
+
+
+def _legacy_source(storage: Storage, mode: str, access: Access) -> Source:
+    from hdmf_zarr.legacy.tree import read_legacy_tree
+
+    tree, skipped = read_legacy_tree(storage, use_consolidated=mode == "r")
+    return Source(storage.location, Format.LEGACY_STORE, tree, access, skipped=skipped)
+
+
+def _open_file(file: ByteSource, mode: str, access: Access, accept_hdf5: bool) -> Session | Source | None:
+    from hdmf_zarr.virtual.opening import open_index
+
+    location = file.location
+    if is_zip(file):
+        return _open(ZipStorage(location, partial(open_file, location, access.storage_options), file), mode, access)
+    # An index is told by its first bytes, while HDF5's signature may be anywhere. A user block may hold JSON.
+    is_plain_hdf5 = is_hdf5(file, after_user_block=not is_url(location) or has_suffix(location, *HDF5_SUFFIXES))
+    if not is_plain_hdf5 and (index := open_index(file, access)):
+        return Source(location, Format.LINDI if index.is_lindi else Format.INDEX, index.tree, access, index.close)
+    if not is_plain_hdf5 and not is_hdf5(file):
+        return None
     if not accept_hdf5:
         raise InvalidStoreError(f"{location} is an HDF5 file, not a Zarr store; convert it or index it first")
-    return _hdf5_source(location, access)
-
-
-def _hdf5_source(location: str, access: Access) -> Source:
-    file = Hdf5File.open(location, access.storage_options)
+    opened = Hdf5File.of(file)
     try:
-        return Source(location, Format.HDF5, read_tree(file), access, file.handle.close, file)
+        return Source(location, Format.HDF5, read_tree(opened), access, opened.handle.close, opened)
     except BaseException:
-        file.handle.close()
+        opened.handle.close()
         raise
+
+
+def _unknown_format(file: Any) -> Exception:
+    return InvalidStoreError(f"cannot read {file.location}: it is not an HDF5 file, a chunk index or a Zarr store")

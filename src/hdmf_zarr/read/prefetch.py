@@ -1,17 +1,48 @@
-"""Fetching many small arrays at once, where each request is slow."""
+"""Fetching at once the small arrays that opening a file reads, where each request is slow."""
 
+import math
 from collections.abc import Iterable
+from contextlib import suppress
 
 from hdmf_zarr.arrays.editable import open_array
+from hdmf_zarr.errors import HdmfZarrError
+from hdmf_zarr.model import grid, paths
+from hdmf_zarr.model.array_metadata import Document
+from hdmf_zarr.model.documents import is_group
 from hdmf_zarr.storage.session import Session
 
+# Constructors check vectors as short as these, such as a grid spacing or the list of experimenters.
+_SHORT_VECTOR = 16
+_MAX_OBJECT_BYTES = 1 << 23
 
-def prefetch(session: Session, array_paths: Iterable[str]) -> None:
-    """Put the first chunk of each array in the cache. What fails here fails again, by name, when it is read."""
+
+def prefetch(session: Session, nodes: Iterable[str]) -> None:
+    """Cache the first chunk of those nodes that hdmf will look into. What fails here fails again when it is read."""
     if not session.storage.concurrency or session.is_dirty:
         return
-    arrays = [array for path in array_paths if not (array := open_array(session, path)).metadata.sharding]
-    arrays = [array for array in arrays if array.cached((0,) * len(array.metadata.shape)) is None]
-    keys = [array.key((0,) * len(array.metadata.shape)) for array in arrays]
-    for array, data in zip(arrays, session.storage.read_many(keys), strict=True):
-        array.preload(data)
+    wanted = []
+    for path in nodes:
+        with suppress(HdmfZarrError):
+            if _is_read_on_opening(path, session.documents):
+                array = open_array(session, path)
+                metadata, first = array.metadata, (0,) * len(array.metadata.shape)
+                size = grid.nbytes(tuple(map(min, metadata.shape, metadata.object_shape)), metadata.stored)
+                if 0 not in metadata.shape and size <= _MAX_OBJECT_BYTES and array.cached(first) is None:
+                    wanted.append((array, array.key(first)))
+    with suppress(HdmfZarrError):
+        for (array, _), data in zip(wanted, session.storage.read_many([key for _, key in wanted]), strict=True):
+            with suppress(HdmfZarrError, ValueError):
+                sharding = array.metadata.sharding
+                array.preload(sharding.unpack(data).get(0) if sharding and data is not None else data)
+
+
+def _is_read_on_opening(path: str, documents: dict[str, Document]) -> bool:
+    document, (parent, name) = documents[path], paths.split(path)
+    shape = document.get("shape")
+    if is_group(document) or not isinstance(shape, list) or not all(isinstance(length, int) for length in shape):
+        return False
+    if "table" in document["attributes"]:  # rows of another table, whose bounds are checked
+        return True
+    if "colnames" in documents.get(parent, document)["attributes"]:
+        return name == "id"
+    return len(shape) <= 1 and math.prod(shape) <= (1 if name in ("data", "timestamps") else _SHORT_VECTOR)

@@ -1,12 +1,14 @@
 """How places are reached, and which places a store may send its reader to."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
-from urllib.parse import urlsplit
 
 from hdmf_zarr.errors import ForbiddenLocationError
-from hdmf_zarr.storage.locations import canonical, contains, is_url
+from hdmf_zarr.storage.locations import canonical, contains, is_same_host
+from hdmf_zarr.storage.service_options import SERVICES
+from hdmf_zarr.storage.urls import is_url, parse_url
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Access:
         index_source: Any = None,
     ) -> "Access":
         """From the arguments that the public functions share."""
-        if isinstance(allowed_locations, str):
+        if isinstance(allowed_locations, str | os.PathLike):
             allowed_locations = [allowed_locations]
         allowed = tuple(map(canonical, allowed_locations or ()))
         return cls(storage_options, allowed, None if index_source is None else canonical(index_source))
@@ -35,11 +37,13 @@ class Access:
         onward = replace(self, index_source=None)
         if not is_url(holder):
             return onward
-        here, there = urlsplit(holder), urlsplit(target)
-        if is_url(target) and here[:2] == there[:2]:
+        target = canonical(target)
+        if is_same_host(holder, target):
             return onward
-        if not any(contains(prefix, target) for prefix in self.allowed):
+        # What follows "::" in a URL is another place, which the prefix says nothing about.
+        if not any(contains(prefix, target) and "::" not in target[len(prefix) :] for prefix in self.allowed):
             raise ForbiddenLocationError(f"{holder} points to {target}; list that in allowed_locations to follow it")
         # Options hold credentials, which suit another bucket of the same service but no other server.
-        is_same_service = here.scheme == there.scheme and not here.scheme.startswith("http")
+        scheme = parse_url(holder).scheme
+        is_same_service = SERVICES.get(scheme, "http") != "http" and target.startswith(f"{scheme}://")
         return onward if is_same_service else replace(onward, storage_options=None)

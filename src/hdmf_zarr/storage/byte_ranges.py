@@ -5,7 +5,7 @@ import os
 import threading
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from hdmf_zarr.storage.runner import parallel_map
 
 LOCAL_GAP_BYTES = 1 << 14
 REMOTE_GAP_BYTES = 1 << 19
+REMOTE_CONCURRENCY = 32
 MAX_MERGED_BYTES = 1 << 23
 
 
@@ -50,6 +51,8 @@ class ByteSource(ABC):
     size = 0
     #: What a service says of this version of the file.
     etag: str | None = None
+    #: Differs between two versions of the file.
+    stamp: Hashable = None
     gap = LOCAL_GAP_BYTES
     concurrency = 1
 
@@ -69,11 +72,12 @@ class LocalFile(ByteSource):
         self._seek_lock = threading.Lock()
         self.status = os.fstat(self._descriptor)
         self.size = self.status.st_size
-        if expected not in (None, (self.status.st_size, self.status.st_mtime_ns)):
+        self.stamp = self.size, self.status.st_mtime_ns
+        if expected not in (None, self.stamp):
             raise StoreChangedError(f"{location} has changed since it was opened")
 
     def __reduce__(self) -> Any:
-        return LocalFile, (self.location, (self.status.st_size, self.status.st_mtime_ns))
+        return LocalFile, (self.location, self.stamp)
 
     def read(self, offset: int, size: int) -> Buffer:
         data = self._read_some(offset, size)

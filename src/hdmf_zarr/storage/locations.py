@@ -2,53 +2,80 @@
 
 import os
 import posixpath
-import re
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from hdmf_zarr.storage.base import Storage
+from hdmf_zarr.storage.files import open_file, service_for
 from hdmf_zarr.storage.local import LocalStorage
+from hdmf_zarr.storage.remote import RemoteStorage
+from hdmf_zarr.storage.urls import is_url, parse_url
+from hdmf_zarr.storage.zipped import ZIP_SUFFIX, ZipStorage, is_zip
 
 #: A path, a URL or a zarr ``Store``.
 Place = Any
 
-_URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+(://|::)")
-
-
-def is_url(location: str) -> bool:
-    return _URL.match(location) is not None and not location.lower().startswith("file://")
-
 
 def canonical(place: str | os.PathLike[str]) -> str:
-    """One spelling per place: a URL without a final slash, or an absolute path with links resolved."""
+    """One spelling per place: a URL without credentials or a final slash, or an absolute path with links resolved."""
     location = os.fsdecode(place)
     if is_url(location):
-        return location.rstrip("/")
+        return parse_url(location)
     if location.lower().startswith("file://"):
         location = url2pathname(urlsplit(location).path)
     return os.path.realpath(os.path.expanduser(location))
 
 
 def open_storage(place: Place, storage_options: dict[str, Any] | None = None) -> Storage:
+    """A folder, a prefix, a zip file or a ``Store``. This makes no request."""
     if isinstance(place, Storage):
         return place
-    if isinstance(place, str | os.PathLike) and not is_url(location := canonical(place)):
+    if not isinstance(place, str | os.PathLike):
+        # Imported here because zarr takes long to import, and a conversion does without it.
+        from hdmf_zarr.storage.zarr_store import storage_of
+
+        return storage_of(place)
+    location = canonical(place)
+    opener = partial(open_file, location, storage_options)
+    if is_url(location):
+        if has_suffix(location, ZIP_SUFFIX) and "::" not in location:
+            return ZipStorage(location, opener)
+    elif (file := opener()) is not None and is_zip(file):
+        return ZipStorage(location, opener, file)
+    return open_folder(location, storage_options)
+
+
+def open_folder(location: str, storage_options: dict[str, Any] | None = None) -> Storage:
+    """The keys under a canonical location, whatever its name suggests."""
+    if not is_url(location):
         return LocalStorage(location)
+    if service := service_for(url := parse_url(location), storage_options):
+        return RemoteStorage(service)
+    from hdmf_zarr.storage.zarr_store import fsspec_storage
 
-    # Imported here because zarr takes long to import, and a local conversion does without it.
-    from zarr.abc.store import Store
-    from zarr.storage import FsspecStore, LocalStore
+    return fsspec_storage(url, storage_options)
 
-    from hdmf_zarr.storage.zarr_store import ZarrStoreStorage
 
-    if isinstance(place, str):
-        return ZarrStoreStorage(FsspecStore.from_url(location, storage_options=storage_options), location)
-    if type(place) is LocalStore:
-        return LocalStorage(canonical(place.root))
-    if isinstance(place, Store):
-        return ZarrStoreStorage(place)
-    raise TypeError(f"{place!r:.80} is not a path, a URL or a zarr Store")
+def split_location(location: str) -> tuple[str, str]:
+    """The folder or prefix that holds a canonical location, and the name in it."""
+    if not is_url(location):
+        return os.path.split(location)
+    url = parse_url(location)
+    folder, name = posixpath.split(url.path)
+    return url.with_path(folder), name
+
+
+def join_location(location: str, name: str) -> str:
+    if not is_url(location):
+        return os.path.join(location, *name.split("/"))
+    url = parse_url(location)
+    return url.with_path(posixpath.join(url.path, name))
+
+
+def has_suffix(location: str, *suffixes: str) -> bool:
+    return split_location(location)[1].lower().endswith(suffixes)
 
 
 def absolute_source(source: str, store: str) -> str:
@@ -56,8 +83,8 @@ def absolute_source(source: str, store: str) -> str:
     if is_url(source):
         return canonical(source)
     if is_url(store) and not source.lower().startswith("file://") and not os.path.isabs(source):
-        parts = urlsplit(store)
-        return parts._replace(path=posixpath.normpath(posixpath.join(parts.path or "/", source))).geturl()
+        url = parse_url(store)
+        return canonical(f"{url.scheme}://{url.host}{posixpath.normpath(posixpath.join('/', url.path, source))}")
     return canonical(source if source.lower().startswith("file://") else os.path.join(store, source))
 
 
@@ -65,9 +92,18 @@ def relative_source(target: str, store: str) -> str:
     """The inverse of ``absolute_source``: relative where the two can be moved together."""
     if not is_url(target) and not is_url(store):
         return os.path.relpath(target, store).replace(os.sep, "/")
-    if is_url(target) and is_url(store) and urlsplit(target)[:2] == urlsplit(store)[:2]:
-        return posixpath.relpath(urlsplit(target).path or "/", urlsplit(store).path or "/")
-    return target
+    if is_same_host(target, store) and parse_url(target).bare == target:
+        return posixpath.relpath(f"/{parse_url(target).path}", f"/{parse_url(store).path}")
+    return str(target)
+
+
+def is_same_host(one: str, other: str) -> bool:
+    """Whether two URLs are on one web server or in one bucket. A chain of URLs may end anywhere, so it never is."""
+    if not (is_url(one) and is_url(other)):
+        return False
+    first, second = parse_url(one), parse_url(other)
+    is_chain = any("::" in url.scheme + url.path for url in (first, second))
+    return bool(first.host) and not is_chain and (first.scheme, first.host) == (second.scheme, second.host)
 
 
 def contains(outer: str, inner: str) -> bool:

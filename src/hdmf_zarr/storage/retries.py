@@ -22,6 +22,11 @@ class RequestError(StorageError):
     status = 0
     is_transient = False
 
+    @property
+    def is_refusal(self) -> bool:
+        """Which is also how a bucket that may not be listed answers for a missing key."""
+        return self.status in (400, 401, 403)
+
     @classmethod
     def of(cls, message: str, status: int = 0, *, is_transient: bool = False) -> "RequestError":
         error = cls(message)

@@ -174,10 +174,10 @@ class Transport:
 
     def _find_region(self) -> bool:
         with self._lock:
-            if self._connection.service == "s3" and not self._has_asked_region:
-                if region := aws.region_of(self._connection.root, self._config.get("endpoint")):
-                    self._config["region"], self._has_asked_region = region, True
-                    self._stores.clear()
+            may_ask = self._connection.service == "s3" and not self._has_asked_region
+            if may_ask and (region := aws.region_of(self._connection.root, self._config.get("endpoint"))):
+                self._config["region"], self._has_asked_region = region, True
+                self._stores.clear()
             return self._has_asked_region
 
 
@@ -186,11 +186,8 @@ class SourceFailure(BaseException):
 
 
 def _is_from_obstore(error: Exception) -> bool:
-    return (
-        isinstance(error, OSError | ValueError | RuntimeError)
-        or "obstore" in (module := type(error).__module__)
-        or "object_store" in module
-    )
+    is_its_own = re.search("obstore|object_store", type(error).__module__) is not None
+    return is_its_own or isinstance(error, OSError | ValueError | RuntimeError)
 
 
 _transports: dict[str, Transport] = {}

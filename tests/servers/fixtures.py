@@ -1,0 +1,50 @@
+"""Fixtures for the servers. ``tests/conftest.py`` makes them known to every test."""
+
+import os
+
+import pytest
+
+from hdmf_zarr.storage import retries
+from tests.servers.s3 import ACCESS_KEY, SECRET_KEY, Bucket, S3Server
+from tests.servers.web import WebServer
+
+
+@pytest.fixture
+def quick_retries(monkeypatch):
+    monkeypatch.setattr(retries, "FIRST_DELAY_SECONDS", 0.001)
+
+
+@pytest.fixture
+def web(tmp_path, quick_retries):
+    """A ``WebServer`` for ``tmp_path``: the file ``tmp_path / "a"`` is at ``f"{web.url}/a"``."""
+    pytest.importorskip("obstore")
+    with WebServer(tmp_path) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    pytest.importorskip("obstore")
+    pytest.importorskip("moto")
+    with S3Server() as server:
+        yield server
+
+
+@pytest.fixture
+def bucket(s3_server, quick_retries, monkeypatch):
+    """An empty ``Bucket``. The ``AWS_*`` variables lead to it too, so no client looks elsewhere for anything."""
+    made = Bucket(s3_server)
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    variables = {
+        "AWS_ACCESS_KEY_ID": ACCESS_KEY,
+        "AWS_SECRET_ACCESS_KEY": SECRET_KEY,
+        "AWS_ENDPOINT_URL": made.front.url,
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+        "AWS_CONFIG_FILE": os.devnull,
+    }
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    with made.front:
+        yield made
