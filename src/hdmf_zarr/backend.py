@@ -1,6 +1,7 @@
 """``ZarrIO``: hdmf's IO interface on a store."""
 
 import warnings
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from hdmf_zarr.errors import InvalidStoreError
 from hdmf_zarr.facade.exporting import file_of
 from hdmf_zarr.facade.nodes import NodeIO
 from hdmf_zarr.facade.places import storage_for
+from hdmf_zarr.handover.interception import serve_hdf5_exports
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.array_metadata import REFERENCE_DTYPE
 from hdmf_zarr.model.attributes import SPEC_LOCATION
@@ -135,6 +137,7 @@ class ZarrIO(NodeIO):
         session = self._opened("read")
         if self._root is None:
             self._root = self._reader.read(session)
+            serve_hdf5_exports(self, partial(file_of, access=self._access))
         return self._root
 
     # Writing

@@ -34,9 +34,10 @@ class NWBZarrIO(ZarrIO):
                 raise ValueError("'manager' and 'extensions' cannot be specified together")
             loads = False
         else:
-            kwargs["manager"] = BuildManager(get_type_map())
+            type_map = get_type_map()
             if extensions is not None:
-                load_extensions(kwargs["manager"].type_map, extensions)
+                load_extensions(type_map, extensions)
+            kwargs["manager"] = BuildManager(type_map)
         super().__init__(**kwargs)
         try:
             if loads and not self._opened("read").is_new:

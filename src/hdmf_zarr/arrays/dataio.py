@@ -95,7 +95,7 @@ class ZarrDataIO(DataIO):
         return {**self._settings, "link_data": self.link_data}
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_DataIO") or name in ("_settings", "_reserved"):
+        if name.startswith("_DataIO") or name in ("data", "_settings", "_reserved"):
             raise AttributeError(name)
         if self.data is None:
             # hdmf takes the data for absent only if asking for ndim fails like this, as it does on H5DataIO.

@@ -3,12 +3,14 @@
 import functools
 import math
 import operator
+import uuid
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import zarr
 from numpy.lib import recfunctions
+from zarr.codecs import Crc32cCodec
 from zarr.storage import StorePath
 
 from hdmf_zarr.arrays.editable import EditableArray, open_array
@@ -59,6 +61,7 @@ class HDMFZarrArray(zarr.Array):  # type: ignore[type-arg]
         self._cast = None if dtype is None else np.dtype(dtype)
         self._zarr: tuple[Any, Any] = (None, None)
         self._tuples: set[str] = set()
+        self._dask_token: str | None = None
 
     @property
     def _async_array(self) -> Any:  # type: ignore[override]
@@ -145,7 +148,7 @@ class HDMFZarrArray(zarr.Array):  # type: ignore[type-arg]
     @property
     def compressors(self) -> tuple[Any, ...]:
         """zarr's codec objects, less the checksum that every array of ours ends in."""
-        return tuple(codec for codec in super().compressors if codec.to_dict()["name"] != "crc32c")
+        return tuple(codec for codec in super().compressors if not isinstance(codec, Crc32cCodec))
 
     @property
     def compressor(self) -> Any:  # type: ignore[override]
@@ -180,6 +183,12 @@ class HDMFZarrArray(zarr.Array):  # type: ignore[type-arg]
 
     def __reduce__(self) -> Any:
         return HDMFZarrArray, (self.stored, self._cast)
+
+    def __dask_tokenize__(self) -> str:
+        """Dask reuses results for an equal token, and nothing short of the values says that they are unchanged."""
+        if self._dask_token is None or not self.read_only:
+            self._dask_token = uuid.uuid4().hex
+        return self._dask_token
 
     def __deepcopy__(self, memo: Any) -> "HDMFZarrArray":
         return HDMFZarrArray(self.stored, self._cast)

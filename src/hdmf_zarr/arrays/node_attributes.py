@@ -67,7 +67,7 @@ class NodeAttributes(Attributes):
             raise UnsupportedDataError(f"the attribute name {wrong[0]!r} of {self._path} is not text")
         with session.lock:
             document = session.documents[self._path]
-            ordinary = {name: value for name, value in changes.items() if name not in structural}
+            ordinary = {name: copy.deepcopy(value) for name, value in changes.items() if name not in structural}
             attributes = update_attributes(document["attributes"], ordinary, removed, self._path)
             attributes = {name: value for name, value in attributes.items() if name not in removed}
             attributes |= {name: json.loads(json.dumps(changes[name])) for name in structural & changes.keys()}

@@ -188,8 +188,10 @@ class SessionStore(Store):
 
     def _put_document(self, path: str, document: Document) -> None:
         session = self.session
-        if path != paths.ROOT:
-            paths.check_name(*paths.split(path))
+        ancestor = path
+        while ancestor != paths.ROOT:
+            ancestor, name = paths.split(ancestor)
+            paths.check_name(ancestor, name)
         session.flush_arrays(path)
         document.pop(CONSOLIDATED, None)
         # zarr writes back the attributes that it read, and the chunk record may have moved on since.

@@ -49,7 +49,11 @@ def load_extensions(type_map: TypeMap, extensions: Any) -> None:
     """Add ``extensions=``: the path of a namespace file, a ``TypeMap``, or a list of those."""
     for extension in extensions if isinstance(extensions, list) else [extensions]:
         if isinstance(extension, TypeMap):
-            type_map.merge(extension, ns_catalog=True)
+            own, theirs = type_map.namespace_catalog, extension.namespace_catalog
+            for name in theirs.namespaces:
+                if name not in own.namespaces:
+                    own.add_namespace(name, theirs.get_namespace(name))
+            type_map.merge(extension)
         elif isinstance(extension, str | os.PathLike):
             type_map.load_namespaces(os.fspath(extension))
         else:

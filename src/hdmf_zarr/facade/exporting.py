@@ -12,6 +12,7 @@ from hdmf_zarr.hdf5.file import Hdf5File
 from hdmf_zarr.hdf5.tree import read_tree
 from hdmf_zarr.read.source import Format, Source
 from hdmf_zarr.read.tree import session_tree
+from hdmf_zarr.read.tree_session import TreeSession
 from hdmf_zarr.storage.access import Access
 
 
@@ -19,6 +20,8 @@ def file_of(io: HDMFIO, access: Access) -> tuple[Source | None, GroupBuilder | N
     """The nodes of an export's source, where they can be read directly, and its root builder if it has read one."""
     if isinstance(io, StoreIO):
         session = io._opened("export from")
+        if isinstance(session, TreeSession):
+            session.source.check_whole()
         return Source(session.location, Format.STORE, session_tree(session), io._access), io._root
     if isinstance(io, HDF5IO):
         if not io._file:

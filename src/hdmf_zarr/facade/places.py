@@ -5,6 +5,7 @@ from typing import Any
 from zarr.storage import LocalStore
 
 from hdmf_zarr.arrays.store_view import SessionStore
+from hdmf_zarr.errors import NotFoundError
 from hdmf_zarr.model import paths
 from hdmf_zarr.read.tree_session import TreeSession
 from hdmf_zarr.storage.base import Storage
@@ -17,6 +18,8 @@ def storage_for(place: Place, storage_options: dict[str, Any] | None = None) -> 
         if not isinstance(place.session, TreeSession):
             return place.session.base
         place = place.path
+    if isinstance(place, str) and not place:
+        raise NotFoundError("the path is empty; the working directory is '.'")
     return open_storage(place, storage_options)
 
 

@@ -73,9 +73,9 @@ def _divide(picks: range | np.ndarray, step: int) -> list[tuple[int, Any, Any]]:
 
 def parse_selection(key: Any, shape: Shape) -> Selection:
     """Beyond h5py, lists may be unsorted or repeat, steps may be negative, and a list per axis picks points."""
-    items = key if isinstance(key, tuple) else (key,)
-    fields = tuple(item for item in items if isinstance(item, str))
-    items = [_as_index(item) for item in items if not isinstance(item, str)]
+    given = key if isinstance(key, tuple) else (key,)
+    fields = tuple(item for item in given if isinstance(item, str))
+    items = [_as_index(item) for item in given if not isinstance(item, str)]
     if len(items) == 1 and isinstance(items[0], np.ndarray) and items[0].dtype == bool and items[0].ndim > 1:
         if items[0].shape != shape:
             raise SelectionError(f"a mask of shape {items[0].shape} does not fit an array of shape {shape}")

@@ -58,6 +58,8 @@ def _zarr_settings(wrapper: ZarrDataIO, stored: np.dtype) -> dict[str, Any]:
 def _compressors(wrapper: ZarrDataIO, on_bytes: list[Any], asked: Any, stored: np.dtype) -> list[Codec]:
     items = on_bytes + ([] if asked is None or isinstance(asked, bool) else _listed(asked))
     specs = [_spec(item, stored) for item in items]
+    if stored.kind == "O":  # text has no element size to shuffle by
+        specs = [spec for spec in specs if spec["name"] != "numcodecs.shuffle"]
     is_open = asked is None or wrapper.has_inherited_codecs
     if asked is True or (is_open and not any(map(compresses, specs))):
         specs.append(zstd(0))
