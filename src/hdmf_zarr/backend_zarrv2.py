@@ -54,13 +54,13 @@ class ZarrV2IO(ZarrIO):
     @property
     def skipped_entries(self) -> list[tuple[str, str]]:
         """The path of each entry that could not be read, and the reason."""
-        return list(self._skipped)
+        return list(self._legacy.skipped)
 
     def _open_for_reading(self) -> Session:
         session = super()._open_for_reading()
         if not isinstance(session, TreeSession) or session.source.format is not Format.LEGACY_STORE:
             raise InvalidStoreError(f"{session.location} is not a Zarr v2 store; open it with ZarrIO or NWBZarrIO")
-        self._skipped = session.source.skipped
+        self._legacy = session.source
         return session
 
     @staticmethod

@@ -38,9 +38,7 @@ class NWBZarrV2IO(ZarrV2IO):
     )
     def export_to_v3(self, **kwargs: Any) -> None:
         """Copy everything to a Zarr v3 store. If anything cannot be read, nothing is written."""
-        if self.skipped_entries:
-            entries = "; ".join(f"{path}: {reason}" for path, reason in self.skipped_entries)
-            raise IncompleteConversionError(f"cannot convert {self.abspath} whole: {entries}")
+        self._legacy.check_whole()
         write_args = (kwargs["write_args"] or {}) | {"link_data": False}
         try:
             with NWBZarrIO(kwargs["path"], "w", storage_options=kwargs["storage_options"]) as io:

@@ -32,12 +32,15 @@ class Global(Enum):
     SCALAR = auto()
     DTYPE = auto()
     MAPPING = auto()
+    LABEL = auto()
 
 
 ALLOWED = {
     "numpy.ndarray": Global.ARRAY_TYPE,
     "numpy.dtype": Global.DTYPE,
     "hdmf_zarr.utils.ZarrReference": Global.MAPPING,
+    # h5py names these in the metadata of its dtypes. They can be mentioned, but not called.
+    **dict.fromkeys(["builtins.str", "builtins.bytes", "h5py.h5r.Reference"], Global.LABEL),
     **{
         f"numpy.{core}.{name}": meaning
         for core in ("core", "_core")

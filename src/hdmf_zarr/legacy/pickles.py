@@ -105,8 +105,8 @@ def _run(data: bytes, factory: Factory) -> Any:
         elif code == _BUILD:
             state, begun = stack.pop(), stack[-1]
             stack[-1] = factory.finish(begun, state)
-            if isinstance(begun, Unfinished) and memo.get(begun.memo_key) is begun:
-                memo[begun.memo_key] = stack[-1]
+            if isinstance(begun, Unfinished) and memo.get(key := begun.memo_key) is begun:
+                memo[key] = stack[-1]
         elif code == _STACK_GLOBAL:
             stack.append(find_global(*_take(stack, 2)))
         elif code in (_GLOBAL, _INST):

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from hdmf_zarr.arrays.cache import CACHE
 from hdmf_zarr.errors import DamagedChunkError, SourceError, StorageError, UnsafePickleCodecError
 from hdmf_zarr.legacy.array_metadata import LegacyMetadata
 from hdmf_zarr.legacy.codecs import MissingCodecError, Pipeline
@@ -22,6 +21,7 @@ from hdmf_zarr.model.elements import stored_dtype
 from hdmf_zarr.model.grid import Region, Shape
 from hdmf_zarr.model.nodes import ArraySource, EncodedChunks
 from hdmf_zarr.storage.base import Storage
+from hdmf_zarr.storage.cache import CACHE
 from hdmf_zarr.storage.runner import run_parallel
 
 
@@ -32,22 +32,22 @@ class LegacyChunks:
         self.storage, self.path, self.metadata, self.pipeline = storage, path, metadata, Pipeline(metadata)
         #: Chunks that came along with those of other arrays, to save round trips.
         self.fetched: dict[Shape, Buffer | None] = {}
-        #: Why the array is not read at all, if so.
-        self.refusal: str | None = None
+        self.is_schema = False
 
     def key(self, coords: Shape) -> str:
         return paths.key_prefix(self.path) + self.metadata.chunk_name(coords)
 
     def read(self, coords: Shape) -> np.ndarray | None:
         """The part of a chunk that lies inside the array, or ``None`` if it is absent."""
-        if self.refusal:
-            raise UnsafePickleCodecError(f"cannot read {self.path} in {self.storage.location}: {self.refusal}")
+        if self.is_schema and self.pipeline.serializer["id"] == "pickle":
+            with self.naming(coords):
+                raise UnsafePickleCodecError("it is a pickled schema, which no release of hdmf-zarr writes")
         data = self.fetched[coords] if coords in self.fetched else self.storage.read(self.key(coords))
         if data is None:
             return None
         extent = grid.block_region(coords, self.metadata.chunks, self.metadata.shape)
         with self.naming(coords):
-            return self.pipeline.decode(data)[(*grid.relative(extent, extent), ...)]
+            return _part(self.pipeline.decode(data), extent, extent)
 
     def present(self) -> list[Shape] | None:
         """``None`` where the store cannot tell."""
@@ -92,8 +92,8 @@ class LegacySource(ArraySource, EncodedChunks):
             shared = grid.overlap(extent, region)
             # Objects are slow to decode and are read more than once. The rest of a chunk is likely to be next.
             chunk = self._chunk(coords, keep=self.dtype.hasobject or shared != extent)
-            part = self.fill(coords) if chunk is None else chunk[(*grid.relative(shared, extent), ...)]
-            values[(*grid.relative(shared, region), ...)] = part
+            part = self.fill(coords) if chunk is None else _part(chunk, shared, extent)
+            _part(values, shared, region)[...] = part
 
         if values.size:
             covered = grid.covering(region, self.chunks)
@@ -139,6 +139,11 @@ class LegacySource(ArraySource, EncodedChunks):
         with self.stored.naming(coords):
             data = self.stored.pipeline.unwrap(data, len(stages))
         return data if looks_whole(data, stages, grid.nbytes(self.chunks, self.dtype)) else None
+
+
+def _part(values: np.ndarray, region: Region, extent: Region) -> np.ndarray:
+    """A view of ``region`` in values that start where ``extent`` does."""
+    return values[grid.relative(region, extent)] if region else values
 
 
 class ScalarSource(ArraySource):

@@ -8,7 +8,7 @@ from typing import Any
 from hdmf_zarr.errors import DamagedChunkError, HdmfZarrWarning
 from hdmf_zarr.legacy.array_metadata import parse_metadata
 from hdmf_zarr.legacy.arrays import array_node
-from hdmf_zarr.legacy.attributes import LINKS, STRUCTURAL, attribute_value, pointers_in
+from hdmf_zarr.legacy.attributes import LINKS, STRUCTURAL, attribute_value, pointers_in, restore_unsigned
 from hdmf_zarr.legacy.catalog import ARRAY, ATTRIBUTES, LegacyCatalog, read_legacy_catalog
 from hdmf_zarr.legacy.codecs import MissingCodecError
 from hdmf_zarr.legacy.pointers import Pointers
@@ -53,6 +53,7 @@ class _TreeReader:
             elif path in arrays:
                 with self._skipping(path):
                     tree[path] = self._array(arrays[path])
+        restore_unsigned(tree)
         return tree
 
     def _open_arrays(self, specs: str | None) -> dict[str, LegacyChunks]:
@@ -60,8 +61,8 @@ class _TreeReader:
         for path in (path for path, entry in self._entries.items() if ARRAY in entry):
             with self._skipping(path):
                 arrays[path] = stored = LegacyChunks(self._storage, path, parse_metadata(self._entries[path][ARRAY]))
-                if specs and paths.is_within(path, specs) and stored.pipeline.serializer["id"] == "pickle":
-                    stored.refusal = "it is a pickled schema, which no release of hdmf-zarr writes"
+                if specs and paths.is_within(path, specs):
+                    stored.is_schema = True
         if self._storage.concurrency:
             # Reading a file needs every scalar and schema, so they all come in one round trip.
             small = [stored for stored in arrays.values() if stored.metadata.shape == stored.metadata.chunks == (1,)]
