@@ -27,7 +27,7 @@ SHAPES = {"coords": (POINTS, 3), "fields": (POINTS, 5), "areas": (POINTS,), "par
 TARGETS = ["coords", "fields", "areas"]
 #: By the size of the window, how many times the baseline's rate single reads are to reach.
 GOALS = {1_000: 3.0, 50_000: 1.7}
-ROUNDS, SAMPLES_PER_ROUND, BATCH_SIZE = 11, 64, 16
+ROUNDS, SAMPLES_PER_ROUND, BATCH_SIZE = 15, 32, 16
 MANY_GROUPS = 10_000
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from hdmf_zarr.samples import TensorStoreZarrReader, ZarrReader
 from hdmf_zarr.samples.workers import Workers
-from tests.samples.groups import assert_cloud, write_group
+from tests.samples.groups import assert_cloud, window, write_group
 
 
 def chunks_among(keys):
@@ -47,6 +47,13 @@ def test_large_chunks_are_placed_rightly_by_threads(read, tmp_path):
     write_group(tmp_path / "a.zarr", {"x": values}, chunks=(10, 2500))
     write_group(tmp_path / "b.zarr", {"x": values}, chunks=(10, 2500), shards=(50, 7500))
     assert [np.array_equal(fields["x"], values) for fields, _ in read(tmp_path)] == [True, True]
+
+
+def test_an_array_too_large_for_memory_is_an_error_but_has_windows(read, tmp_path):
+    write_group(tmp_path / "a.zarr", {}).create_array("x", shape=(10**17,), chunks=(1000,), dtype="f4", fill_value=2)
+    with pytest.raises(MemoryError, match=r"/x in .*a.zarr"):
+        read(tmp_path)[0]
+    assert read(tmp_path, coordinated_subsampling=window(3, ["x"]))[0][0]["x"].tolist() == [2, 2, 2]
 
 
 def test_a_job_may_wait_for_jobs_with_one_thread():

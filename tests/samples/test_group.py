@@ -8,7 +8,9 @@ import zarr
 from numpy.testing import assert_array_equal
 
 import hdmf_zarr
-from hdmf_zarr.errors import DamagedChunkError
+from hdmf_zarr.errors import DamagedChunkError, HdmfZarrWarning
+from hdmf_zarr.storage.journal import Overlay
+from hdmf_zarr.storage.local import LocalStorage
 from tests.samples.groups import window, write_group
 
 both_formats = pytest.mark.parametrize("zarr_format", [2, 3])
@@ -136,6 +138,19 @@ def test_a_converted_hdf5_file_is_a_sample(read, converted):
     for name, values in expected.items():
         assert_array_equal(fields[name], values, strict=True)
     assert metadata["solver"] == "rans"
+
+
+def test_a_commit_that_is_not_yet_in_place_is_read_whole(read, converted, tmp_path_factory):
+    reader, newer = read(converted), tmp_path_factory.mktemp("newer") / "a.zarr"
+    assert reader[0][0]["scalar"] == 2.5
+    with h5py.File(converted / "a.h5", "r+") as file:
+        file["scalar"][...] = 9
+    hdmf_zarr.convert(converted / "a.h5", newer)
+    journal = Overlay(LocalStorage(str(converted / "a.zarr")))
+    journal.write("scalar/c", [(newer / "scalar/c").read_bytes()])
+    journal.seal()
+    with pytest.warns(HdmfZarrWarning, match="not yet in place"):
+        assert reader[0][0]["scalar"] == 9
 
 
 def test_a_chunk_that_we_wrote_and_that_is_gone_is_damage(read, converted):

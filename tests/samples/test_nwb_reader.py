@@ -1,3 +1,5 @@
+import gc
+import os
 import pickle
 import shutil
 from datetime import UTC, datetime
@@ -107,6 +109,37 @@ def test_windows_of_fixed_length(stores, truth, apply_conversion):
         "stop_time": ORIGIN + 7.75,
         "index": 25,
     }
+
+
+@pytest.mark.parametrize("name", ["0.index", "0.lindi.json"])
+def test_windows_through_a_chunk_index(stores, truth, tmp_path, name):
+    hdmf_zarr.index_hdf5(stores[0].with_suffix(".nwb"), tmp_path / name)
+    reader = windows(tmp_path / name, SERIES, duration=0.5, dtype=None, apply_conversion=True)
+    assert len(reader) == 11
+    for sample in pickle.loads(pickle.dumps(reader)):
+        assert_like_pynwb(sample, truth, counts={"raw": 500, "speed": 14}, in_units=True)
+    trials = windows([tmp_path / name, stores[1]], SERIES, trials="trials", columns=["image"], dtype=None)
+    assert [metadata["image"] for _, metadata in trials] == [f"image {row}" for row in (*range(4), *range(6))]
+    for sample in trials:
+        assert_like_pynwb(sample, truth)
+
+
+@pytest.mark.skipif(not os.path.isdir("/proc/self/fd"), reason="open files are counted in /proc")
+def test_indexes_that_are_not_open_hold_no_files(stores, tmp_path):
+    def open_files():
+        return len(os.listdir("/proc/self/fd"))
+
+    hdmf_zarr.index_hdf5(stores[0].with_suffix(".nwb"), tmp_path / "0.index")
+    gc.collect()
+    gc.disable()
+    try:
+        before = open_files()
+        reader = windows([tmp_path / "0.index"] * 10, "raw", duration=6, max_open_stores=1)
+        assert open_files() == before
+        assert len(list(reader)) == 10
+        assert open_files() <= before + 4
+    finally:
+        gc.enable()
 
 
 def test_overlapping_windows_reach_the_last_row(stores, truth):

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from hdmf_zarr.arrays.cache import ChunkCache
 from hdmf_zarr.model import grid
 from hdmf_zarr.model.grid import MIB, Shape
 from hdmf_zarr.model.selection import Piece, Selection
 from hdmf_zarr.samples.fields import Field
 from hdmf_zarr.samples.workers import Pending, Workers, usable_cores
 from hdmf_zarr.storage.base import Storage
+from hdmf_zarr.storage.cache import ChunkCache
 
 _JOB_BYTES = MIB
 # Handing a smaller job to a thread takes longer than doing it.
@@ -53,6 +53,13 @@ class OpenField:
 Read = tuple[OpenField, slice | None]
 
 
+def allocate(field: Field, shape: Shape, dtype: np.dtype) -> np.ndarray:
+    try:
+        return np.empty(shape, dtype)
+    except (MemoryError, ValueError):
+        raise MemoryError(f"{shape} values of /{field.name} in {field.storage.location} do not fit in memory") from None
+
+
 class DirectEngine:
     def __init__(self, storage: Storage, limits: Limits) -> None:
         self._limits, self._is_remote = limits, storage.is_remote
@@ -78,11 +85,7 @@ class DirectEngine:
         field, metadata = opened.field, opened.field.metadata
         region = grid.whole(metadata.shape)
         selection = Selection.of_region(region if rows is None else (rows, *region[1:]))
-        try:
-            values = np.empty(selection.shape, opened.dtype)
-        except (MemoryError, ValueError):
-            what = f"{selection.shape} values of /{field.name} in {field.storage.location}"
-            raise MemoryError(f"{what} do not fit in memory") from None
+        values = allocate(field, selection.shape, opened.dtype)
         by_object: dict[Shape, list[Piece]] = {}
         for piece in selection.pieces(metadata.chunks):
             by_object.setdefault(metadata.locate(piece[0])[0], []).append(piece)

@@ -9,6 +9,7 @@ from hdmf_zarr.errors import InvalidStoreError, NotFoundError
 from hdmf_zarr.model import paths
 from hdmf_zarr.storage.base import Prefixed, Storage
 from hdmf_zarr.storage.local import LocalStorage
+from hdmf_zarr.storage.locations import join_location
 from hdmf_zarr.storage.runner import parallel_map
 
 
@@ -39,7 +40,7 @@ def named_samples(folder: Storage, names: list[str]) -> list[str]:
 
 def sample_storage(folder: Storage, name: str) -> Storage:
     if isinstance(folder, LocalStorage):
-        path = os.path.join(folder.location, *name.split("/"))
+        path = join_location(folder.location, name)
         return LocalStorage(os.path.realpath(path) if os.path.islink(path) else path)
     return _Subfolder(folder, name)
 
@@ -47,7 +48,7 @@ def sample_storage(folder: Storage, name: str) -> Storage:
 class _Subfolder(Prefixed):
     def __init__(self, base: Storage, name: str) -> None:
         super().__init__(base, f"{name}/")
-        self.location, self.can_list = f"{base.location}/{name}", base.can_list
+        self.location, self.can_list = join_location(base.location, name), base.can_list
 
     def folders(self, prefix: str) -> Iterable[str]:
         return self.base.folders(self.prefix + prefix)

@@ -19,7 +19,7 @@ from hdmf_zarr.samples.subsampling import Subsampling
 from hdmf_zarr.samples.tensorstore_engine import TensorStoreEngine, can_use_tensorstore, import_tensorstore
 from hdmf_zarr.samples.workers import Pending
 from hdmf_zarr.storage.base import Storage
-from hdmf_zarr.storage.locations import Place, open_storage
+from hdmf_zarr.storage.locations import Place, join_location, open_storage
 from hdmf_zarr.storage.runner import parallel_map
 
 _SAMPLES_SEARCHED_FOR_REPR = 64
@@ -89,7 +89,7 @@ class ZarrReader(Reader):
     ) -> None:
         self._check_installation()
         folder = open_storage(path, storage_options)
-        self.path = Path(folder.location) if folder.is_local else folder.location
+        self.path = Path(folder.location) if folder.is_local else str(folder.location)
         self.group_pattern, self.pin_memory = group_pattern, pin_memory
         self._place, self._storage_options = folder if folder.is_local else path, storage_options
         if sample_names is None:
@@ -213,7 +213,7 @@ class ZarrReader(Reader):
             OpenField(field, self._output.dtype_for(field.metadata.dtype, f"{field.name!r} in {group.location}"))
             for field in sorted(found.values(), key=lambda field: -field.chunk_bytes)
         ]
-        location = str(self.path / name) if isinstance(self.path, Path) else f"{self.path}/{name}"
+        location = join_location(resources.folder.location, name)
         sample = _OpenSample(group, group.notes | source_metadata(location), list(found), fields)
         if self._subsampling:
             shapes = {key: values.shape for key, values in group.numbers.items()}

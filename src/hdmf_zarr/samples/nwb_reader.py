@@ -67,7 +67,7 @@ class NWBWindowReader(Reader):
     :param include_index_in_metadata: Give each window's position as ``index``.
     :param storage_options: Options for URLs, such as credentials.
     :param allowed_locations: Places that a remote store or index may lead to, besides its own host.
-    :param max_open_stores: How many stores stay open.
+    :param max_open_stores: How many stores stay open. A local index keeps two files open.
     :param read_ahead: How many windows an iteration reads in advance.
     """
 
@@ -89,7 +89,7 @@ class NWBWindowReader(Reader):
         include_index_in_metadata: bool = True,
         storage_options: dict[str, Any] | None = None,
         allowed_locations: Iterable[Any] | None = None,
-        max_open_stores: int = 256,
+        max_open_stores: int = 64,
         read_ahead: int = 4,
     ) -> None:
         super().__init__(Output(output, dtype, pin_memory), include_index_in_metadata, read_ahead)
@@ -136,7 +136,7 @@ class NWBWindowReader(Reader):
     def skipped_trials(self) -> dict[str, list[int]]:
         """By store, the table's rows that have no window, because a time is NaN or a series does not cover it."""
         cut = ((recording.location, recording.windows) for recording in self._recordings)
-        return {location: list(found.skipped) for location, found in cut if isinstance(found, Trials) and found.skipped}
+        return {str(place): list(found.skipped) for place, found in cut if isinstance(found, Trials) and found.skipped}
 
     def close(self) -> None:
         """Let go of open stores and threads. A later read opens what it needs again."""

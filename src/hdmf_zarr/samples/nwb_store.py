@@ -1,5 +1,6 @@
 """The time series and tables of an NWB store, read without building containers."""
 
+import weakref
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,7 @@ from hdmf_zarr.model.selection import Selection
 from hdmf_zarr.read.formats import open_for_reading
 from hdmf_zarr.read.navigation import BrokenLinkError, Navigator
 from hdmf_zarr.read.tree import attributes_at, links_at
+from hdmf_zarr.read.tree_session import TreeSession
 from hdmf_zarr.samples.clocks import Clock, RegularClock, StampedClock
 from hdmf_zarr.storage.access import Access
 from hdmf_zarr.storage.locations import Place
@@ -23,6 +25,8 @@ from hdmf_zarr.storage.session import Session
 
 @dataclass
 class Series:
+    #: Held so that it stays open.
+    store: "NWBStore"
     #: Its path and its store, for messages.
     label: str
     data: StoredArray
@@ -58,7 +62,7 @@ class Series:
         factor = np.asarray(attributes.get("conversion", 1.0), np.float64).reshape(())
         if self.channel_conversion is not None:
             channels = _read(self.channel_conversion).astype(np.float64)
-            if channels.shape != (shape[1:2] or (1,)):
+            if channels.shape not in (shape[1:2], (1,)):
                 raise InvalidStoreError(f"{self.label} has the shape {shape}, but {channels.size} channel conversions")
             factor = factor * channels.reshape(-1, *[1] * (len(shape) - 2))
         return factor, float(attributes.get("offset", 0.0))
@@ -68,6 +72,7 @@ class NWBStore:
     def __init__(self, place: Place, access: Access) -> None:
         self._session = open_for_reading(place, "r", access)
         self._navigator = Navigator(self._session, access)
+        weakref.finalize(self, _release, self._session).atexit = False
         self.location = self._session.location
         self.object_id = self._session.documents[paths.ROOT]["attributes"].get("object_id")
 
@@ -89,7 +94,7 @@ class NWBStore:
         data, *others = (self._array(path, name) for name in names)
         if data is None or data.metadata.dtype.kind not in "biufc":
             raise UnsupportedDataError(f"the data of {label} is not an array of numbers")
-        return Series(label, data, *others)
+        return Series(self, label, data, *others)
 
     def table_path(self, name: str) -> str:
         path = paths.normalize(name if "/" in name else f"intervals/{name}")
@@ -143,6 +148,14 @@ class NWBStore:
             return self._navigator.follow(Reference(path), self._session)
         except BrokenLinkError as error:
             raise InvalidStoreError(f"the link {path} in {self.location} is broken: {error}") from error
+
+
+def _release(session: Session) -> None:
+    """A session and its arrays refer to each other, so an index's files would stay open until a full collection."""
+    session.close()
+    session.arrays.clear()
+    if isinstance(session, TreeSession):
+        del session.source
 
 
 def _read(array: StoredArray, rows: slice | None = None) -> np.ndarray:

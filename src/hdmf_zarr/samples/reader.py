@@ -9,6 +9,7 @@ from typing import Any, Self, SupportsIndex
 from hdmf_zarr.samples.arguments import whole_number
 from hdmf_zarr.samples.output import Output
 from hdmf_zarr.samples.workers import Pending
+from hdmf_zarr.storage.locations import split_location
 
 #: The fields of a sample, and its metadata.
 Sample = tuple[Any, dict[str, Any]]
@@ -80,4 +81,5 @@ class Reader(ABC):
 
 
 def source_metadata(location: str) -> dict[str, Any]:
-    return {"source_file": location, "source_filename": location.replace("\\", "/").rpartition("/")[2]}
+    # A URL's own type carries its credentials along, and metadata ends up in logs and checkpoints.
+    return {"source_file": str(location), "source_filename": split_location(location)[1]}

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from hdmf_zarr.samples.direct_engine import DirectEngine, Limits, OpenField, Read
+from hdmf_zarr.samples.direct_engine import DirectEngine, Limits, OpenField, Read, allocate
 from hdmf_zarr.samples.fields import Field
 from hdmf_zarr.samples.workers import Pending
 from hdmf_zarr.storage.base import Storage
@@ -17,6 +17,7 @@ from hdmf_zarr.storage.local import LocalStorage
 
 # Asking TensorStore for an array this small costs far more than keeping it, even if TensorStore has it cached.
 _KEPT_BYTES = 4096
+_HUGE_BYTES = 1 << 28
 
 # TensorStore aborts in a forked child whose parent has used it, for whatever purpose. If this module is first
 # imported in a child, the fork has passed unseen, and how the child was started has to tell.
@@ -110,7 +111,11 @@ class TensorStoreEngine(DirectEngine):
         version = key and opened.field.storage.version(key)
         if key and (kept := handle.kept) and kept[0] == version:
             return kept[1].copy
-        future = (handle.store if rows is None else handle.store[rows]).read()
+        view = handle.store if rows is None else handle.store[rows]
+        if opened.field.nbytes > _HUGE_BYTES:
+            # TensorStore aborts the process when it cannot allocate, so NumPy tries first.
+            allocate(opened.field, view.shape, opened.field.metadata.dtype)
+        future = view.read()
 
         def finish() -> np.ndarray:
             try:

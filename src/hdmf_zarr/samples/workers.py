@@ -23,8 +23,14 @@ class Workers:
 
     def start(self, job: Callable[[], Result]) -> Pending[Result]:
         """Whoever asks for a job that no thread has taken runs it, so jobs may wait for jobs without deadlock."""
+        # A cancelled job stays in the queue for a while, and must not keep its buffers and open stores alive.
+        waiting = [job]
+
+        def run() -> Result:
+            return waiting.pop()()
+
         try:
-            future = self._pool.submit(job)
+            future = self._pool.submit(run)
         except RuntimeError:  # the interpreter is shutting down
             return job
-        return lambda: job() if future.cancel() else future.result()
+        return lambda: run() if future.cancel() else future.result()
