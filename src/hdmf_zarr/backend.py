@@ -24,6 +24,7 @@ from hdmf_zarr.arrays.references import DatasetOfReferences
 from hdmf_zarr.compat.keywords import take_without_effect
 from hdmf_zarr.errors import InvalidStoreError
 from hdmf_zarr.facade.exporting import file_of
+from hdmf_zarr.facade.herd import flatten_archive
 from hdmf_zarr.facade.nodes import NodeIO
 from hdmf_zarr.facade.places import storage_for
 from hdmf_zarr.handover.interception import serve_hdf5_exports
@@ -52,6 +53,7 @@ __all__ = [
 SPEC_LOC_ATTR = SPEC_LOCATION
 DEFAULT_SPEC_LOC_DIR = DEFAULT_SPEC_GROUP
 REFERENCE_DTYPE_ATTR_VALUE = REFERENCE_DTYPE
+#: hdmf-zarr 0.14's width for text in compounds. Fields here are as wide as their values need.
 COMPOUND_DTYPE_MIN_STRING_LENGTH = 512
 SUPPORTED_ZARR_STORES = (LocalStore, FsspecStore, Store)
 
@@ -157,6 +159,8 @@ class ZarrIO(NodeIO):
             if self._edits is not None:
                 self._edits.prepare_rebuild()
             super().write(**kwargs)
+            if self.herd_path is not None:
+                flatten_archive(self.herd_path)
             self._track(kwargs["container"])
 
     @docval(

@@ -4,12 +4,14 @@ import pickle
 import h5py
 import numpy as np
 import pytest
+import zarr
 from hdmf.data_utils import DataChunkIterator, DataIO
 from numpy.testing import assert_array_equal
 from zarr.codecs import BytesCodec, TransposeCodec, ZstdCodec
 
 from hdmf_zarr import ZarrDataIO
 from tests.support.arrays import stored
+from tests.support.files import load, nwbfile_with, save, series
 
 VALUES = np.arange(40, dtype="i4").reshape(20, 2)
 SETTINGS = {
@@ -94,6 +96,14 @@ def test_shards_without_chunks_warn_at_the_callers_line():
 @pytest.mark.parametrize("make", [iter, DataChunkIterator, tuple])
 def test_any_iterable_is_data(tmp_path, make):
     assert stored(tmp_path / "store", ZarrDataIO(make([1, 2, 3]), chunks=(2,)))[:].tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize("zarr_format", [2, 3])
+@pytest.mark.parametrize("link_data", [True, False])
+def test_zarrs_own_arrays_can_be_wrapped(tmp_path, zarr_format, link_data):
+    plain = zarr.open_group(tmp_path / "plain", mode="w", zarr_format=zarr_format).create_array("data", data=VALUES)
+    nwbfile = nwbfile_with(series(data=ZarrDataIO(plain, link_data=link_data)))
+    assert_array_equal(load(save(nwbfile, tmp_path / "store")).acquisition["series"].data[:], VALUES, strict=True)
 
 
 def test_a_reservation_has_a_shape_and_a_type():

@@ -1,5 +1,8 @@
 """xarray, dask.array and TensorStore, and DANDI's rules, which rest on TensorStore."""
 
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+
 import h5py
 import numpy as np
 import pytest
@@ -67,7 +70,8 @@ def test_dask_computes_on_lazy_arrays(store, wrap):
 def test_dask_computes_in_other_processes(example_store):
     data = load(example_store).acquisition["lfp"].data
     array = tool("dask.array").from_array(data, chunks=data.chunks)
-    assert_array_equal(array.max(axis=0).compute(scheduler="processes", num_workers=1), data[:].max(axis=0))
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        assert_array_equal(array.max(axis=0).compute(scheduler="processes", pool=pool), data[:].max(axis=0))
 
 
 def test_dask_does_not_take_a_changed_array_for_the_old_one(example_store):

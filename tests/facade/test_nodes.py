@@ -57,6 +57,23 @@ def test_a_dataset_is_written_once(io, data, dtype, expected):
     assert np.asarray(zarr.open_array(f"{io.path}/data")[...]).tolist() == expected
 
 
+@pytest.mark.parametrize("name", ["a/b", "..", "zarr.json"])
+def test_a_name_that_would_break_the_store_is_refused(io, name):
+    with pytest.raises(ValueError, match="cannot store the name"):
+        io.write_dataset(io._file, DatasetBuilder(name, [1]))
+    io.write_dataset(io._file, DatasetBuilder("fine", [1]))
+    assert list(saved(io).datasets) == ["fine"]
+
+
+def test_another_builder_does_not_replace_what_is_there(io):
+    io.write_dataset(io._file, DatasetBuilder("data", [1]))
+    with pytest.raises(FileExistsError, match="/data"):
+        io.write_dataset(io._file, DatasetBuilder("data", [2]))
+    del io._file["data"]
+    io.write_dataset(io._file, DatasetBuilder("data", [3]))
+    assert saved(io)["data"].data[:].tolist() == [3]
+
+
 def test_force_data(io):
     assert io.write_dataset(io._file, DatasetBuilder("data", [1]), force_data=[7, 8])[:].tolist() == [7, 8]
 

@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import h5py
@@ -13,6 +13,7 @@ from hdmf.utils import docval
 from numcodecs.abc import Codec as NumcodecsCodec
 from zarr.abc.codec import ArrayArrayCodec, ArrayBytesCodec, BytesBytesCodec
 
+from hdmf_zarr.arrays.lazy import HDMFZarrArray
 from hdmf_zarr.compat.codecs import as_wrapped_numcodecs, without_object_codecs
 from hdmf_zarr.compat.keywords import merge_compressor
 from hdmf_zarr.errors import HdmfZarrWarning
@@ -101,6 +102,13 @@ class ZarrDataIO(DataIO):
             # hdmf takes the data for absent only if asking for ndim fails like this, as it does on H5DataIO.
             raise (InvalidDataIOError if name == "ndim" else AttributeError)(f"a reserved array has no {name} yet")
         return getattr(self.data, name)
+
+    def __iter__(self) -> Iterator[Any]:
+        # zarr's own arrays have no __iter__, and hdmf looks through the rows for containers.
+        is_plain = type(self.data) is zarr.Array
+        if is_plain and self.data.metadata.zarr_format == 3:
+            return iter(HDMFZarrArray(self.data))
+        return iter(self.data) if is_plain else super().__iter__()  # type: ignore[no-any-return]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(super().__array__(), dtype, copy=copy)

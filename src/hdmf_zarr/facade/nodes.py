@@ -139,6 +139,7 @@ class NodeIO(StoreIO):
         builder = kwargs["builder"]
         options = {name: kwargs[name] for name in ("link_data", "export_source", "force_data") if name in kwargs}
         with self._writing_to(kwargs["parent"]) as (io, session, parent):
+            paths.check_name(parent, builder.name)
             path = paths.join(parent, builder.name)
             io._writer.add(builder, path, self.manager, streaming=arguments.streaming_from(kwargs), **options)
             return open_node(session, path) if path in session.documents else None
