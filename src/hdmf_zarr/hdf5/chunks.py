@@ -1,18 +1,21 @@
 """Listing where the chunks of a dataset lie."""
 
+import itertools
+import math
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+import h5py
 import numpy as np
 
 from hdmf_zarr.errors import HdmfZarrWarning
-from hdmf_zarr.model.grid import Shape, flatten, grid_shape
+from hdmf_zarr.model.grid import Shape, flatten, grid_shape, unflatten
 from hdmf_zarr.storage.manifest import ChunkManifest
 
-_BATCH_VALUES = 1 << 18
+_BATCH_CHUNKS = 4096
 # Asking for chunks one at a time is quadratic, and starts to hurt about here.
 MANY_CHUNKS = 5_000
 
@@ -35,25 +38,48 @@ def has_chunk_iter(dataset_id: Any) -> bool:
 
 def list_chunks(dataset_id: Any, path: str, shape: Shape, chunks: Shape) -> ChunkManifest:
     """The manifest, with offsets as HDF5 reports them."""
-    grid, width = grid_shape(shape, chunks), len(shape) + 3
+    grid = grid_shape(shape, chunks)
+    limits = dataset_id.get_space().get_simple_extent_dims(True)
+    unlimited = [axis for axis, limit in enumerate(limits) if limit == h5py.h5s.UNLIMITED]
     batches: list[ChunkManifest] = []
-    values: list[int] = []
+
+    def keep(positions: np.ndarray, masks: np.ndarray, offsets: np.ndarray, sizes: np.ndarray) -> None:
+        batch = ChunkManifest(flatten(positions, grid), offsets, sizes, masks.astype(np.uint32))
+        batches.append(batch.take((positions < grid).all(axis=1)))
+
+    if len(unlimited) == 1 and unlimited[0] > 0:
+        reported: list[tuple[np.ndarray, ...]] = []
+        _report_chunks(dataset_id, path, chunks, lambda *columns: reported.append(columns))
+        positions, *others = map(np.concatenate, zip(*reported, strict=True))
+        keep(_true_positions(dataset_id, positions, chunks, grid_shape(limits, chunks), unlimited[0]), *others)
+    else:
+        _report_chunks(dataset_id, path, chunks, keep)
+    return ChunkManifest.joined(batches).in_order()
+
+
+def _report_chunks(dataset_id: Any, path: str, chunks: Shape, take: Callable[..., None]) -> None:
+    """Hand ``take`` the positions in the grid, the masks, the offsets and the sizes of the chunks, in batches."""
+    # For each chunk: the coordinates of its corner, its mask, its offset and its size.
+    fields: list[Any] = []
 
     def pack() -> None:
-        table = np.array(values, dtype=np.int64).reshape(-1, width)
-        values.clear()
-        table = table[(table[:, 3:] < shape).all(axis=1)]
-        numbers = flatten(table[:, 3:] // chunks, grid)
-        batches.append(ChunkManifest(numbers, table[:, 1].copy(), table[:, 2].copy(), table[:, 0].astype(np.uint32)))
+        corners = np.fromiter(itertools.chain.from_iterable(fields[::4]), np.int64).reshape(-1, len(chunks))
+        masks, offsets, sizes = (np.fromiter(fields[start::4], np.int64) for start in (1, 2, 3))
+        fields.clear()
+        take(corners // chunks, masks, offsets, sizes)
         if report := _listener.get():
-            report(int(table[:, 2].sum()))
+            report(int(sizes.sum()))
 
-    # This runs under h5py's lock once per chunk, so it does as little as it can.
-    def note(chunk: Any) -> None:
-        values.extend(chunk[1:] + chunk[0])
-        if len(values) > _BATCH_VALUES:
+    # This runs once per chunk, and resuming a generator costs half of what calling a function does.
+    def collect() -> Generator[None, Any, None]:
+        extend = fields.extend
+        while True:
+            for _ in itertools.repeat(None, _BATCH_CHUNKS):
+                extend((yield))
             pack()
 
+    next(collector := collect())
+    note = collector.send
     if has_chunk_iter(dataset_id):
         dataset_id.chunk_iter(note)
     else:
@@ -67,4 +93,30 @@ def list_chunks(dataset_id: Any, path: str, shape: Shape, chunks: Shape) -> Chun
         for position in range(count):
             note(dataset_id.get_chunk_info(position))
     pack()
-    return ChunkManifest.joined(batches).in_order()
+
+
+def _true_positions(dataset_id: Any, positions: np.ndarray, chunks: Shape, limits: Shape, axis: int) -> np.ndarray:
+    """Put right what HDF5 reports where its one unlimited axis is not the first.
+
+    Its newer index of chunks counts with that axis first, but its listing counts with the axes in their own order,
+    and so never gets past position 0 on the earlier ones. The last chunk listed is then not where it is said to be.
+    """
+    if not len(positions) or positions[:, :axis].any():
+        return positions
+    counts = flatten(positions[:, axis:], limits[axis:])
+    last = int(counts.argmax())
+    if _has_chunk(dataset_id, positions[last] * chunks):
+        return positions
+    others = limits[:axis] + limits[axis + 1 :]
+    along, across = np.divmod(counts, math.prod(others))
+    positions = np.insert(unflatten(across, others), axis, along, axis=1)
+    if not _has_chunk(dataset_id, positions[last] * chunks):
+        raise ValueError("HDF5 lists a chunk of it that it cannot read")
+    return positions
+
+
+def _has_chunk(dataset_id: Any, corner: np.ndarray) -> bool:
+    try:
+        return bool(dataset_id.read_direct_chunk(tuple(corner.tolist()))[1])
+    except (OSError, RuntimeError, ValueError):
+        return False

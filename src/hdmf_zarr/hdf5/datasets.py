@@ -11,7 +11,7 @@ import numpy as np
 from hdmf_zarr.errors import SourceError, UnsupportedDataError
 from hdmf_zarr.hdf5.chunks import has_chunk_iter, list_chunks
 from hdmf_zarr.hdf5.file import Hdf5File, address_form
-from hdmf_zarr.hdf5.filters import Filter, as_codecs, filters_of, is_available
+from hdmf_zarr.hdf5.filters import Filter, as_codecs, filters_of, is_available, skips_edge_chunks
 from hdmf_zarr.hdf5.outside import OutsideFiles, external_files, virtual_files
 from hdmf_zarr.model import grid
 from hdmf_zarr.model.codecs import Codec, serializer_for
@@ -209,10 +209,12 @@ def _manifest_source(
     assert chunks is not None
     grid_shape = grid.grid_shape(node.shape, chunks)
     if codecs:
-        # A file may ask for its edge chunks to be left unfiltered, which no mask shows.
-        suspects = manifest.take((manifest.sizes == math.prod(chunks) * node.dtype.itemsize) & (manifest.masks == 0))
-        if ((grid.unflatten(suspects.numbers, grid_shape) + 1) * chunks > node.shape).any() and all(
-            map(is_available, filters_of(dataset_id.get_create_plist()))
+        raw_sized = manifest.take((manifest.sizes == math.prod(chunks) * node.dtype.itemsize) & (manifest.masks == 0))
+        is_suspect = ((grid.unflatten(raw_sized.numbers, grid_shape) + 1) * chunks > node.shape).any()
+        if (
+            is_suspect
+            and all(map(is_available, filters_of(dataset_id.get_create_plist())))
+            and skips_edge_chunks(dataset_id)
         ):
             return LibrarySource(file, path, (chunks, grid.unflatten(manifest.numbers, grid_shape)))
     direct: ByteSource = DirectChunks(file, path, node.shape, chunks)

@@ -1,5 +1,7 @@
 """HDF5's filters as Zarr codecs."""
 
+import io
+import math
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -47,6 +49,23 @@ def as_codec(item: Filter, dtype: np.dtype) -> Codec | None:
             _BLOSC_NAMES[options.get(6, 0)], options.get(4, 5), BLOSC_SHUFFLES[options.get(5, 1)], dtype.itemsize
         )
     return None
+
+
+def skips_edge_chunks(dataset_id: Any) -> bool:
+    """Whether chunks that the dataset's edge cuts are stored unfiltered, which no mask shows.
+
+    h5py cannot read that setting, so this writes such a chunk in memory, with the dataset's own settings.
+    """
+    properties, element = dataset_id.get_create_plist(), dataset_id.get_type()
+    chunks, size = properties.get_chunk(), element.get_size()
+    pattern = (np.arange(size) % 255 + 1).astype(np.uint8)
+    with h5py.File(io.BytesIO(), "w") as scratch:
+        space = h5py.h5s.create_simple((1,) * len(chunks), (h5py.h5s.UNLIMITED, *chunks[1:]))
+        trial = h5py.h5d.create(scratch.id, b"trial", element.copy(), space, properties)
+        trial.write(h5py.h5s.ALL, h5py.h5s.ALL, pattern, mtype=element)
+        trial.flush()
+        stored: bytes = trial.read_direct_chunk((0,) * len(chunks))[1]
+    return len(stored) == size * math.prod(chunks) and stored.startswith(pattern.tobytes())
 
 
 def is_available(item: Filter) -> bool:

@@ -8,7 +8,7 @@ import h5py
 
 from hdmf_zarr.errors import ForbiddenLocationError, SourceError
 from hdmf_zarr.hdf5.file import Hdf5File
-from hdmf_zarr.storage.locations import canonical, is_url
+from hdmf_zarr.storage.locations import canonical
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def _find(name: str, folders: list[str]) -> Any:
 
 
 def _refuse_if_remote(file: Hdf5File, path: str, name: str) -> None:
-    if is_url(file.location):
+    if file.is_remote:
         raise ForbiddenLocationError(
             f"cannot read {path} in {file.location}: its values are in {name}, and HDF5 would look for that among "
             "local files. Download both, and use the copies"

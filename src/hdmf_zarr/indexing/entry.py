@@ -9,7 +9,7 @@ from hdmf_zarr.errors import SourceError
 from hdmf_zarr.hdf5.chunks import reporting_to
 from hdmf_zarr.hdf5.file import Hdf5File
 from hdmf_zarr.hdf5.tree import read_tree
-from hdmf_zarr.indexing.destination import LINDI_SUFFIX, check_destination, name_of, write_file
+from hdmf_zarr.indexing.destination import LINDI_SUFFIX, check_destination, write_file
 from hdmf_zarr.indexing.lindi_writer import encode_lindi
 from hdmf_zarr.indexing.origins import Origins
 from hdmf_zarr.indexing.writer import encode_index
@@ -18,7 +18,7 @@ from hdmf_zarr.plan.execution import Progress
 from hdmf_zarr.plan.progress import ProgressBar
 from hdmf_zarr.read.source import Format, Source
 from hdmf_zarr.storage.access import Access
-from hdmf_zarr.storage.locations import canonical, is_url
+from hdmf_zarr.storage.locations import canonical, has_suffix, split_location
 from hdmf_zarr.write.inlining import inline_links
 
 
@@ -48,8 +48,6 @@ def index_hdf5(
     if threshold is not None and threshold < 0:
         raise ValueError(f"the threshold of chunks cannot be negative: {threshold}")
     origin, target = canonical(source), canonical(destination)
-    if not is_url(origin) and os.path.isdir(origin):
-        raise SourceError(f"cannot index {origin}: it is a folder, not an HDF5 file")
     check_destination(target, storage_options, overwrite=overwrite)
     with ExitStack() as cleanup:
         file = Hdf5File.open(origin, storage_options)
@@ -57,7 +55,7 @@ def index_hdf5(
         if file.raw is None:
             raise SourceError(f"cannot index {file.location}: it is not one plain file")
         bar = cleanup.enter_context(closing(ProgressBar()))
-        show = progress if callable(progress) else bar.start(name_of(origin)) if progress else None
+        show = progress if callable(progress) else bar.start(split_location(origin)[1]) if progress else None
         done, total = 0, file.raw.size
 
         def advance(nbytes: int) -> None:
@@ -73,6 +71,6 @@ def index_hdf5(
             linked = inline_links(opened, cleanup)
         label_dimensions(tree)
         origins = Origins(opened, linked, target, None if source_location is None else os.fsdecode(source_location))
-        encode = encode_lindi if name_of(target).lower().endswith(LINDI_SUFFIX) else encode_index
+        encode = encode_lindi if has_suffix(target, LINDI_SUFFIX) else encode_index
         write_file(target, encode(tree, origins, target, threshold), storage_options)
         advance(total)

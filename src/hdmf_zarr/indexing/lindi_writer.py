@@ -4,6 +4,7 @@ import base64
 import math
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numcodecs
@@ -17,7 +18,7 @@ from hdmf_zarr.indexing.placement import Placement, placement_of
 from hdmf_zarr.model import grid, paths
 from hdmf_zarr.model.codecs import Chain, Codec, configuration
 from hdmf_zarr.model.compression import BLOSC_SHUFFLES, Buffer
-from hdmf_zarr.model.dtypes import Kind, describe, holds, kind_of
+from hdmf_zarr.model.dtypes import Kind, describe, holds, kind_of, type_name
 from hdmf_zarr.model.elements import fill_to_json
 from hdmf_zarr.model.grid import MIB, Shape
 from hdmf_zarr.model.json_values import dump_json
@@ -28,6 +29,7 @@ from hdmf_zarr.virtual.lindi import names
 _PIECE_BYTES = MIB
 # Chunks that skipped a filter are encoded again and held inline, up to this much in one array.
 _MAX_RECODED_BYTES = 4 * MIB
+_FLETCHER32_BYTES = 4
 _MAX_JSON_ROWS = 1 << 21
 _INLINE_COMPRESSOR = {"id": "zlib", "level": 1}
 _JSON = {"id": "json2"}
@@ -87,7 +89,7 @@ class _Writer:
         if attributes:
             self._put(path, ".zattrs", attributes)
         if own:
-            self.notes[path] = own
+            self.notes[path] = self.notes.get(path, {}) | own
 
     def _put(self, path: str, name: str, value: Any) -> None:
         self.lines.append(f"{dump_json(paths.key_prefix(path) + name)}:{dump_json(value)}")
@@ -103,8 +105,7 @@ class _Writer:
                 self._add_contiguous(path, node, source)
                 return {}
             if placement is Placement.RANGES and isinstance(source, ManifestSource) and _can_point_at(source):
-                self._add_chunked(path, node, source)
-                return {}
+                return self._add_chunked(path, node, source)
             return self._add_link(path, node)
         is_small = placement is Placement.RANGES and math.prod(node.shape) <= _MAX_JSON_ROWS
         if is_spelled(node.dtype, node.shape) and (placement is Placement.INLINE or is_small):
@@ -149,12 +150,21 @@ class _Writer:
         for table in _batches(np.column_stack([coords, entries.offsets, entries.sizes])):
             self.lines.append(",\n".join([line] * len(table)) % tuple(table.ravel().tolist()))
 
-    def _add_chunked(self, path: str, node: ArrayNode, source: ManifestSource) -> None:
-        manifest, chain = source.manifest.whole(), Chain(source.codecs, source.dtype, source.chunks)
-        self._describe(path, node, source.chunks, list(map(_as_filter, source.codecs[1:])))
-        self._put_ranges(path, node, source.chunks, manifest.take(manifest.masks == 0))
+    def _add_chunked(self, path: str, node: ArrayNode, source: ManifestSource) -> dict[str, Any]:
+        """LINDI pads a chunk with zeros to the size of its values, which only zlib and Blosc overlook."""
+        manifest, codecs = source.manifest.whole(), source.codecs
+        pointed = manifest.take(manifest.masks == 0)
+        if len(codecs) > 2 and codecs[-1]["name"] == "numcodecs.fletcher32":
+            codecs, pointed = codecs[:-1], replace(pointed, sizes=pointed.sizes - _FLETCHER32_BYTES)
+        self._describe(path, node, source.chunks, list(map(_as_filter, codecs[1:])))
+        self._put_ranges(path, node, source.chunks, pointed)
+        chain = Chain(codecs, source.dtype, source.chunks)
         coords = grid.unflatten(manifest.numbers[manifest.masks != 0], grid.grid_shape(node.shape, source.chunks))
         source.visit(coords, lambda row, values: self._put_bytes(path, coords[row].tolist(), chain.encode(values)))
+        if codecs[-1]["name"] != "zstd":
+            return {}
+        self.notes[path] = {names.LISTED: True}
+        return self._link_to(source)
 
     def _add_contiguous(self, path: str, node: ArrayNode, source: ContiguousSource) -> None:
         """A range must be a whole chunk, so one at the edge takes in bytes that follow, which readers then drop."""
@@ -173,17 +183,21 @@ class _Writer:
 
     def _add_link(self, path: str, node: ArrayNode) -> dict[str, Any]:
         source = node.source
-        is_in_file = isinstance(source, ManifestSource | ContiguousSource | LibrarySource)
-        if not is_in_file or not node.shape or holds(node.dtype, Kind.REFERENCE):
-            raise InexpressibleError(f"it holds {'references' if node.shape else 'one value'} of a special type")
+        if holds(node.dtype, Kind.REFERENCE):
+            raise InexpressibleError("it holds references to regions, or references within a nested type")
+        if not isinstance(source, ManifestSource | ContiguousSource | LibrarySource) or not node.shape:
+            raise InexpressibleError(f"it is a scalar of the type {type_name(node.dtype)}")
         # Without a chunk that fails to decode, a reader that does not know the link would give fill values.
         self._describe(
             path, node, node.shape, [] if kind_of(node.dtype) is Kind.NUMBER else [_JSON], _INLINE_COMPRESSOR
         )
         self._put(path, ".".join("0" * len(node.shape)), _NOT_A_CHUNK)
         self.linked.append(path)
-        link = {"link_type": "hdf5_dataset", "url": self.urls[self._origins.number(source)], "name": source.path[1:]}
-        return {names.EXTERNAL_ARRAY: link} | (_compound_mark(node.dtype) if is_spelled(node.dtype, ()) else {})
+        return self._link_to(source) | (_compound_mark(node.dtype) if is_spelled(node.dtype, ()) else {})
+
+    def _link_to(self, source: ManifestSource | ContiguousSource | LibrarySource) -> dict[str, Any]:
+        url = self.urls[self._origins.number(source)]
+        return {names.EXTERNAL_ARRAY: {"link_type": "hdf5_dataset", "url": url, "name": source.path[1:]}}
 
 
 def _compound_mark(dtype: np.dtype) -> dict[str, Any]:
@@ -199,7 +213,8 @@ def _can_point_at(source: ManifestSource) -> bool:
     if any(spec["name"] == "numcodecs.shuffle" for spec in source.codecs[2:]):
         return False
     return (
-        np.count_nonzero(source.manifest.whole().masks) * grid.nbytes(source.chunks, source.dtype) <= _MAX_RECODED_BYTES
+        int(np.count_nonzero(source.manifest.whole().masks)) * grid.nbytes(source.chunks, source.dtype)
+        <= _MAX_RECODED_BYTES
     )
 
 

@@ -10,7 +10,8 @@ from hdmf_zarr.model.nodes import ArraySource, arrays_of
 from hdmf_zarr.read.source import Source
 from hdmf_zarr.storage.byte_ranges import ByteSource
 from hdmf_zarr.storage.files import open_file
-from hdmf_zarr.storage.locations import absolute_source, is_url, relative_source
+from hdmf_zarr.storage.locations import absolute_source, relative_source
+from hdmf_zarr.storage.urls import is_url, parse_url
 from hdmf_zarr.virtual.sources import SourceFile, folder_of, public_url, without_credentials
 from hdmf_zarr.virtual.stamps import Stamp
 
@@ -29,9 +30,9 @@ class Origins:
         self.locations = list(
             dict.fromkeys([source.location, *linked, *(x for each in outside for x in each.locations)])
         )
-        self._files = [SourceFile(source.hdf5.raw, None), *(_open(location, source) for location in self.locations[1:])]
+        self._files = [SourceFile(source.hdf5.raw), *(_open(location, source) for location in self.locations[1:])]
         named = alias or source.location
-        if without_credentials(named) != named:
+        if is_url(named) and (url := parse_url(named)).revealed() != url:
             message = (
                 f"the index names its source as {without_credentials(named)}, without what may be credentials. "
                 "If reading needs them, give the whole URL as index_source"
@@ -69,11 +70,11 @@ class Origins:
 
 
 def _relative(location: str, neighbour: str) -> str:
-    return location if is_url(location) and "?" in location else relative_source(location, folder_of(neighbour))
+    return relative_source(location, folder_of(neighbour))
 
 
 def _open(location: str, source: Source) -> SourceFile:
     file: ByteSource | None = open_file(location, source.access.onward(source.location, location).storage_options)
     if file is None:
         raise NotFoundError(f"{location}, which {source.location} needs, is not a file")
-    return SourceFile(file, None)
+    return SourceFile(file)

@@ -8,6 +8,7 @@ from hdmf_zarr.model import grid
 from hdmf_zarr.model.dtypes import Kind, holds
 from hdmf_zarr.model.grid import MIB
 from hdmf_zarr.model.nodes import ArrayNode
+from hdmf_zarr.model.schema import type_of
 from hdmf_zarr.storage.manifest import ContiguousSource, ManifestSource
 
 # An array this small is not worth a request.
@@ -15,12 +16,20 @@ _TINY_BYTES = 256
 # What only HDF5 can read is slow to reach from afar, so it is worth a copy up to these sizes.
 _MAX_NUMBER_BYTES = 1 << 16
 _MAX_TEXT_BYTES = 64 * MIB
+_MAX_ID_BYTES = 8 * MIB
 
 
 class Placement(Enum):
     INLINE = auto()
     RANGES = auto()
     HDF5 = auto()
+
+
+def is_read_on_opening(node: ArrayNode) -> bool:
+    """hdmf reads scalars, and the ids and numbers of rows, which mostly count upwards and so compress well."""
+    if type_of(node.attributes) in ("ElementIdentifiers", "DynamicTableRegion"):
+        return grid.nbytes(node.shape, node.dtype) <= _MAX_ID_BYTES
+    return node.shape in ((), (1,))
 
 
 def placement_of(node: ArrayNode, max_listed_chunks: int | None) -> Placement:
@@ -30,6 +39,8 @@ def placement_of(node: ArrayNode, max_listed_chunks: int | None) -> Placement:
         return Placement.INLINE
     if chunks and max_listed_chunks is not None and math.prod(grid.grid_shape(node.shape, chunks)) > max_listed_chunks:
         return Placement.HDF5
+    if is_read_on_opening(node):
+        return Placement.INLINE
     if holds(node.dtype, Kind.RAGGED):
         return Placement.HDF5  # its shape says nothing of its size
     if isinstance(source, ManifestSource | ContiguousSource) and source.file.size:

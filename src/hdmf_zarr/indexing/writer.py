@@ -5,7 +5,7 @@ from typing import Any
 
 from hdmf_zarr.hdf5.datasets import LibrarySource
 from hdmf_zarr.indexing.origins import Origins
-from hdmf_zarr.indexing.placement import Placement, placement_of
+from hdmf_zarr.indexing.placement import Placement, is_read_on_opening, placement_of
 from hdmf_zarr.model import grid
 from hdmf_zarr.model.compression import Buffer
 from hdmf_zarr.model.nodes import ArrayNode, Layout, Tree, arrays_of
@@ -14,8 +14,6 @@ from hdmf_zarr.plan.planner import plan_tree
 from hdmf_zarr.storage.manifest import ContiguousSource, ManifestSource
 from hdmf_zarr.virtual.container import Blobs
 from hdmf_zarr.virtual.pages import write_pages
-
-_SCALAR_SHAPES = ((), (1,))
 
 
 def encode_index(tree: Tree, origins: Origins, location: str, max_listed_chunks: int | None) -> list[Buffer]:
@@ -33,10 +31,9 @@ def encode_index(tree: Tree, origins: Origins, location: str, max_listed_chunks:
     plan = plan_tree(tree | planned, location, LayoutOptions(shard_bytes=0))
     blobs = Blobs()
     entries: dict[str, Any] = {path: {"kind": "inline", "blobs": []} for path in inline}
-    # Opening a file reads its scalars, so they come first.
-    for job in sorted(plan.jobs, key=lambda job: job.metadata.shape not in _SCALAR_SHAPES):
+    for job in sorted(plan.jobs, key=lambda job: not is_read_on_opening(arrays[job.path])):
         whole = replace(job, occupied=None)
-        is_eager = job.metadata.shape in _SCALAR_SHAPES
+        is_eager = is_read_on_opening(arrays[job.path])
         entries[job.path]["blobs"] = [
             blobs.add(b"".join(whole.encode_object(coords)), is_eager=is_eager)
             for coords in grid.positions(grid.whole(job.metadata.object_grid))

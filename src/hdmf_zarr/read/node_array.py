@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from hdmf_zarr.arrays.cache import CACHE
 from hdmf_zarr.arrays.stored import StoredArray
 from hdmf_zarr.model import grid
 from hdmf_zarr.model.compression import Buffer
@@ -17,6 +16,7 @@ from hdmf_zarr.model.grid import Region, Shape
 from hdmf_zarr.model.nodes import ArrayNode, EncodedChunks
 from hdmf_zarr.model.selection import Piece, Selection
 from hdmf_zarr.model.twins import transcoder
+from hdmf_zarr.storage.cache import CACHE
 from hdmf_zarr.storage.locations import is_url
 from hdmf_zarr.storage.manifest import BATCH_BYTES, BATCH_CHUNKS, SMALL_CHUNK_BYTES, ManifestSource
 from hdmf_zarr.storage.runner import MAX_DEFAULT_JOBS, run_parallel

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from hdmf_zarr.errors import InvalidStoreError
+from hdmf_zarr.errors import HdmfZarrError, InvalidStoreError
 from hdmf_zarr.model import grid, paths
 from hdmf_zarr.model.array_metadata import Document
 from hdmf_zarr.model.attributes import DIMENSION_LABELS, encode_attributes
@@ -74,6 +74,8 @@ def _documents(tree: Tree, location: str) -> dict[str, Document]:
         else:
             try:
                 documents[path] = _array_document(path, node, width)
+            except HdmfZarrError:
+                raise
             except ValueError as error:
                 raise InvalidStoreError(f"cannot read {path} in {location}: {error}") from error
     documents |= rename_dimensions(documents, list(documents))

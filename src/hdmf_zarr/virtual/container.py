@@ -17,8 +17,6 @@ from hdmf_zarr.storage.byte_ranges import ByteSource
 
 MAGIC = b"\x89HZI\r\n\x1a\n"
 VERSION = 1
-#: What is read at once on opening. It holds all of most indexes.
-HEAD_BYTES = 1 << 20
 #: The magic, the version, the size of the header, the size of the blobs that opening needs, the size of the file.
 _PREAMBLE = struct.Struct("<8sIQQQ")
 _HEADER_CODECS: list[Codec] = [zstd(5), CRC32C]

@@ -9,7 +9,6 @@ from hdmf_zarr.hdf5.file import Hdf5File
 from hdmf_zarr.model.dtypes import type_name
 from hdmf_zarr.model.grid import Region, Shape
 from hdmf_zarr.model.nodes import ArraySource
-from hdmf_zarr.storage.locations import is_url
 from hdmf_zarr.virtual.sources import SourceFile
 
 
@@ -37,7 +36,7 @@ class LinkedSource(ArraySource):
 
     def _open(self, hdf5: Hdf5File, max_listed_chunks: int | None) -> ArraySource:
         try:
-            if is_url(hdf5.location) and not is_hard_linked(hdf5, self._path):
+            if hdf5.is_remote and not is_hard_linked(hdf5, self._path):
                 raise ValueError("it is missing, or behind a link that could lead to another file")
             dataset_id = h5py.h5d.open(hdf5.handle.id, self._path.encode())
             node = array_node(hdf5, dataset_id, self._path, max_listed_chunks=max_listed_chunks)

@@ -1,10 +1,8 @@
 """The files that an index points into."""
 
 import os
-import posixpath
 import threading
 from typing import Any
-from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import numpy as np
 
@@ -14,25 +12,23 @@ from hdmf_zarr.model.compression import Buffer
 from hdmf_zarr.storage.access import Access
 from hdmf_zarr.storage.byte_ranges import ByteSource, LocalFile
 from hdmf_zarr.storage.files import open_file
-from hdmf_zarr.storage.locations import is_url
+from hdmf_zarr.storage.locations import split_location
+from hdmf_zarr.storage.urls import is_url, parse_url
 from hdmf_zarr.virtual.stamps import Stamp
-
-# Any other parameter of a URL may be a signature or a token.
-_HARMLESS_PARAMETERS = frozenset({"versionid", "generation", "download", "dl", "raw"})
 
 
 class SourceFile(ByteSource):
     """A file that is watched for changes while it is read, and opened with HDF5 only if that is needed."""
 
-    def __init__(self, file: ByteSource, storage_options: dict[str, Any] | None) -> None:
-        self.raw, self._storage_options = file, storage_options
-        self.location, self.size, self.etag = file.location, file.size, file.etag
+    def __init__(self, file: ByteSource) -> None:
+        self.raw = file
+        self.location, self.size, self.etag, self.stamp = file.location, file.size, file.etag, file.stamp
         self.gap, self.concurrency = file.gap, file.concurrency
         self._hdf5: Hdf5File | None = None
         self._lock = threading.Lock()
 
     def __reduce__(self) -> Any:
-        return SourceFile, (self.raw, self._storage_options)
+        return SourceFile, (self.raw,)
 
     def read(self, offset: int, size: int) -> Buffer:
         try:
@@ -47,7 +43,7 @@ class SourceFile(ByteSource):
             self.check_unchanged()
 
     def check_unchanged(self) -> None:
-        """A remote file sees to this itself, by asking for its own ETag."""
+        """A remote file sees to this itself, with each reply."""
         if not isinstance(self.raw, LocalFile):
             return
         then = self.raw.status
@@ -62,11 +58,7 @@ class SourceFile(ByteSource):
         with self._lock:
             self.check_unchanged()
             if self._hdf5 is None:
-                file = Hdf5File.open(self.location, self._storage_options)
-                if file.raw is not None and (file.raw.size, file.raw.etag) != (self.size, self.etag):
-                    file.handle.close()
-                    raise StoreChangedError(f"{self.location} has changed since its index was opened")
-                self._hdf5 = file
+                self._hdf5 = Hdf5File.of(self.raw)
             return self._hdf5
 
     def close(self) -> None:
@@ -87,26 +79,17 @@ def open_source_file(
         if (file := open_file(location, options)) is not None:
             if stamp:
                 stamp.check(file, public_url(location), index, is_vouched_for=access.index_source is not None)
-            return SourceFile(file, options)
+            return SourceFile(file)
     advice = "; if it has moved, give its location as index_source (--index-source)" if is_main and not given else ""
     raise NotFoundError(f"{without_credentials(given or candidates[0])}, a source of {index}, does not exist{advice}")
 
 
 def folder_of(location: str) -> str:
-    if not is_url(location):
-        return os.path.dirname(location)
-    parts = urlsplit(location)
-    return parts._replace(path=posixpath.dirname(parts.path), query="", fragment="").geturl()
+    return split_location(location)[0]
 
 
 def without_credentials(location: str) -> str:
-    if not is_url(location):
-        return location
-    parts = urlsplit(location)
-    # Azure puts the container's name before the @.
-    host = parts.netloc if parts.scheme.startswith("abfs") else parts.netloc.rpartition("@")[2]
-    query = [pair for pair in parse_qsl(parts.query) if pair[0].lower() in _HARMLESS_PARAMETERS]
-    return parts._replace(netloc=host, query=urlencode(query), fragment="").geturl()
+    return str(parse_url(location)) if is_url(location) else location
 
 
 def public_url(location: str) -> str | None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from hdmf_zarr.errors import SourceError
 from hdmf_zarr.model.grid import MIB
-from hdmf_zarr.storage.byte_ranges import ByteSource, LocalFile
+from hdmf_zarr.storage.byte_ranges import ByteSource, LocalFile, read_ranges
 
 #: Files up to these sizes get a checksum of all their bytes.
 MAX_SUMMED_LOCAL_BYTES = 256 * MIB
@@ -85,5 +85,5 @@ def _checksum(file: ByteSource) -> int:
 def _sample_checksum(file: ByteSource) -> int:
     size = min(_SAMPLE_BYTES, file.size)
     offsets = np.array([(file.size - size) * i // (_SAMPLE_COUNT - 1) for i in range(_SAMPLE_COUNT)])
-    blocks = file.read_ranges(offsets, np.full(_SAMPLE_COUNT, size)) if size else []
+    blocks = read_ranges(file.read, offsets, np.full(_SAMPLE_COUNT, size), gap=0, jobs=file.concurrency)
     return int(google_crc32c.value(b"".join(blocks)))

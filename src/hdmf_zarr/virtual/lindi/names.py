@@ -13,3 +13,5 @@ NON_FINITE = ("NaN", "Infinity", "-Infinity")
 #: Our own top-level key, which other readers ignore: the stamps of the sources, and the types that JSON loses.
 NOTES = "hdmf_zarr"
 NOTES_VERSION = 1
+#: Notes that an array has its chunks too, beside a link that only LINDI itself needs.
+LISTED = "listed"

@@ -37,7 +37,8 @@ _DOCUMENTS = (".zgroup", ".zarray", ".zattrs")
 
 
 def is_lindi(head: bytes) -> bool:
-    return is_archive(head) or (head.removeprefix(b"\xef\xbb\xbf").lstrip()[:1] == b"{" and b'"refs"' in head)
+    text = head.decode(json.detect_encoding(head), errors="replace")
+    return is_archive(head) or (text.lstrip().startswith("{") and '"refs"' in text)
 
 
 def read_lindi(file: ByteSource, head: bytes, access: Access) -> Index:
@@ -131,7 +132,7 @@ class _Reader:
         dtype = from_description(notes["dtype"]) if "dtype" in notes else None
         refs = self._take_chunks(metadata)
         source: ArraySource
-        if names.EXTERNAL_ARRAY in marks:
+        if names.EXTERNAL_ARRAY in marks and not notes.get(names.LISTED):
             dtype, source = self._linked(marks[names.EXTERNAL_ARRAY], metadata, shape, dtype)
         else:
             places = ChunkPlaces.of(refs, metadata, self._files.resolve)

@@ -93,7 +93,7 @@ def columns_of(stored: np.ndarray, dtype: np.dtype) -> list[np.ndarray]:
     """The fields of rows, which are NumPy's records or lists."""
     if stored.dtype.names:
         return [stored[name] for name in stored.dtype.names]
-    rows, width = stored.ravel().tolist(), len(dtype)
+    rows, width = stored.ravel().tolist(), len(fields_of(dtype))
     if not all(isinstance(row, list) and len(row) == width for row in rows):
         raise ValueError(f"not all of its rows have {width} fields")
     return [object_array([row[position] for row in rows], stored.shape) for position in range(width)]
