@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 import h5py
-from hdmf.backends.hdf5 import H5DataIO, HDF5IO
+from hdmf.backends.hdf5 import HDF5IO, H5DataIO
 from hdmf.backends.hdf5.h5_utils import HDF5IODataChunkIteratorQueue
 from hdmf.container import AbstractContainer
 

@@ -13,7 +13,7 @@ from hdmf_zarr.errors import HdmfZarrWarning
 from hdmf_zarr.hdf5.writing.elements import ElementWriter, file_dtype, with_room_for
 from hdmf_zarr.hdf5.writing.targets import Targets
 from hdmf_zarr.model.attributes import NoValue
-from hdmf_zarr.model.dtypes import BYTES, REFERENCE, REGION, TEXT, Kind, kind_of, logical_dtype
+from hdmf_zarr.model.dtypes import BYTES, REFERENCE, REGION, TEXT, Kind, kind_of, logical_dtype, tags
 from hdmf_zarr.model.references import Reference
 from hdmf_zarr.model.text import as_bytes, text_array
 
@@ -57,6 +57,9 @@ def write_attribute(object_id: Any, name: str, value: Value, targets: Targets) -
     else:
         writer = ElementWriter(value.dtype, targets)
         file_type = h5py.h5t.py_create(file_dtype(value.dtype), logical=True)
+        if not value.shape and (width := tags(value.dtype).get("width")) and len(as_bytes(value.item())) < width:
+            # This reads the same, and HDF5 insists on it for the names of dimension scales.
+            file_type.set_strpad(h5py.h5t.STR_NULLTERM)
         attribute = h5py.h5a.create(object_id, key, file_type, h5py.h5s.create_simple(value.shape))
         if value.size:
             attribute.write(writer.encode(value), mtype=writer.memory_type)
@@ -64,6 +67,8 @@ def write_attribute(object_id: Any, name: str, value: Value, targets: Targets) -
 
 def _typed(value: Any) -> Value | None:
     """``None`` for JSON that no array can hold: a mapping, or a list that is ragged or of mixed types."""
+    if isinstance(value, str) and hasattr(value, "dtype") and "width" in tags(value.dtype):
+        value = np.array(str(value), value.dtype)
     if isinstance(value, str):
         return str(value) if "\0" not in value else np.array(value, TEXT)
     if value is None or isinstance(value, NoValue):
@@ -87,11 +92,13 @@ def _from_python(value: Any) -> np.ndarray | None:
     if leaves and all(isinstance(leaf, str | bytes) for leaf in leaves):
         return items.astype(BYTES if isinstance(leaves[0], bytes) else TEXT)
     if all(isinstance(leaf, int | float | complex | np.number | np.bool_) for leaf in leaves):
+        # NumPy takes floats for integers that int64 cannot hold.
+        kinds = "biu" if leaves and all(isinstance(leaf, int) for leaf in leaves) else "biufc"
         for dtype in None, np.uint64:
             with suppress(OverflowError, TypeError, ValueError):
                 array = np.array(value, dtype)
                 pairs = zip(array.ravel().tolist(), leaves, strict=True)
-                if array.dtype.kind != "O" and all(ours == theirs or ours != ours for ours, theirs in pairs):
+                if array.dtype.kind in kinds and all(ours == theirs or ours != ours for ours, theirs in pairs):
                     return array
     return None
 

@@ -17,9 +17,9 @@ def expandable_arrays(tree: Tree, types: Collection[str] = COLUMN_TYPES) -> set[
             continue
         ancestry = {spec.get(f"{key}_def") for spec in specs.get(path, ()) for key in TYPE_KEYS} - {None}
         parent = tree[paths.split(path)[0]]
-        # Without its schema, a type is taken for a column if it is in a table.
+        # Without its schema, a type is taken for a column if it is in a table, or points into one.
         if not ancestry and own not in COLUMN_TYPES and isinstance(parent, GroupNode):
-            ancestry = {"VectorData"} if "colnames" in parent.attributes else set()
+            ancestry = {"VectorData"} if "colnames" in parent.attributes or "table" in node.attributes else set()
         if not {own, *ancestry}.isdisjoint(types):
             found.add(path)
     return found

@@ -118,7 +118,7 @@ def _filters(node: ArrayNode, choices: Choices) -> Keywords:
     return {"compression": "gzip", "compression_opts": deflate.level, "shuffle": deflate.shuffle}
 
 
-def _plugin_filter(method: str, level: int | None) -> Keywords:
+def _plugin_filter(method: Any, level: int | None) -> Keywords:
     try:
         import hdf5plugin
     except ImportError:
