@@ -12,7 +12,7 @@ from hdmf.backends import io as hdmf_io
 from hdmf.backends.hdf5 import HDF5IO
 from hdmf.backends.io import HDMFIO
 from hdmf.build import Builder, BuildManager, GroupBuilder
-from hdmf.common import VectorData, VectorIndex
+from hdmf.common import DynamicTableRegion, VectorData, VectorIndex
 from hdmf.container import AbstractContainer, Data
 
 #: ``HDF5IO.export`` calls this last, and only with ``cache_spec=True``. Nothing else tells a source of that argument.
@@ -54,12 +54,13 @@ def allow_growth(container: Data) -> None:
     """
     if isinstance(container, VectorIndex):
         container._VectorIndex__uint, container._VectorIndex__maxval = np.uint64, 2**64 - 1
-    elif type(container) is VectorData or type(container).extend is Data.extend:
+    elif type(container) is VectorData or type(container).extend in (Data.extend, DynamicTableRegion.extend):
         container.extend = partial(_extend, container)
 
 
 def _extend(container: Data, rows: Any, **options: Any) -> None:
     if hasattr(container.data, "extend") and not isinstance(container.data, list):
+        container._validate_new_data(rows)
         container.data.extend(rows)
     else:
         type(container).extend(container, rows, **options)

@@ -131,6 +131,10 @@ def recover_store(storage: Storage) -> list[str]:
 
 
 def _prepare(storage: Storage) -> Occupant:
+    for session in writers_of(storage.location) if storage.is_local else ():
+        with session.lock:
+            if not os.path.lexists(storage.location):
+                session.discard("was deleted while it was open")
     _settle_abandoned_writers(storage, closing=True)
     if writers_of(storage.location):
         raise StoreLockedError(f"{storage.location} is already open for writing; close it there first")

@@ -1,0 +1,37 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hdmf_zarr.storage import block_cache
+from hdmf_zarr.storage.block_cache import BLOCK_BYTES, BlockCache, BlockReader
+from hdmf_zarr.storage.byte_ranges import ByteSource
+
+DATA = bytes(range(251)) * (40 * BLOCK_BYTES // 251)
+
+
+class Counted(ByteSource):
+    location, size, reads = "somewhere", len(DATA), 0
+
+    def read(self, offset, size):
+        assert offset + size <= self.size
+        self.reads += 1
+        return DATA[offset : offset + size]
+
+
+@given(st.lists(st.tuples(st.integers(0, len(DATA) + 9), st.integers(0, 20 * BLOCK_BYTES)), max_size=6))
+def test_it_reads_as_a_file_does(spans):
+    cache = BlockCache(Counted())
+    reader = BlockReader(cache)
+    for offset, size in spans:
+        reader.seek(offset)
+        expected = DATA[offset : offset + size]
+        assert reader.read(size) == expected
+        assert not expected or cache.read(offset, len(expected)) == expected
+
+
+def test_reading_on_takes_ever_fewer_requests_and_bounded_memory(monkeypatch):
+    monkeypatch.setattr(block_cache, "CACHE_BYTES", 20 * BLOCK_BYTES)
+    cache = BlockCache(file := Counted())
+    reader = BlockReader(cache)
+    assert b"".join(iter(lambda: reader.read(4000), b"")) == DATA
+    assert file.reads <= 10
+    assert len(cache._blocks) <= 20
