@@ -6,6 +6,8 @@ from hypothesis import HealthCheck, settings
 from hdmf_zarr import convert
 from hdmf_zarr.example import write_example
 
+pytest_plugins = ["tests.servers.fixtures"]
+
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=50, suppress_health_check=list(HealthCheck)
 )

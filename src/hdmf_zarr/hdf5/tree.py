@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from contextlib import suppress
 from typing import Any
 
 import h5py
@@ -11,13 +12,13 @@ from hdmf_zarr.errors import HdmfZarrError, HdmfZarrWarning, SourceError, Unsupp
 from hdmf_zarr.hdf5.datasets import HDF5_ERRORS, array_node
 from hdmf_zarr.hdf5.file import Hdf5File
 from hdmf_zarr.model import paths
-from hdmf_zarr.model.attributes import SPEC_LOCATION, NoValue
-from hdmf_zarr.model.dtypes import REFERENCE, TEXT, Kind, kind_of, logical_dtype, tags
+from hdmf_zarr.model.attributes import SPEC_LOCATION, NoValue, scalar_of
+from hdmf_zarr.model.dtypes import REFERENCE, TEXT, Kind, kind_of, logical_dtype
 from hdmf_zarr.model.nodes import GroupNode, LinkNode, Tree
 from hdmf_zarr.model.references import NULL, Reference
 from hdmf_zarr.model.schema import spec_location
 from hdmf_zarr.model.text import as_text
-from hdmf_zarr.storage.locations import absolute_source, canonical
+from hdmf_zarr.storage.locations import absolute_source, canonical, split_location
 
 _TEXT_IN_MEMORY = h5py.h5t.py_create(h5py.string_dtype())
 _FLOAT64 = h5py.h5t.NATIVE_DOUBLE
@@ -74,11 +75,11 @@ def _link(file: Hdf5File, root: Any, name: bytes, kind: int, path: str) -> LinkN
             Reference(paths.normalize(target if target.startswith("/") else f"{paths.split(path)[0]}/{target}"))
         )
     filename, target = os.fsdecode(value[0]), paths.normalize(value[1].decode())
-    try:
-        # HDF5 has its own search rules, so let it say which file it finds.
-        found = canonical(os.fsdecode(h5py.h5f.get_name(h5py.h5o.open(root, name))))
-    except HDF5_ERRORS:
-        found = absolute_source(filename, os.path.dirname(file.location))
+    found = absolute_source(filename, split_location(file.location)[0])
+    # HDF5 has its own search rules, so let it say which file it finds. It would search the local disk for any file.
+    if not file.is_remote:
+        with suppress(*HDF5_ERRORS):
+            found = canonical(os.fsdecode(h5py.h5f.get_name(h5py.h5o.open(root, name))))
     return LinkNode(Reference(target) if found == file.location else Reference(target, found))
 
 
@@ -108,8 +109,8 @@ def _attribute_value(file: Hdf5File, attribute: Any, path: str) -> Any:
     values = np.zeros(shape, native)
     attribute.read(values, mtype=h5py.h5t.py_create(native))
     values = file.to_logical(values, dtype, path).astype(dtype)
-    if values.ndim or "enum" in tags(dtype) or kind_of(dtype) is Kind.RAGGED:
+    if values.ndim or kind_of(dtype) is Kind.RAGGED:
         return values
     if kind_of(dtype) is Kind.REFERENCE:
         return Reference.from_element(values.item()) if dtype is REFERENCE and values.item() != NULL else values
-    return values if dtype.names else values[()]
+    return values if dtype.names else scalar_of(values)

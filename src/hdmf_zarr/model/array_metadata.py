@@ -170,7 +170,7 @@ class ArrayMetadata:
         elif references := reference_fields(self.dtype):
             own[names.REFERENCE_FIELDS] = references
         reserved = {key: value for key, value in attributes.get(names.RESERVED, {}).items() if key == "attributes"}
-        is_rich = self.dtype.kind in "OV" or self.dtype.metadata
+        is_rich = self.dtype.kind in "OV" or self.dtype.metadata or self.stored.kind != self.dtype.kind
         if is_rich and (description := describe(self.dtype)) != describe(_declared_dtype(self.stored, own)):
             reserved["dtype"] = description
         if self.record is not None:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from hdmf_zarr.errors import CompatibilityWarning, UnsupportedDataError
-from hdmf_zarr.model.dtypes import TEXT, Kind, describe, from_description, holds, kind_of, logical_dtype
+from hdmf_zarr.model.dtypes import TEXT, Kind, describe, from_description, holds, kind_of, logical_dtype, tags
 from hdmf_zarr.model.json_values import REFERENCE_KEY, from_json, to_json
 from hdmf_zarr.model.references import NULL, Reference, map_references
 from hdmf_zarr.model.text import escape, text_array
@@ -36,6 +36,21 @@ class NoValue:
     """An attribute that has a type but no value, as HDF5 allows."""
 
     dtype: np.dtype | None = None
+
+
+class FixedText(str):
+    """Text that its source held in a fixed width. Only a return to HDF5 uses the ``dtype``."""
+
+    dtype: np.dtype
+
+
+def scalar_of(array: np.ndarray) -> Any:
+    """The element of a 0-d array, in a form that keeps its type."""
+    if "width" in tags(array.dtype) and isinstance(array.item(), str):
+        text = FixedText(array.item())
+        text.dtype = array.dtype
+        return text
+    return array if "enum" in tags(array.dtype) else array[()]
 
 
 def encode_attributes(attributes: Mapping[str, Any], path: str, *, warn: bool = True) -> dict[str, Any]:
@@ -71,6 +86,8 @@ def _encode(value: Any) -> tuple[Any, dict[str, Any], bool]:
         return {REFERENCE_KEY: value.to_json()}, {}, True
     if value is None or isinstance(value, NoValue):
         return None, {} if value is None or value.dtype is None else {"dtype": describe(value.dtype)}, True
+    if isinstance(value, FixedText):
+        value = np.array(str(value), value.dtype)
     if _is_plain_json(value):
         return _as_lists(value), {}, True
     array = np.asarray(value, dtype=object) if isinstance(value, str | bytes) else np.asarray(value)
@@ -122,7 +139,7 @@ def _decode(value: Any, note: dict[str, Any] | None) -> Any:
         else:
             # A value that the type cannot give back was put there by another writer, and stands.
             if to_json(array, dtype) == value:
-                return array if array.ndim or holds(dtype, Kind.REFERENCE) else array[()]
+                return array if array.ndim or holds(dtype, Kind.REFERENCE) else scalar_of(array)
     if type(value) is float:
         return np.float64(value)
     if isinstance(value, dict) and REFERENCE_KEY in value:

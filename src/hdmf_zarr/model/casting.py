@@ -33,7 +33,8 @@ def as_values(data: Any, dtype: np.dtype, encode_reference: ReferenceEncoder) ->
 
 def _leaves(data: Any) -> tuple[list[Any], tuple[int, ...]]:
     """The items of nested sequences, and their shape. Containers and builders count as items."""
-    items, shape = [data], ()
+    items = [data]
+    shape: tuple[int, ...] = ()
     while items and _is_sequence(items[0]):
         length = len(items[0])
         if not all(_is_sequence(item) and len(item) == length for item in items):
@@ -121,9 +122,10 @@ def _fits(values: np.ndarray, dtype: np.dtype) -> bool:
 
 def _rows(data: Any, dtype: np.dtype, encode_reference: ReferenceEncoder) -> np.ndarray:
     fields = fields_of(dtype)
+    columns: list[Any]
     if isinstance(data, np.ndarray | np.void) and data.dtype.names:
-        if len(data.dtype) != len(fields):
-            raise ValueError(f"its rows have {len(data.dtype)} fields where {len(fields)} are due")
+        if len(data.dtype.names) != len(fields):
+            raise ValueError(f"its rows have {len(data.dtype.names)} fields where {len(fields)} are due")
         order = dtype.names if set(data.dtype.names) == set(dtype.names or ()) else data.dtype.names
         columns, shape = [np.asarray(data)[name] for name in order or ()], data.shape
     elif not hasattr(data, "__len__") or isinstance(data, str | bytes):

@@ -15,7 +15,7 @@ from numcodecs import blosc, zstd
 try:
     import deflate as libdeflate  # about 2.5 times as fast as zlib, but without wheels for every platform
 except ImportError:
-    libdeflate = None
+    libdeflate = None  # type: ignore[assignment]
 
 Buffer = Any
 Config = dict[str, Any]

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -43,6 +44,12 @@ def whole(shape: Sequence[int]) -> Region:
 
 def region_shape(region: Region) -> Shape:
     return tuple(axis.stop - axis.start for axis in region)
+
+
+def view_of(values: np.ndarray, region: Region) -> np.ndarray:
+    """A region of an array, which is still an array if it has no axes."""
+    key: Any = (*region, ...)
+    return values[key]
 
 
 def relative(region: Region, outer: Region) -> Region:

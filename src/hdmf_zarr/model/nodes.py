@@ -11,7 +11,7 @@ from hdmf_zarr.model import paths
 from hdmf_zarr.model.codecs import Codec
 from hdmf_zarr.model.compression import Buffer
 from hdmf_zarr.model.dtypes import Kind, holds
-from hdmf_zarr.model.grid import Region, Shape, blocks, scan_shape, whole
+from hdmf_zarr.model.grid import Region, Shape, blocks, scan_shape, view_of, whole
 from hdmf_zarr.model.references import NULL, Reference, distinct_references, map_references
 
 MAX_LINK_HOPS = 32
@@ -59,7 +59,7 @@ class MemorySource(ArraySource):
         self.values = values
 
     def read(self, region: Region) -> np.ndarray:
-        return self.values[(*region, ...)]
+        return view_of(self.values, region)
 
 
 class RetargetedSource(ArraySource):

@@ -92,7 +92,7 @@ def _members(spec: Spec) -> list[Spec]:
 def _defined_types(tree: Tree) -> dict[str, Spec]:
     folders = set(cached_namespaces(tree).values())
     pending = [read_spec(node) for path, node in arrays_of(tree) if paths.split(path)[0] in folders]
-    types = {}
+    types: dict[str, Spec] = {}
     while pending:
         spec = pending.pop()
         pending += _members(spec)

@@ -31,9 +31,10 @@ class Plan:
     def objects(self) -> Iterator[tuple[ArrayJob, Shape]]:
         for job in self.jobs:
             assert job.metadata.record is not None
-            positions = grid.positions(grid.whole(job.metadata.object_grid))
-            for coords in positions if job.occupied is None else map(tuple, job.metadata.record.coords().tolist()):
-                yield job, coords
+            if job.occupied is None:
+                yield from ((job, coords) for coords in grid.positions(grid.whole(job.metadata.object_grid)))
+            else:
+                yield from ((job, tuple(coords)) for coords in job.metadata.record.coords().tolist())
 
 
 def plan_tree(
@@ -145,7 +146,8 @@ class _Planner:
     def _add_array(self, path: str, node: ArrayNode) -> None:
         width = self._plan.reference_width
         if node.dtype.hasobject and node.source is not None:
-            node, origin = replace(node), node.source.location
+            origin = node.source.location
+            node = replace(node)
             elements = node.retarget(lambda reference: self._reference(path, reference, origin))
             width = max(width, field_width(max(map(len, elements), default=0)))
         metadata = plan_layout(node, self._options, width)

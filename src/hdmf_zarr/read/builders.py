@@ -21,7 +21,7 @@ from hdmf_zarr.arrays.references import (
 )
 from hdmf_zarr.errors import ForbiddenLocationError
 from hdmf_zarr.model import paths
-from hdmf_zarr.model.attributes import SPEC_LOCATION, NoValue
+from hdmf_zarr.model.attributes import SPEC_LOCATION, FixedText, NoValue
 from hdmf_zarr.model.documents import is_group
 from hdmf_zarr.model.dtypes import Kind, holds, kind_of, tags
 from hdmf_zarr.model.references import NULL, Reference, map_references
@@ -70,7 +70,7 @@ class BuilderReader:
             documents = session.documents
             inside = [path] if not is_group(documents[path]) else (p for p in documents if paths.is_within(p, path))
             if session.storage.concurrency:
-                prefetch(session, [p for p in inside if documents[p].get("shape") in ([], [1])])
+                prefetch(session, inside)
         return self._node(session, path)
 
     def _node(self, session: Session, path: str) -> Builder:
@@ -90,6 +90,8 @@ class BuilderReader:
         for key, value in attributes.items():
             if isinstance(value, Reference) or (isinstance(value, np.ndarray) and holds(value.dtype, Kind.REFERENCE)):
                 self._later.append(partial(self._set_reference, session, path, builder, key, value))
+            elif isinstance(value, FixedText) or (isinstance(value, np.ndarray) and not value.ndim):
+                builder.set_attribute(key, str(value) if isinstance(value, str) else value[()])
             else:
                 builder.set_attribute(key, h5py.Empty(value.dtype or "f8") if isinstance(value, NoValue) else value)
         return builder

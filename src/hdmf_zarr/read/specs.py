@@ -57,7 +57,7 @@ def load_namespaces(catalog: NamespaceCatalog | TypeMap, session: Session, names
     if missing := [name for name in names or () if name not in cached]:
         raise ValueError(f"{session.location} has not cached the namespace {missing[0]!r}")
     folders = {name: cached[name] for name in (cached if names is None else names)}
-    # The scalars that reading will need come in the same round trip.
-    prefetch(session, [path for path, document in session.documents.items() if document.get("shape") in ([], [1])])
+    # The small arrays that reading will need come in the same round trip.
+    prefetch(session, session.documents)
     readers = {name: CachedSpecReader(session, folder) for name, folder in folders.items()}
     return dict(catalog.load_namespaces(NAMESPACE_NAME, reader=readers))

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
@@ -74,10 +74,10 @@ def occupant(storage: Storage) -> Occupant:
     if any(data is not None for data in legacy):
         return Occupant.LEGACY_STORE
     if storage.is_local:
-        names = set(os.listdir(storage.location))
+        names: Iterable[str] = os.listdir(storage.location)
     else:
-        names = {key.partition("/")[0] for key, _ in storage.list("")} if storage.can_list else set()
-    return Occupant.FOREIGN_FOLDER if names - {paths.CONTROL_FOLDER} else Occupant.NOTHING
+        names = (key.partition("/")[0] for key, _ in storage.list("")) if storage.can_list else ()
+    return Occupant.FOREIGN_FOLDER if any(name != paths.CONTROL_FOLDER for name in names) else Occupant.NOTHING
 
 
 def read_catalog(storage: Storage, *, use_consolidated: bool = True) -> Catalog:

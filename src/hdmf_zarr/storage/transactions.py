@@ -15,6 +15,7 @@ from hdmf_zarr.storage.base import Storage
 from hdmf_zarr.storage.journal import COMMIT, Overlay, sealed_changes
 from hdmf_zarr.storage.local import LocalStorage
 from hdmf_zarr.storage.lock import FolderLock
+from hdmf_zarr.storage.runner import run_parallel
 
 #: Marks a first write that is under way. It holds what a resumed conversion must match.
 UNFINISHED = f"{CONTROL_FOLDER}/unfinished"
@@ -141,8 +142,8 @@ def clear(storage: Storage) -> None:
         for name in set(os.listdir(storage.location)) - {CONTROL_FOLDER}:
             _remove(os.path.join(storage.location, name))
     else:
-        for key in [key for key, _ in storage.list("") if key != UNFINISHED]:
-            storage.delete(key)
+        keys = [key for key, _ in storage.list("") if key != UNFINISHED]
+        run_parallel(storage.delete, keys, storage.concurrency or 1)
     storage.delete_all(f"{CONTROL_FOLDER}/")
 
 

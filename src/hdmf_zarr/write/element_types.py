@@ -14,7 +14,7 @@ from hdmf_zarr.model.dtypes import BYTES, REFERENCE, TEXT, Kind, kind_of, logica
 TARGETS = (Builder, ReferenceBuilder, AbstractContainer)
 
 # The schema language's names, where NumPy reads them otherwise or not at all.
-_SCHEMA_TYPES = {
+_SCHEMA_TYPES: dict[str, np.dtype] = {
     "float": np.dtype("f4"),
     "int": np.dtype("i4"),
     "uint": np.dtype("u4"),

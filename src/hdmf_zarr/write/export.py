@@ -78,6 +78,9 @@ class Export:
         if None in moves.values() and (usual := unedited()) is not None:
             # hdmf reads some objects that it then attaches to nothing. Nobody has removed those.
             moves = {old: new for old, new in moves.items() if new is not None or old in usual.tree}
+        if pending := getattr(self.io, "_pending", None):
+            # Rows that were added in place hold placeholders for targets that are not in the store yet.
+            moves |= {mark: _path_of(target, rebuilt, new_places) for mark, target in pending.targets.items()}
         built = self._of_rebuilt(rebuilt, new_places, moves)
         if self.file is None:
             return built, True

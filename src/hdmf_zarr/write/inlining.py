@@ -123,11 +123,12 @@ class _Inliner:
         return None
 
     def _open(self, location: str, holder: Source) -> Source | None:
+        # Asked first: that another file was allowed to reach this one does not let this holder reach it.
+        access = holder.access if location == holder.location else holder.access.onward(holder.location, location)
         if location == self._own.location:
             return self._own
         if location not in self._opened:
             try:
-                access = holder.access.onward(holder.location, location)
                 self._opened[location] = self._cleanup.enter_context(open_source(location, access))
             except NotFoundError:
                 self._opened[location] = None

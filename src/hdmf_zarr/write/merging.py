@@ -12,7 +12,6 @@ import numpy as np
 
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.attributes import SPEC_LOCATION, map_attribute_references, same_value
-from hdmf_zarr.model.dtypes import Kind, holds
 from hdmf_zarr.model.nodes import ArrayNode, LinkNode, MemorySource, Node, Tree, resolve, subtree
 from hdmf_zarr.model.references import Reference
 from hdmf_zarr.model.schema import TYPE_KEYS, spec_location
@@ -111,19 +110,22 @@ class Merge:
                 tree[path] = built.tree[path]
             elif old in self._read.tree:
                 tree[path] = self._merged(path, old, is_modified=path in modified)
+        self._add_unbuilt(tree)
+        if not self._has_edits:
+            return self._as_read()
+        datasets = {path: dataset for path, dataset in built.datasets.items() if path in tree}
+        return replace(built, tree=tree, datasets=datasets)
+
+    def _add_unbuilt(self, tree: Tree) -> None:
+        """Add the nodes that hdmf does not know of. Those that it knows of and has not built were removed."""
         for old in self._read.tree:
             path = moved_path(self._moves, old)
             if path is not None and path not in tree and paths.split(path)[0] in tree:
                 if old in self._file.tree and self._is_rebuilt(old):
                     self._has_edits = True
                 else:
-                    tree[path] = self._carried(self._read.tree[old])
+                    tree[path] = self._carried(old, path)
                     self._drop_renamed_twin(tree, path)
-                    built.datasets |= {path: self._read.datasets[old]} if old in self._read.datasets else {}
-        if not self._has_edits:
-            return self._as_read()
-        datasets = {path: dataset for path, dataset in built.datasets.items() if path in tree}
-        return replace(built, tree=tree, datasets=datasets)
 
     def _as_read(self) -> Draft:
         """The file's builders, without the newer types that pynwb gives some objects of older files."""
@@ -149,10 +151,10 @@ class Merge:
         attributes = self._attributes(path, old, is_modified=is_modified)
         if isinstance(node, ArrayNode):
             if _holds(self._built, path, stored, (self._file.location, old)) or self._is_hdmfs_doing(path):
-                labels = getattr(read, "labels", None) or node.labels
-                carried = self._carried(read)
-                self._built.datasets |= {path: self._read.datasets[old]} if old in self._read.datasets else {}
-                return replace(carried, attributes=attributes, labels=labels)  # type: ignore[call-arg,type-var]
+                carried = self._carried(old, path)
+                if isinstance(carried, ArrayNode):
+                    carried.attributes, carried.labels = attributes, carried.labels or node.labels
+                return carried
             self._has_edits = True
         return replace(node, attributes=attributes)
 
@@ -218,18 +220,16 @@ class Merge:
             return found
         return replace(reference, path=moved_path(self._moves, found.path) or f"{found.path} (removed)")
 
-    def _carried(self, node: Node) -> Node:
-        """A node of the file, with its references pointing to where their targets now are."""
+    def _carried(self, old: str, path: str) -> Node:
+        """A node of the file for its new path, with its references pointing to where their targets now are."""
+        node = self._read.tree[old]
+        if old in self._read.datasets:
+            self._built.datasets[path] = self._read.datasets[old]
         if isinstance(node, LinkNode):
             return replace(node, target=self._moved(node.target))
         node = replace(node, attributes=map_attribute_references(node.attributes, self._moved))
-        has_moves = (
-            any(old != new for old, new in self._moves.items())
-            if isinstance(node, ArrayNode) and holds(node.dtype, Kind.REFERENCE)
-            else False
-        )
-        if has_moves:
-            node.retarget(self._moved)  # type: ignore[union-attr]
+        if isinstance(node, ArrayNode):
+            node.retarget(self._moved)
         return node
 
 

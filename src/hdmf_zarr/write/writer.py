@@ -79,7 +79,7 @@ class StoreWriter:
             file.access if file else self._access,
             streaming,
             copies_links=not export.link_data,
-            origin=file and file.location,
+            origin=file.location if file else None,
         )
         self._stage(draft, saving)
 
