@@ -48,11 +48,18 @@ def _check_crc32c(data: Buffer, config: Config, limit: int) -> Buffer:
     return view[:-4]
 
 
-def deflate_as_blosc(stream: Buffer, nbytes: int, itemsize: int, shuffled: bool) -> bytes | None:
-    """A zlib stream as a Blosc chunk, unopened. ``None`` where Blosc would take it for raw bytes."""
+def deflate_as_blosc(
+    stream: Buffer, nbytes: int, itemsize: int, shuffled: bool, *, adds_crc32c: bool = False
+) -> bytes | None:
+    """A zlib stream as a Blosc chunk, unopened. ``None`` where Blosc would take it for raw bytes.
+
+    Adding the checksum here saves a second copy, and copies are most of what such a conversion costs.
+    """
     if len(stream) >= nbytes or nbytes > BLOSC_MAX_BLOCK:
         return None
-    return _one_block(stream, nbytes, itemsize, _BLOSC_ZLIB | shuffled)
+    header = _one_block_header(len(stream), nbytes, itemsize, _BLOSC_ZLIB | shuffled)
+    checksum = google_crc32c.extend(google_crc32c.value(header), stream).to_bytes(4, "little") if adds_crc32c else b""
+    return b"".join((header, stream, checksum))
 
 
 def blosc_as_deflate(data: Buffer) -> tuple[Buffer, int] | None:
@@ -66,10 +73,8 @@ def blosc_as_deflate(data: Buffer) -> tuple[Buffer, int] | None:
     return memoryview(data)[24:], itemsize if flags & _BLOSC_SHUFFLED else 1
 
 
-def _one_block(payload: Buffer, nbytes: int, itemsize: int, flags: int) -> bytes:
-    size = len(payload)
-    header = _BLOSC_ONE_BLOCK.pack(2, 1, _BLOSC_UNSPLIT | flags, itemsize, nbytes, nbytes, 24 + size, 20, size)
-    return b"".join((header, payload))
+def _one_block_header(size: int, nbytes: int, itemsize: int, flags: int) -> bytes:
+    return _BLOSC_ONE_BLOCK.pack(2, 1, _BLOSC_UNSPLIT | flags, itemsize, nbytes, nbytes, 24 + size, 20, size)
 
 
 def _encode_blosc(data: Buffer, config: Config) -> Buffer:
@@ -109,7 +114,8 @@ def _unshuffle(data: Buffer, config: Config, limit: int) -> Buffer:
     if itemsize > 255 or len(data) > BLOSC_MAX_BLOCK:
         return numcodecs.Shuffle(itemsize).decode(data)
     # Blosc's SIMD unshuffle, run on a block that is not compressed.
-    return blosc.decompress(_one_block(data, len(data), itemsize, _BLOSC_ZLIB | _BLOSC_SHUFFLED))
+    header = _one_block_header(len(data), len(data), itemsize, _BLOSC_ZLIB | _BLOSC_SHUFFLED)
+    return blosc.decompress(b"".join((header, data)))
 
 
 def _bounded(decompressor: Any, data: Buffer, limit: int) -> bytes:

@@ -79,7 +79,8 @@ def transcoder(source: Sequence[Codec], target: Sequence[Codec], stored: np.dtyp
         return None
     if any(spec["name"] not in BYTE_CODECS for spec in remaining):
         return None
-    stages = [(BYTE_CODECS[spec["name"]].encode, configuration(spec)) for spec in remaining]
+    is_fused = wraps and [spec["name"] for spec in remaining] == ["crc32c"]
+    stages = [] if is_fused else [(BYTE_CODECS[spec["name"]].encode, configuration(spec)) for spec in remaining]
     raw_size = nbytes if not names and source[0]["name"] == "bytes" else None
 
     def transcode(data: Buffer) -> Buffer | None:
@@ -87,7 +88,7 @@ def transcoder(source: Sequence[Codec], target: Sequence[Codec], stored: np.dtyp
             data = check(data, config, MAX_CHUNK_BYTES)
         if raw_size and len(data) != raw_size:
             return None
-        if wraps and (data := deflate_as_blosc(data, nbytes, itemsize, shuffled)) is None:
+        if wraps and (data := deflate_as_blosc(data, nbytes, itemsize, shuffled, adds_crc32c=is_fused)) is None:
             return None
         for encode, config in stages:
             data = encode(data, config)

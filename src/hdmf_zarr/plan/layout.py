@@ -22,6 +22,7 @@ from hdmf_zarr.plan.options import LEVELS, LayoutOptions
 _MAX_INHERITED_ROW_BYTES = 4 * MIB
 _MAX_INHERITED_BYTES = 64 * MIB
 _SAMPLE_BYTES = 1 << 16
+_LARGE_BYTES = 16 * MIB
 _TINY_CHUNK_BYTES = 256
 
 
@@ -134,7 +135,10 @@ def _with_typesize(spec: Codec, stored: np.dtype) -> Codec:
 
 
 def default_compressors(node: ArrayNode, chunks: Shape, stored: np.dtype) -> list[Codec]:
-    """Zstandard at its quickest, after a byte shuffle where a sample shows that it helps."""
+    """Zstandard at its quickest, after a byte shuffle where a sample shows that it helps.
+
+    A large array takes LZ4, which is several times as fast both ways, if that costs at most a tenth more space.
+    """
     plain = [zstd(1)]
     if stored.names or stored.kind == "O":
         return plain
@@ -149,11 +153,13 @@ def default_compressors(node: ArrayNode, chunks: Shape, stored: np.dtype) -> lis
     block = grid.choose_chunks(node.shape, stored, min(_SAMPLE_BYTES, grid.nbytes(chunks, stored)))
     middle = [count // 2 for count in grid.grid_shape(node.shape, block)]
     sample = node.source.read(grid.block_region(middle, block, node.shape))
-    sizes = [
-        len(Chain([serializer_for(stored), *option], stored, sample.shape).encode(sample))
-        for option in (plain, shuffled)
-    ]
-    return plain if sizes[0] < 0.95 * sizes[1] else shuffled
+
+    def compressed_size(option: list[Codec]) -> int:
+        return len(Chain([serializer_for(stored), *option], stored, sample.shape).encode(sample))
+
+    best = plain if compressed_size(plain) < 0.95 * compressed_size(shuffled) else shuffled
+    quick = [blosc("lz4", 5, "shuffle", stored.itemsize)]
+    return quick if size >= _LARGE_BYTES and compressed_size(quick) <= 1.1 * compressed_size(best) else best
 
 
 def _fill(node: ArrayNode, stored: np.dtype) -> np.ndarray:

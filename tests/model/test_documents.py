@@ -1,0 +1,35 @@
+import json
+
+import numpy as np
+import pytest
+
+from hdmf_zarr.errors import CompatibilityWarning
+from tests.support.files import load, nwbfile_with, save, series
+
+
+def refuse(constant):
+    raise AssertionError(f"{constant} is not JSON")
+
+
+def test_metadata_is_strict_json_and_the_root_holds_all_of_it(tmp_path):
+    with pytest.warns(CompatibilityWarning, match="'offset'"):
+        store = save(nwbfile_with(series(resolution=np.nan, offset=np.inf)), tmp_path / "store")
+    documents = {
+        str(path.parent.relative_to(store)): json.loads(path.read_text(), parse_constant=refuse)
+        for path in store.rglob("zarr.json")
+    }
+    root = documents.pop(".")
+    copies = root["consolidated_metadata"]["metadata"]
+    assert {
+        path: {key: value for key, value in copy.items() if key != "consolidated_metadata"}
+        for path, copy in copies.items()
+    } == documents
+    assert root["attributes"]["_HDMF_ZARR"]["format"] == 1
+    found = load(store).acquisition["series"]
+    assert (np.isnan(found.resolution), found.offset) == (True, np.inf)
+
+
+def test_a_bare_nan_from_another_writer_is_read(example_store):
+    path = example_store / "acquisition/speed/data/zarr.json"
+    path.write_text(path.read_text().replace('"resolution":-1.0', '"resolution": NaN'))
+    assert np.isnan(load(example_store).acquisition["speed"].resolution)
