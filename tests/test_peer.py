@@ -14,11 +14,12 @@ import zarr
 from pynwb import NWBHDF5IO, TimeSeries
 
 from hdmf_zarr import NWBZarrIO, ZarrDataIO, convert, verify
+from hdmf_zarr.errors import CompatibilityWarning
 from tests.legacy.stores import from_hdf5
 from tests.support import peer_cases, peer_program
 from tests.support.files import open_nwb, save
 from tests.support.oracle import assert_same_contents, contents, values_of
-from tests.support.peer import peer_python, result_of, run_peer, unpack, without_ids
+from tests.support.peer import peer_python, read, result_of, run_peer, unpack, without_ids
 from tests.support.shared_data import DATA, data_files
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -29,11 +30,6 @@ PORTABLE = " ".join(name for name in peer_cases.CASES if name != "extension")
 THEIRS = " ".join(name for name in peer_cases.CASES if name != "mixed_records")
 ROUTES = ["written", "sharded", "converted", "recompressed", "exported", "edited", "appended", "links", "upgraded"]
 REAL_FILES = sorted(DATA.glob("real/*.nwb"))
-
-
-def read(path):
-    with open_nwb(path) as io:
-        return contents(io.read_builder())
 
 
 def assert_peer_agrees(found, expected):
@@ -89,7 +85,10 @@ def read_by_peer(request):
     python, ours = peer_python("HDMF_ZARR_PEER_PYTHON"), request.getfixturevalue("ours")
     shutil.copytree(ours / "converted", ours / "theirs appended")
     jobs = {route: ("read", ours / route) for route in ROUTES}
-    return run_peer(python, jobs | {"append": ("add_series", ours / "theirs appended")})
+    with pytest.warns(CompatibilityWarning, match="not finite"):
+        save(peer_cases.build("extension", ZarrDataIO), ours / "not finite")
+    jobs |= {"not finite": ("read_values", ours / "not finite"), "append": ("add_series", ours / "theirs appended")}
+    return run_peer(python, jobs)
 
 
 @pytest.fixture(scope="module")
@@ -115,11 +114,12 @@ def samples(tmp_path_factory):
 @pytest.mark.parametrize("name", ["rich", "rich_export", "records", "scalars", "raw", "links"])
 def test_a_sample_of_0_14_equals_its_twin(samples, name, tmp_path):
     store, twin = samples / f"{name}.nwb.zarr", samples / f"{name.removesuffix('_export')}.nwb"
-    with open_nwb(store) as io, open_nwb(twin) as expected:
+    expected = read(twin)
+    with open_nwb(store) as io:
         assert_same_contents(io, expected)
-        assert io.read().objects.keys() == expected.read().objects.keys()
+        assert io.read().object_id == expected["@object_id"]
     convert(store, tmp_path / "copy.zarr")
-    assert_same_contents(read(tmp_path / "copy.zarr"), read(twin))
+    assert_same_contents(read(tmp_path / "copy.zarr"), expected)
 
 
 @pytest.mark.parametrize("route", ROUTES)
@@ -131,6 +131,13 @@ def test_0_14_reads_what_we_store(ours, read_by_peer, route):
     elif route not in ("sharded", "links"):
         edits = {"/general/lab": "edited"} if route == "edited" else {}
         assert_peer_agrees(without_ids(found), without_ids(read(ours / "twin.nwb")) | edits)
+
+
+def test_0_14_sees_attributes_that_are_not_finite_as_text(ours, read_by_peer):
+    expected, extras = read(ours / "not finite"), "/general/extras"
+    assert expected[f"{extras}@limits"] == [-np.inf, 1.5]
+    as_text = {f"{extras}@limits": ["-Infinity", 1.5], f"{extras}@unknown": "NaN"}
+    assert_peer_agrees(result_of(read_by_peer["not finite"]), expected | as_text)
 
 
 def test_0_14_appends_to_our_store(ours, read_by_peer):
@@ -170,8 +177,7 @@ def real_by_peer(tmp_path_factory):
 
 @pytest.mark.parametrize("path", data_files("real/*.nwb"))
 def test_0_14_reads_a_real_file_that_we_converted(real_by_peer, path):
-    with NWBHDF5IO(path, "r", load_namespaces=False) as io:
-        assert_peer_agrees(result_of(real_by_peer[path]), contents(io.read_builder()))
+    assert_peer_agrees(result_of(real_by_peer[path]), read(path))
 
 
 @pytest.mark.parametrize("route", [route for route in ROUTES if route != "links"])

@@ -74,3 +74,11 @@ def test_a_reference_into_another_store_stays_there(store):
     array(store / "column", objects(theirs), {"zarr_dtype": "object"}, filters=[PICKLE])
     (element,) = tree_of(store)["/column"].values()
     assert Reference.from_element(element) == Reference("/group", str(store.parent / "raw.zarr"))
+
+
+@pytest.mark.parametrize(("object_id", "is_external"), [("copied", False), ("replaced", True), (None, True)])
+def test_an_export_that_refers_to_its_original_means_its_own_copy(store, object_id, is_external):
+    group(store / "group", object_id="copied")
+    fields = pointer("/group", "../original.zarr", object_id=object_id, source_object_id="root-id")
+    array(store / "column", objects(fields), {"zarr_dtype": "object"}, filters=[PICKLE])
+    assert Reference.from_element(tree_of(store)["/column"].values()[0]).is_external == is_external

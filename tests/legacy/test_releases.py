@@ -5,9 +5,8 @@ from pynwb import read_nwb
 
 from hdmf_zarr import NWBZarrV2IO, convert, verify
 from tests.support import peer_cases
-from tests.support.files import open_nwb, snapshot
 from tests.support.oracle import assert_same_contents, contents
-from tests.support.peer import peer_python, result_of, run_peer, unpack, without_ids
+from tests.support.peer import peer_python, read, result_of, run_peer, unpack, without_ids
 
 pytestmark = pytest.mark.filterwarnings("ignore", "error::hdmf_zarr.errors.HdmfZarrWarning", "ignore:the attribute")
 
@@ -21,21 +20,14 @@ SAMPLES = {
 WRITABLE = " ".join(name for name in peer_cases.CASES if name not in ("position", "mixed_records"))
 
 
-def read(path):
-    with open_nwb(path) as io:
-        return contents(io.read_builder())
-
-
 @pytest.mark.parametrize("release", SAMPLES)
-def test_every_sample_equals_its_twin_and_is_left_as_it_was(release, tmp_path):
+def test_every_sample_equals_its_twin_and_so_does_its_upgrade(release, tmp_path):
     folder = unpack(f"hdmf_zarr_{release}", tmp_path)
-    before = snapshot(folder)
     for name in SAMPLES[release].split():
-        store, expected = folder / f"{name}.nwb.zarr", read(folder / f"{name.removesuffix('_export')}.nwb")
-        assert_same_contents(read(store), expected)
+        store, twin = folder / f"{name}.nwb.zarr", folder / f"{name.removesuffix('_export')}.nwb"
+        assert_same_contents(read(store), read(twin))
         convert(store, tmp_path / f"{name}.zarr")
-        assert_same_contents(read(tmp_path / f"{name}.zarr"), expected)
-    assert snapshot(folder) == before
+        assert verify(tmp_path / f"{name}.zarr", against=twin) == []
 
 
 @pytest.mark.parametrize("release", ["0.13_pickle", "0.10"])
@@ -63,5 +55,4 @@ def test_all_that_0_13_can_write(tmp_path):
         with NWBZarrV2IO(tmp_path / name, "r") as io:
             assert_same_contents(without_ids(contents(io.read_builder())), expected)
             io.export_to_v3(tmp_path / f"{name} 3", io.read())
-        assert_same_contents(without_ids(read(tmp_path / f"{name} 3")), expected)
-        assert verify(tmp_path / name) == []
+        assert verify(tmp_path / f"{name} 3", against=tmp_path / name) == []

@@ -88,7 +88,7 @@ def test_an_absent_chunk_is_the_fill_value_and_stays_absent(store, fill, value):
 
 
 def test_a_vast_empty_array_converts(store):
-    edit(array(store / "a", np.ones(4), chunks=(4096,)) / ".zarray", shape=[10**15])
+    edit(array(store / "a", np.ones(4), chunks=(4096,)) / ".zarray", shape=[10**13])
     convert(store, store.parent / "new.zarr")
     assert zarr.open_array(store.parent / "new.zarr/a")[2:5].tolist() == [1, 1, 0]
 

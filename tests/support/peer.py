@@ -3,12 +3,13 @@
 import os
 import pickle
 import subprocess
-import tarfile
 import tempfile
 from pathlib import Path
 
 import pytest
 
+from tests.support.files import open_nwb
+from tests.support.oracle import contents
 from tests.support.shared_data import DATA
 
 ROOT = Path(__file__).parents[2]
@@ -44,11 +45,17 @@ def without_ids(found):
     return {key: value for key, value in found.items() if not key.endswith("@object_id")}
 
 
+def read(path):
+    """All values in a file or a store. Loading schemas would take most of the time, and they are not needed."""
+    with open_nwb(path, load_namespaces=False) as io:
+        return contents(io.read_builder())
+
+
 def unpack(name, folder):
     """The folder of one archive of other writers' stores."""
     archive = DATA / "peer" / f"{name}.tar.gz"
     if not archive.exists():
         pytest.skip("HDMF_ZARR_TEST_DATA is not set")
-    with tarfile.open(archive) as contents:
-        contents.extractall(folder, filter="data")
+    # tarfile takes seconds over these thousands of small files.
+    subprocess.run(["tar", "-xzf", archive, "-C", folder], check=True)
     return folder / name

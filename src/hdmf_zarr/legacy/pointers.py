@@ -19,6 +19,7 @@ from dataclasses import replace
 from typing import Any
 
 from hdmf_zarr.errors import HdmfZarrWarning
+from hdmf_zarr.model import paths
 from hdmf_zarr.model.documents import MAX_DOCUMENT_BYTES
 from hdmf_zarr.model.references import THIS_STORE, Reference
 from hdmf_zarr.storage.base import Storage
@@ -26,15 +27,18 @@ from hdmf_zarr.storage.local import LocalStorage
 from hdmf_zarr.storage.locations import absolute_source, is_url
 
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/")
+_FIELDS = ("path", "source", "object_id", "source_object_id")
+_FIELD_TYPES = frozenset({str, type(None)})
 
 
 class Pointers:
-    def __init__(self, storage: Storage, root_id: Any) -> None:
+    def __init__(self, storage: Storage, object_ids: dict[str, str]) -> None:
+        """``object_ids`` has the id of each node of the store that has one, by path."""
         self._location, self._is_local = storage.location, storage.is_local
-        self._root_id = root_id if isinstance(root_id, str) else None
+        self._object_ids, self._root_id = object_ids, object_ids.get(paths.ROOT)
         self._own_names = {THIS_STORE, os.path.basename(storage.location)}
         self._is_from_parent = False
-        self._elements: dict[tuple[str, Any, Any], str] = {}
+        self._elements: dict[tuple[str | None, ...], str] = {}
 
     def learn(self, pointers: Iterable[dict[str, Any]], groups: Container[str], arrays: Container[str]) -> None:
         """Find out from the links and reference attributes whether the store had another name when it was written."""
@@ -68,19 +72,20 @@ class Pointers:
     def reference(self, fields: Any) -> Reference:
         """The source of an external reference is an absolute location."""
         reference, source = Reference.from_json(fields), _source(fields)
-        root_id = fields.get("source_object_id")
-        is_own = source in self._own_names or (_is_bare(source) and root_id is not None and root_id == self._root_id)
+        has_our_root = self._root_id is not None and fields.get("source_object_id") == self._root_id
+        # An export from Zarr by 0.8 copies every object, and yet leaves its references pointing at the original.
+        is_copied = reference.path in self._object_ids and self._object_ids[reference.path] == fields.get("object_id")
+        is_own = source in self._own_names or (has_our_root and (is_copied or _is_bare(source)))
         location = self._location if is_own else self._locate(source)
         return replace(reference, source=THIS_STORE if location == self._location else location, region=None)
 
     def element(self, fields: dict[str, Any]) -> str:
         """A reference as an element of an array. Each distinct one is worked out once."""
-        path, source, root_id = fields.get("path"), fields.get("source"), fields.get("source_object_id")
-        if type(path) is not str or not isinstance(source, str | None) or not isinstance(root_id, str | None):
+        key = tuple(map(fields.get, _FIELDS))
+        if not _FIELD_TYPES.issuperset(map(type, key)):
             raise ValueError("it holds a malformed reference")
-        if (element := self._elements.get((path, source, root_id))) is None:
-            reference = self.reference({"path": path, "source": source, "source_object_id": root_id})
-            element = self._elements[path, source, root_id] = reference.to_element()
+        if (element := self._elements.get(key)) is None:
+            element = self._elements[key] = self.reference(dict(zip(_FIELDS, key, strict=True))).to_element()
         return element
 
     def _locate(self, source: str) -> str:
@@ -88,11 +93,9 @@ class Pointers:
             return self._at(source)
         if _ABSOLUTE.match(source):
             # A path on the writer's machine. As HDF5 does, look for that name beside this store as well.
-            beside = self._at(f"../{posixpath.basename(source)}")
-            candidates = [beside] if is_url(self._location) else [self._at(source), beside]
-            # A link to an older store of the same name is not one to this store.
-            candidates = [place for place in candidates if place != self._location] or [source]
-            candidates = [self._location] if self._at(source) == self._location else candidates
+            candidates = [self._at(source)]
+            if (beside := self._at(f"../{posixpath.basename(source)}")) != self._location:
+                candidates = [beside] if is_url(self._location) else [*candidates, beside]
         else:
             candidates = [self._at(source), self._at(f"../{source}")]
             if self._is_from_parent or not source.startswith(".."):

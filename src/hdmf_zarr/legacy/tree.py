@@ -34,7 +34,8 @@ class _TreeReader:
     def __init__(self, storage: Storage, catalog: LegacyCatalog) -> None:
         self._storage, self._entries, self._skipped = storage, catalog.entries, catalog.skipped
         self._attributes = {path: entry.get(ATTRIBUTES, {}) for path, entry in catalog.entries.items()}
-        self._pointers = Pointers(storage, self._attributes[paths.ROOT].get("object_id"))
+        ids = {path: attributes.get("object_id") for path, attributes in self._attributes.items()}
+        self._pointers = Pointers(storage, {path: name for path, name in ids.items() if isinstance(name, str)})
         arrays = {path for path, entry in catalog.entries.items() if ARRAY in entry}
         stored_pointers = (fields for attributes in self._attributes.values() for fields in pointers_in(attributes))
         self._pointers.learn(stored_pointers, catalog.entries.keys() - arrays, arrays)
