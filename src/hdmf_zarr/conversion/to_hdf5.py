@@ -24,7 +24,10 @@ from hdmf_zarr.storage.locations import contains
 _NAME_CHARACTERS = 50
 
 
-def write_hdf5(source: Source, location: str, settings: Settings, progress: Progress | None = None) -> None:
+def write_hdf5(
+    source: Source, location: str, settings: Settings, progress: Progress | None = None, *, comment: str = ""
+) -> None:
+    """``comment`` goes on the root group, as an HDF5 comment."""
     origins = (node.source.location for _, node in arrays_of(source.tree) if node.source)
     inputs = sorted({source.location, *filter(None, origins)})
     _check_destination(location, inputs, overwrite=settings.overwrite)
@@ -37,6 +40,8 @@ def write_hdf5(source: Source, location: str, settings: Settings, progress: Prog
         file = h5py.File(draft, "x", **writer.file_keywords)
         try:
             writer.write(file, settings.jobs, progress)
+            if comment:
+                file["/"].id.set_comment(b".", comment.encode())
         except BaseException:
             with suppress(Exception):  # on a full disk this fails too, and says less
                 file.close()
