@@ -74,13 +74,15 @@ def plugins(file, names=("Zstd", "Blosc", "LZ4", "Bitshuffle")):
         file.create_dataset(name, data=VALUES, chunks=(64, 50), **getattr(hdf5plugin, name)())
 
 
-def other_types(file):
+def other_types(file, rows=ROWS):
     file["text"] = np.array([["é", ""], ["a\nb", "NaN"]], h5py.string_dtype())
     file["word"], file["fixed"], file["not_utf8"] = "wörd", np.array([b"ab", b"c"]), np.array([b"a\xff", b"b"])
-    file["rows"], file["row"], file["grid_of_rows"] = ROWS, ROWS[3], ROWS[:6].reshape(2, 3)
-    file.create_dataset("chunked_rows", data=ROWS, chunks=(1000,), compression="gzip", shuffle=True)
-    file.create_dataset("filled_rows", (9000,), ROWS.dtype, chunks=(1000,), fillvalue=np.array(ROWS[5]))[:9] = ROWS[:9]
-    file["padded_rows"] = ROWS.astype(np.dtype(ROWS.dtype.descr, align=True))
+    file["rows"], file["row"], file["grid_of_rows"] = rows, rows[3], rows[:6].reshape(2, 3)
+    file.create_dataset("chunked_rows", data=rows, chunks=(len(rows) // 9,), compression="gzip", shuffle=True)
+    file.create_dataset("filled_rows", rows.shape, rows.dtype, chunks=(len(rows) // 9,), fillvalue=np.array(rows[5]))[
+        :9
+    ] = rows[:9]
+    file["padded_rows"] = rows.astype(np.dtype(rows.dtype.descr, align=True))
     file["named_rows"] = np.array([(1, "é"), (2, "")], [("n", "i2"), ("name", h5py.string_dtype())])
     ragged = file.create_dataset("ragged", (3,), h5py.vlen_dtype("i4"))
     ragged[0], ragged[2] = [1, 2], [3]

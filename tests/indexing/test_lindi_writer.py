@@ -38,8 +38,9 @@ def through_fsspec(index, name):
 
 def test_lindi_itself_reads_what_h5py_does(tmp_path):
     python = peer_python("HDMF_ZARR_LINDI_PYTHON")
-    fills = [layouts.numbers, layouts.only_hdf5_reads, layouts.other_types]
-    sources = [hdf5_file(tmp_path / f"{fill.__name__}.h5", fill) for fill in fills]
+    # LINDI decodes a whole compound for each of its rows.
+    fills = [layouts.numbers, layouts.only_hdf5_reads, partial(layouts.other_types, rows=layouts.ROWS[:45])]
+    sources = [hdf5_file(tmp_path / f"{number}.h5", fill) for number, fill in enumerate(fills)]
     sources.append(save(rich_nwbfile(), tmp_path / "rich.nwb"))
     # LINDI's h5py has no plugins, so it reads this through numcodecs, and the same values from a plain twin.
     indexes = [
@@ -48,7 +49,7 @@ def test_lindi_itself_reads_what_h5py_does(tmp_path):
     ]
     sources.append(hdf5_file(tmp_path / "twin.h5", lambda file: file.update({"Blosc": VALUES})))
     program = Path(__file__).with_name("lindi_program.py")
-    subprocess.run([python, "-P", program, tmp_path / "result", *sources, *indexes], check=True)
+    subprocess.run([python, "-P", program, tmp_path / "result", *sources, *indexes], check=True, timeout=60)
     found = pickle.loads((tmp_path / "result").read_bytes())
     for expected, actual in zip(found[:5], found[5:], strict=True):
         assert actual.keys() == expected.keys()

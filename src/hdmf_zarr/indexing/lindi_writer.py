@@ -116,6 +116,10 @@ class _Writer:
                     raise
             else:
                 self._add_inline(path, node, [_JSON], dump_json([*items, "|O", list(node.shape or (1,))]).encode())
+                # LINDI takes a compound's text for references, and fails, unless it reads the rows through HDF5.
+                is_misread = node.dtype.names and node.dtype.hasobject and not holds(node.dtype, Kind.REFERENCE)
+                if is_misread and isinstance(source, LibrarySource):
+                    return _compound_mark(node.dtype) | self._spare_link(path, source)
                 return _compound_mark(node.dtype)
         return self._add_link(path, node)
 
@@ -161,8 +165,10 @@ class _Writer:
         chain = Chain(codecs, source.dtype, source.chunks)
         coords = grid.unflatten(manifest.numbers[manifest.masks != 0], grid.grid_shape(node.shape, source.chunks))
         source.visit(coords, lambda row, values: self._put_bytes(path, coords[row].tolist(), chain.encode(values)))
-        if codecs[-1]["name"] != "zstd":
-            return {}
+        return self._spare_link(path, source) if codecs[-1]["name"] == "zstd" else {}
+
+    def _spare_link(self, path: str, source: ManifestSource | LibrarySource) -> dict[str, Any]:
+        """A link for LINDI alone, beside chunks that other readers take."""
         self.notes[path] = {names.LISTED: True}
         return self._link_to(source)
 
