@@ -75,13 +75,17 @@ def test_a_zip_file(old_nwb, twin):
 
 
 def test_a_web_server_needs_no_listing_and_few_round_trips(old_nwb, twin, web):
-    web.latency = 0.05
+    web.latency = 0.2
     with NWBZarrIO(f"{web.url}/old.nwb.zarr", "r") as io, open_nwb(twin) as expected:
         io.read_builder()
-        assert web.round_trips <= 10
+        requests = len(web.requests)
+        assert web.round_trips <= 8
         assert not [path for path in web.paths() if path.endswith("/.zattrs") and path.count("/") > 2]
         web.latency = 0
         assert_same_contents(io, expected)
+    web.reset()
+    NWBZarrIO.read_nwb(f"{web.url}/old.nwb.zarr").read_io.close()
+    assert len(web.requests) <= requests + 2
 
 
 def test_converting_from_a_web_server_loses_no_chunk(old_nwb, twin, web, tmp_path):

@@ -119,6 +119,12 @@ def test_an_attribute_that_the_schema_declares_unsigned_is_unsigned(store):
     assert (found["large"], found["many"].tolist()) == (300, [1, 2])
 
 
+def test_a_damaged_compound_with_text_does_not_keep_the_store_from_opening(store):
+    array(store / "a", objects([1]), {"zarr_dtype": [{"name": "label", "dtype": "str_"}]}, filters=[JSON])
+    with pytest.warns(HdmfZarrWarning, match="chunk 0 of /a"), ZarrIO(store, "r") as io:
+        assert not io.read_builder().datasets
+
+
 def test_a_real_node_hides_a_link_of_its_name(store):
     array(store / "a", np.arange(3))
     edit(store / ".zattrs", zarr_link=[pointer("/", name="a")])

@@ -1,21 +1,24 @@
 """A whole Zarr v2 store as a tree of nodes, with bulk data left in it."""
 
 import warnings
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from hdmf_zarr.errors import DamagedChunkError, HdmfZarrWarning
+from hdmf_zarr.errors import DamagedChunkError, HdmfZarrWarning, UnsafePickleCodecError
 from hdmf_zarr.legacy.array_metadata import parse_metadata
 from hdmf_zarr.legacy.arrays import array_node
 from hdmf_zarr.legacy.attributes import LINKS, STRUCTURAL, attribute_value, pointers_in, restore_unsigned
 from hdmf_zarr.legacy.catalog import ARRAY, ATTRIBUTES, LegacyCatalog, read_legacy_catalog
 from hdmf_zarr.legacy.codecs import MissingCodecError
 from hdmf_zarr.legacy.pointers import Pointers
+from hdmf_zarr.legacy.prefetch import prefetch
 from hdmf_zarr.legacy.sources import LegacyChunks
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.attributes import SPEC_LOCATION
 from hdmf_zarr.model.display import printable
+from hdmf_zarr.model.dtypes import Kind, holds
 from hdmf_zarr.model.nodes import ArrayNode, GroupNode, LinkNode, Tree
 from hdmf_zarr.model.schema import spec_location
 from hdmf_zarr.storage.base import Storage
@@ -65,10 +68,7 @@ class _TreeReader:
                 if specs and paths.is_within(path, specs):
                     stored.is_schema = True
         if self._storage.concurrency:
-            # Reading a file needs every scalar and schema, so they all come in one round trip.
-            small = [stored for stored in arrays.values() if stored.metadata.shape == stored.metadata.chunks == (1,)]
-            for stored, data in zip(small, self._storage.read_many([one.key((0,)) for one in small]), strict=True):
-                stored.fetched[0,] = data
+            prefetch(self._storage, arrays.values(), self._attributes)
         return arrays
 
     def _array(self, stored: LegacyChunks) -> ArrayNode:
@@ -80,6 +80,9 @@ class _TreeReader:
                 raise
             # Left out, bulk data would be replaced by the schema's default. Kept, it is an error to read.
             self._skipped.append((stored.path, str(error)))
+        if node.dtype.names and holds(node.dtype, Kind.TEXT):
+            # Opening needs the widths of its text, so damage here would keep the whole store from opening.
+            deque(node.scan(), maxlen=0)
         node.attributes = self._user_attributes(stored.path)
         return node
 
@@ -110,5 +113,7 @@ class _TreeReader:
     def _skipping(self, path: str) -> Iterator[None]:
         try:
             yield
+        except UnsafePickleCodecError:
+            raise
         except (ValueError, DamagedChunkError) as error:
             self._skipped.append((path, str(error)))
