@@ -2,6 +2,7 @@
 
 import ctypes
 import shutil
+from contextlib import ExitStack
 
 import h5py
 import numpy as np
@@ -111,11 +112,12 @@ def test_an_nwb_file_opens_whole_and_converts_to_the_store_that_its_source_would
 def test_a_real_file_equals_its_index(path, tmp_path):
     index_hdf5(path, tmp_path / "a.index")
     assert verify(tmp_path / "a.index", against=path) == []
-    with NWBHDF5IO(path, "r") as original, NWBZarrIO(tmp_path / "a.index", "r") as io:
+    with ExitStack() as cleanup:
         try:
-            expected = original.read()
+            expected = (original := cleanup.enter_context(NWBHDF5IO(path, "r"))).read()
         except Exception:
             return  # pynwb cannot read it
+        io = cleanup.enter_context(NWBZarrIO(tmp_path / "a.index", "r"))
         assert len(io.read().all_children()) == len(expected.all_children())
         assert_same_contents(io, original)
 

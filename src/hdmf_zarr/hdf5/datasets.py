@@ -86,7 +86,8 @@ def _read(dataset_id: Any, region: Region) -> np.ndarray:
             space.select_hyperslab(tuple(axis.start for axis in region[:rank]), shape)
         dataset_id.read(h5py.h5s.create_simple(shape), space, values, mtype=memory_type)
     # An array type adds its own axes after the dataset's.
-    return values[(..., *region[rank:])]
+    inner: Any = (..., *region[rank:])
+    return values[inner]
 
 
 class DirectChunks(ByteSource):
@@ -190,7 +191,7 @@ def _describe_chunked(
         return
     for position, item in enumerate(filters):
         is_used = manifest is None or not (manifest.masks >> position & 1).all()
-        if is_used and math.prod(node.shape) and not is_available(item):
+        if is_used and 0 not in node.shape and not is_available(item):
             raise SourceError(
                 f"cannot read {path} in {file.location}: it needs the HDF5 filter {item.code} "
                 f"({item.name.partition(';')[0] or 'unnamed'}), which is not installed; "

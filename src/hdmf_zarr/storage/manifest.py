@@ -190,7 +190,10 @@ class ManifestSource(ArraySource, EncodedChunks):
 def place_block(values: np.ndarray, region: Region, block: np.ndarray, extent: Region) -> None:
     """Copy into ``values``, which covers ``region``, what it shares with ``block``, which starts at ``extent``."""
     shared = grid.overlap(extent, region)
-    values[(*grid.relative(shared, region), ...)] = block[(*grid.relative(shared, extent), ...)]
+    # The ellipsis keeps a scalar an array.
+    target: Any = (*grid.relative(shared, region), ...)
+    part: Any = (*grid.relative(shared, extent), ...)
+    values[target] = block[part]
 
 
 class ContiguousSource(ArraySource):

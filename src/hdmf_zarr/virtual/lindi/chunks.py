@@ -151,4 +151,5 @@ class LindiSource(ArraySource):
         is_rows = not metadata.codecs and not metadata.is_fortran and inside[1:] == metadata.chunks[1:]
         if is_rows and len(data) == grid.nbytes(inside, metadata.stored):
             data = bytes(data).ljust(grid.nbytes(metadata.chunks, metadata.stored), b"\0")
-        return self._pipeline.decode(data)[(*grid.whole(inside), ...)]
+        chunk = self._pipeline.decode(data)
+        return chunk[grid.whole(inside)] if inside else chunk
