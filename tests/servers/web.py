@@ -65,12 +65,20 @@ class WebServer(ThreadingHTTPServer):
         #: A bucket that may not be listed answers 403 for a missing key.
         self.missing_status = 404
         self.requests, self.faults, self.round_trips = [], [], 0
+        self.waves = {}
         self.lock, self.stopping = threading.Lock(), threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def fail(self, kind, pattern="", **details):
         self.faults.append(fault := Fault(kind, pattern, **details))
         return fault
+
+    def hold(self, *counts):
+        """Answer in waves: each ends when that many requests have come in all, or after ten seconds.
+
+        Unlike latency, this shows which requests do not wait for each other however busy the machine is.
+        """
+        self.waves = {count: threading.Event() for count in counts}
 
     def reset(self):
         """Forget the log and the faults."""
@@ -103,6 +111,10 @@ class _Handler(BaseHTTPRequestHandler):
             request = Request(self.command, unquote(parts.path), parts.query, headers, server.round_trips + 1)
             server.requests.append(request)
             fault = next((fault for fault in server.faults if fault.strikes(request)), None)
+            number = len(server.requests)
+        end = min((count for count in server.waves if count >= number), default=None)
+        if end and (number == end or not server.waves[end].wait(10)):
+            server.waves[end].set()
         kind = fault and fault.kind
         time.sleep(server.latency)
         if kind in ("reset", "stall"):

@@ -68,7 +68,8 @@ class Cluster:
         """Each item with its result or its error, as they finish. Only a few per thread are with the scheduler."""
         from distributed import as_completed
 
-        remaining, running, finished = iter(items), {}, as_completed(loop=self._client.loop)
+        running: dict[Any, Item] = {}
+        remaining, finished = iter(items), as_completed(loop=self._client.loop)
         try:
             for turn in itertools.count():
                 if turn % 16 == 0:

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -53,7 +53,10 @@ def _remote_facts(location: str, storage_options: dict[str, Any] | None) -> list
     def of_document(key: str) -> list[Any]:
         return [] if (document := storage.read(key)) is None else [bytes(document)]
 
-    of_store = [of_listing, *(partial(of_document, key) for key in (METADATA_NAME, ".zmetadata"))]
+    of_store: list[Callable[[], list[Any]]] = [
+        of_listing,
+        *(partial(of_document, key) for key in (METADATA_NAME, ".zmetadata")),
+    ]
     # A web server may answer for a folder with a page, which says nothing of the store in it.
     for look in [*of_store, of_file] if has_suffix(location, ".zarr") else [of_file, *of_store]:
         try:

@@ -11,6 +11,7 @@ from hdmf_zarr.conversion import to_zip
 from hdmf_zarr.conversion.origin import (
     ORIGIN_KEY,
     check_references,
+    hdf5_comment,
     hdf5_has_mark,
     input_state,
     origin_mark,
@@ -69,7 +70,7 @@ def convert_one(source: Place, destination: Place, settings: Settings, progress:
         if to_hdf5:
             from hdmf_zarr.conversion.to_hdf5 import write_hdf5
 
-            write_hdf5(opened, target.location, settings, progress)  # COMMENT
+            write_hdf5(opened, target.location, settings, progress, comment=hdf5_comment(mark))
         else:
             state = partial(input_state, origin, linked, settings.access)
             (_write_zip if is_zipped else _write_folder)(_Writing(opened, state, mark, settings, progress), target)
@@ -139,6 +140,8 @@ def _write_folder(writing: _Writing, target: Storage) -> None:
         raise DestinationError(f"{location} already exists, and is a file; a store never replaces one")
     if target.is_local and occupant(target) is Occupant.LEGACY_STORE:
         raise DestinationError(f"{location} already exists, and is a Zarr v2 store; convert to another place")
+    if not (settings.overwrite or settings.resume) and occupant(target) is Occupant.UNFINISHED:
+        raise DestinationError(f"{location} already exists, and is an unfinished store; pass --resume or --overwrite")
     writing.write(writing.plan(location), target, replaces=settings.overwrite)
 
 

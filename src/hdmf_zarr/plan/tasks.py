@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -67,7 +68,8 @@ class ArrayJob:
         chunks = copied or [None] * len(coords)
         for row in [row for row, chunk in enumerate(chunks) if chunk is None]:
             extent = grid.block_region(coords[row].tolist(), metadata.chunks, metadata.shape)
-            part = self.source.read(extent) if values is None else values[(*grid.relative(extent, region), ...)]
+            inside: Any = (*grid.relative(extent, region), ...)
+            part = self.source.read(extent) if values is None else values[inside]
             try:
                 chunks[row] = metadata.encode_chunk(part)
             except (TypeError, ValueError) as error:

@@ -45,7 +45,7 @@ def _open(storage: Storage, mode: str, access: Access, *, accept_hdf5: bool = Tr
     try:
         return open_session(storage, mode)
     except (InvalidStoreError, NotFoundError) as error:
-        failure = error
+        failure = error.with_traceback(None)  # or the cycle through this frame would keep files open
     if occupant(storage) is Occupant.LEGACY_STORE:
         return _legacy_source(storage, mode, access)
     # A Store object is not a file, whatever its name.

@@ -26,9 +26,10 @@ _THREADS = 64
 
 class _Relay:
     def __init__(self) -> None:
-        self._process: Any = subprocess.Popen(
+        process: Any = subprocess.Popen(
             [sys.executable, "-c", _PROGRAM, *sys.path], stdin=subprocess.PIPE, stdout=subprocess.PIPE
         )
+        self._process = process
         self._waiting: dict[int, Future[Any]] = {}
         self._numbers, self._lock = itertools.count(), threading.Lock()
         self.is_alive = True

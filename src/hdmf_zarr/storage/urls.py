@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import unquote
 
 _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+(://|::)")
-_PARTS = re.compile(r"(?P<scheme>.*?://)(?:(?P<user>[^/?#]*)@)?(?P<host>[^/?#]*)(?P<rest>.*)", re.DOTALL)
+_PARTS = re.compile(r"(?P<scheme>.*?://)(?:(?P<user>[^/\\?#]*)@)?(?P<host>[^/?#]*)(?P<rest>.*)", re.DOTALL)
 _WEB = ("http://", "https://")
 _AZURE = ("az://", "azure://", "abfs://", "abfss://")
 # Any other parameter of a query may be a signature or a token.

@@ -24,7 +24,7 @@ def store_location(store: Store) -> str:
     """The resolved path of a store on a disk, the URL of an fsspec one, otherwise a name that is no path."""
     store = _innermost(store)
     if isinstance(store, LocalStore | ZipStore):
-        return os.path.realpath(store.root if isinstance(store, LocalStore) else store.path)
+        return os.path.realpath(store.root if isinstance(store, LocalStore) else str(store.path))
     if isinstance(store, FsspecStore):
         location = str(store.fs.unstrip_protocol(store.path))
         return parse_url(location) if is_url(location) else os.path.realpath(store.path)
@@ -87,7 +87,9 @@ class ZarrStoreStorage(Storage):
 
     def list(self, prefix: str) -> Iterator[tuple[str, int]]:
         async def sizes() -> Any:
-            keys = [key for key in await _collect(self.store.list_prefix(prefix)) if key.startswith(prefix)]
+            # Asked for what lies below a file, fsspec gives the file, by its absolute path.
+            found = await _collect(self.store.list_prefix(prefix))
+            keys = [key for key in found if key.startswith(prefix) and key != getattr(self.store, "path", None)]
             return zip(keys, await asyncio.gather(*map(self.store.getsize, keys)), strict=True)
 
         return iter(self._run("list", prefix, sizes()))
