@@ -246,6 +246,19 @@ def test_appending_and_resizing(tmp_path):
     assert zarr.open_array(tmp_path / "store/data")[-2:].tolist() == [[1, 2, 3, 4, 5, 9], [0] * 6]
 
 
+@pytest.mark.parametrize(
+    ("first", "later", "dtype"),
+    [([1.0], 7200.0001, "f8"), ([1], 7200.0001, "f8"), (np.ones(1, "f4"), 0.5, "f4"), ([2**60 + 1], 1, "i8")],
+)
+def test_an_empty_array_of_floats_rounds_nothing(tmp_path, first, later, dtype):
+    with ZarrIO(write_arrays(tmp_path / "store", data=ZarrDataIO(np.zeros(0, "f4"), chunks=(7,))), "r+") as io:
+        io._file["data"].append(first)
+        io._file["data"].append([later])
+    array = zarr.open_array(tmp_path / "store/data")
+    assert_array_equal(array[:], np.array([*first, later], dtype), strict=True)
+    assert array.chunks == (7,) or dtype == "i8"
+
+
 @pytest.mark.parametrize("value", [0.5, 2**20, "text", [1, 2, 3]])
 def test_a_value_that_does_not_fit_is_refused(tmp_path, value):
     with ZarrIO(write_arrays(tmp_path / "store", data=GRID), "r+") as io, pytest.raises(UnsupportedDataError):

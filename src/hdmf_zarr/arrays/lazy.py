@@ -324,19 +324,12 @@ class HDMFZarrArray(zarr.Array):  # type: ignore[type-arg]
                 return self.shape
             dtype, is_empty = self.dtype, axis == 0 and not self.shape[0]
             if is_empty and not dtype.names and not holds(dtype, Kind.REFERENCE):
-                # An empty column's type and axes were only a guess.
-                natural = natural_dtype(data)
-                dtype = (
-                    natural
-                    if natural is not None
-                    and (natural.kind == "O", natural.kind == "b") != (dtype.kind == "O", dtype.kind == "b")
-                    else dtype
-                )
+                dtype = self._type_for_first_rows(data)
             values = self._as_values(data, dtype, encode_reference)
             fits = values.ndim == self.ndim and all(
                 a == b for i, (a, b) in enumerate(zip(values.shape, self.shape, strict=True)) if i != axis
             )
-            if is_empty and values.ndim and (not fits or dtype is not self.dtype):
+            if is_empty and values.ndim and (not fits or dtype.kind != self.dtype.kind):
                 array.recreate((0, *values.shape[1:]), dtype)
             elif not fits:
                 raise UnsupportedDataError(
@@ -344,6 +337,20 @@ class HDMFZarrArray(zarr.Array):  # type: ignore[type-arg]
                 )
             array.append(values, axis)
             return self.shape
+
+    def _type_for_first_rows(self, data: Any) -> np.dtype:
+        """An empty column's type was only a guess, and must not round these rows or later ones like them."""
+        guess, natural = self.dtype, natural_dtype(data)
+        if natural is None:
+            return guess
+        if (natural.kind == "O", natural.kind == "b") != (guess.kind == "O", guess.kind == "b"):
+            return natural
+        if guess.kind != "f" or natural.kind not in "iuf":
+            return guess
+        wider = np.promote_types(guess, natural)
+        exact = self._as_values(data, natural, _path_element)
+        is_rounded = exact.dtype.kind in "iu" and exact.astype(wider).tolist() != exact.tolist()
+        return exact.dtype if is_rounded else wider
 
     def resize(self, new_shape: Any, axis: int | None = None) -> None:
         """As zarr's, or as h5py's with a length and an ``axis``."""
