@@ -1,6 +1,7 @@
 """Damage is an error when it is read, and a fault when it is verified."""
 
 import json
+import os
 import shutil
 
 import h5py
@@ -10,7 +11,7 @@ import zarr
 
 from hdmf_zarr import NWBZarrIO, ZarrDataIO, verify
 from hdmf_zarr.cli import main
-from hdmf_zarr.errors import DamagedChunkError
+from hdmf_zarr.errors import DamagedChunkError, HdmfZarrWarning
 from tests.support.files import load, nwbfile_with, save, series
 
 
@@ -82,6 +83,7 @@ def test_broken_links_and_references(example_store):
     assert [fault.path for fault in verify(example_store)] == [
         "/general/extracellular_ephys/shank/device",
         "/intervals/trials/timeseries",
+        "/units",
         "/units/spike_times_index",
     ]
 
@@ -149,3 +151,29 @@ def test_progress_reaches_its_total(example_file, example_store):
     seen = []
     assert verify(example_store, example_file, progress=lambda done, total: seen.append(done / total)) == []
     assert (seen == sorted(seen), seen[-1]) == (True, 1)
+
+
+@pytest.mark.parametrize("document", ["zarr.json", "acquisition/speed/data/zarr.json"])
+@pytest.mark.parametrize(
+    ("old", "new"), [('"float64"', '"uint64" '), ('"little"', '"big"   '), ('"little"', '"littld"')]
+)
+def test_metadata_that_has_rotted(example_store, document, old, new):
+    path = example_store / document
+    status = path.stat()
+    path.write_text(path.read_text().replace(old, new))
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert "/acquisition/speed/data" in [fault.path for fault in verify(example_store)]
+
+
+def test_an_array_without_metadata_and_an_index_past_the_end(example_store):
+    with NWBZarrIO(example_store, "r+") as io:
+        io.write(io.read(), consolidate_metadata=False)
+    (example_store / "intervals/trials/stimulus/zarr.json").unlink()
+    zarr.open_array(example_store / "units/spike_times").resize((79,))
+    assert [str(fault) for fault in verify(example_store)] == [
+        "/intervals/trials: its column 'stimulus' is missing",
+        "/intervals/trials/stimulus: it has chunks or members, but no metadata",
+        "/units/spike_times: the ragged column /units/spike_times has 79 values, but its index ends at 80",
+    ]
+    with pytest.warns(HdmfZarrWarning, match="stimulus in .* is left out"):
+        NWBZarrIO(example_store, "r").close()

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 import zarr
 from hdmf.backends.hdf5 import H5DataIO
+from hdmf.common import AlignedDynamicTable, DynamicTable, VectorData
 from pynwb.epoch import TimeIntervals
 from pynwb.file import Subject
 
 from hdmf_zarr import NWBZarrIO, ZarrDataIO, verify
-from hdmf_zarr.errors import DestinationError, UnsupportedDataError
+from hdmf_zarr.errors import DestinationError, HdmfZarrWarning, StoreChangedError, UnsupportedDataError
 from hdmf_zarr.storage.local import LocalStorage
 from tests.support.files import blank_nwbfile, load, nwbfile_with, save, series, snapshot
 
@@ -231,3 +232,69 @@ def test_store_writes_do_not_grow_with_appended_rows(example_file, tmp_path, mon
         return len(written)
 
     assert 0 < count(1000) <= count(10) + 2
+
+
+def test_a_text_column_changes_between_two_writes(tmp_path):
+    nwbfile = blank_nwbfile()
+    nwbfile.add_trial_column("label", "text")
+    nwbfile.add_trial(0.0, 1.0, label="a")
+    with NWBZarrIO(tmp_path / "twice.zarr", "w") as io:
+        io.write(nwbfile)
+        nwbfile.add_trial(1.0, 2.0, label="b")
+        io.write(nwbfile)
+        nwbfile.trials["label"].data[0] = "c"
+        io.write(nwbfile)
+    assert load(tmp_path / "twice.zarr").trials["label"][:].tolist() == ["c", "b"]
+
+
+def test_the_guessed_type_of_an_empty_column_rounds_nothing(tmp_path):
+    table = TimeIntervals(name="trials", description="empty at first")
+    table.add_column("count", "large", data=np.zeros(0))
+    store = save(blank_nwbfile(trials=table), tmp_path / "later.zarr")
+    edit(store, lambda nwb: nwb.add_trial(1.0, 2.0, count=2**60 + 1))
+    trials = edit(store, lambda nwb: nwb.add_trial(7200.0001, 7200.0002, count=1)).trials
+    assert (trials.start_time[:].tolist(), trials["count"][:].tolist()) == ([1.0, 7200.0001], [2**60 + 1, 1])
+
+
+def test_half_a_row_of_an_aligned_table_is_never_saved(tmp_path):
+    parts = [
+        DynamicTable(name=name, description=name, columns=[VectorData(name="x", description="numbers", data=[1])])
+        for name in "ab"
+    ]
+    table = AlignedDynamicTable(name="aligned", description="two parts", category_tables=parts)
+    store = save(nwbfile_with(table), tmp_path / "aligned.zarr")
+    with pytest.raises(UnsupportedDataError, match="'a/id' has 2 rows"), NWBZarrIO(store, "r+") as io:
+        io.read().acquisition["aligned"].category_tables["a"].add_row(x=2)
+    assert len(load(store).acquisition["aligned"]) == 1
+
+
+def test_values_past_the_end_of_an_index_are_never_saved(example_store):
+    with (
+        pytest.raises(UnsupportedDataError, match="81 values, but its index ends at 80"),
+        NWBZarrIO(example_store, "r+") as io,
+    ):
+        io.read().units.spike_times.extend([9.0])
+
+
+def test_a_refused_write_can_be_mended(example_store):
+    with NWBZarrIO(example_store, "r+") as io:
+        nwbfile = io.read()
+        nwbfile.add_acquisition(series())
+        nwbfile.add_acquisition(series("zarr.json"))
+        with pytest.raises(UnsupportedDataError):
+            io.write(nwbfile)
+        nwbfile.acquisition.pop("zarr.json")
+        io.write(nwbfile)
+    assert set(load(example_store).acquisition) == {"lfp", "speed", "series"}
+
+
+def test_removing_a_dataset_warns_that_it_takes_an_export(example_store):
+    with pytest.warns(HdmfZarrWarning, match="'age' of 'subject' stays"):
+        edit(example_store, lambda nwb: nwb.subject.fields.pop("age"))
+
+
+def test_a_reader_gets_no_fill_values_for_rows_that_were_cut_off(example_store):
+    old = load(example_store).acquisition["lfp"].data
+    edit(example_store, lambda nwb: nwb.acquisition["lfp"].data.resize((3, 16)))
+    with pytest.raises(StoreChangedError):
+        old[:10]

@@ -78,6 +78,8 @@ def test_equals_the_hdf5_backend(tmp_path, data, dtype):
         ([1, 2.5], None, [1, 2.5]),
         ([1, 2**63], None, [1, 2**63]),
         ([1e300], "float", [1e300]),
+        ([1.0, None], None, [1, "nan"]),
+        ([2**24 + 1], "float", [2**24 + 1]),
         ([True, 2], None, [1, 2]),
         (range(3), None, [0, 1, 2]),
         (pd.Series([1, 2], index=[5, 4]), None, [1, 2]),

@@ -118,3 +118,27 @@ def test_files_that_link_to_each_other(tmp_path):
         group = io.read_builder()["group"]
     assert (group["data"].data[0], group["other/data"].data[0]) == (1, 2)
     assert group["other"].links["other"].builder is group
+
+
+def test_a_store_is_rewritten_from_its_own_container(example_store):
+    expected = load(example_store).acquisition["lfp"].data[:]
+    lfp = load(link_to(example_store, example_store, with_lfp)).acquisition["lfp"]
+    np.testing.assert_array_equal(lfp.data, expected)
+    assert (lfp.electrodes.table.group[0].name, verify(example_store)) == ("shank", [])
+
+
+@pytest.mark.parametrize("is_edited", [False, True])
+@pytest.mark.parametrize(
+    "pick",
+    [with_lfp, lambda nwb: nwbfile_with(series("lfp", nwb.acquisition["speed"].data, unit="m/s"))],
+    ids=["container", "array"],
+)
+def test_an_export_replaces_the_store_that_it_links_to(example_store, tmp_path, pick, is_edited):
+    linking = link_to(example_store, tmp_path / "linking.zarr", pick)
+    expected = load(linking).acquisition["lfp"].data[:]
+    with NWBZarrIO(linking, "r") as source, NWBZarrIO(example_store, "w") as io:
+        if is_edited:
+            source.read().add_acquisition(series())
+        io.export(source)
+    np.testing.assert_array_equal(load(example_store).acquisition["lfp"].data, expected)
+    assert verify(example_store) == []

@@ -168,3 +168,12 @@ def test_a_stream_writes_each_shard_about_once(tmp_path, monkeypatch):
     written(tmp_path, Buffers(values, buffer_shape=(3000, 384), chunk_shape=(1000, 384)))
     shards = [key for key in keys if key.startswith("0/c")]
     assert 1 < len(shards) <= 1.25 * len(set(shards))
+
+
+@pytest.mark.parametrize(
+    "iterator", [lambda: DataChunkIterator([1, 2]), lambda: Buffers(VALUES)], ids=["plain", "generic"]
+)
+def test_an_iterator_that_is_used_up_is_not_written_as_zeros(tmp_path, iterator):
+    written(tmp_path, data := iterator())
+    with pytest.raises(UnsupportedDataError, match="used up"):
+        written(tmp_path, data)

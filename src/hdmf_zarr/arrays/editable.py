@@ -42,11 +42,23 @@ def open_array(session: Session, path: str) -> Any:
     return session.arrays[path]
 
 
+def ragged_mismatch(session: Session, path: str) -> str | None:
+    """How the ragged column at ``path`` and its index disagree, which would cut its last row or pad the next."""
+    index, shape = session.documents.get(f"{path}_index", {}), session.documents[path].get("shape")
+    if not shape or "target" not in index.get("attributes", {}) or len(index.get("shape", ())) != 1:
+        return None
+    ends = open_array(session, f"{path}_index")
+    if ends.metadata.dtype.kind not in "iu":
+        return None
+    end = ends.item(index["shape"][0] - 1) if index["shape"][0] else 0
+    return None if end == shape[0] else f"the ragged column {path} has {shape[0]} values, but its index ends at {end}"
+
+
 class EditableArray(StoredArray):
     def __init__(self, session: Session, path: str) -> None:
         super().__init__(session, path)
         self._buffer: dict[Shape, np.ndarray] = {}
-        self._document_is_behind = False
+        self._document_is_behind = self._was_resized = False
         #: The transaction in which this array was last changed.
         self.changed_in: object = None
 
@@ -61,6 +73,9 @@ class EditableArray(StoredArray):
                 if self._document_is_behind:
                     self.session.put(self.path, self.document | self.metadata.to_document(self.document["attributes"]))
                 self._document_is_behind = False
+
+    def obstacle(self) -> str | None:
+        return ragged_mismatch(self.session, self.path) if self._was_resized else None
 
     def cached(self, chunk: Shape) -> np.ndarray | None:
         buffered = self._buffer.get(chunk)
@@ -170,6 +185,7 @@ class EditableArray(StoredArray):
 
     def _update(self, **changes: Any) -> None:
         self._metadata, self._document_is_behind = replace(self.metadata, **changes), True
+        self._was_resized |= "shape" in changes
 
     def _renew_cache(self) -> None:
         metadata = self.metadata

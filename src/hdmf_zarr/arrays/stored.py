@@ -56,6 +56,9 @@ class StoredArray(ArraySource, EncodedChunks):
     def flush(self) -> None:
         pass
 
+    def obstacle(self) -> str | None:
+        return None
+
     def reload(self) -> None:
         self._metadata, self._token = None, next(_cache_tokens)
 
@@ -166,9 +169,7 @@ class StoredArray(ArraySource, EncodedChunks):
 
     def read_object(self, coords: Shape, start: int = 0, size: int | None = None) -> Buffer | None:
         data = self.session.storage.read(self.key(coords), start, size)
-        if (document := self.session.document_if_changed(self.path)) and not self._parse(document).same_encoding(
-            self.metadata
-        ):
+        if (document := self.session.document_if_changed(self.path)) and not self._still_fits(self._parse(document)):
             self.session.catalog.versions[self.path] = "replaced"
             raise self.session.changed_error(self.path)
         if data is None and self.metadata.record is not None and coords in self.metadata.record:
@@ -176,6 +177,10 @@ class StoredArray(ArraySource, EncodedChunks):
                 coords, "it is missing. If it was removed on purpose, run `hdmf-zarr verify --accept-missing`"
             )
         return data
+
+    def _still_fits(self, now: ArrayMetadata) -> bool:
+        """Whether what another writer has left can be read as the array that was opened."""
+        return now.same_encoding(self.metadata) and all(map(int.__ge__, now.shape, self.metadata.shape))
 
     def _fetch(self, chunks: list[Shape]) -> list[Buffer | None]:
         metadata = self.metadata

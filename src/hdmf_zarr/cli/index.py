@@ -8,7 +8,11 @@ from hdmf_zarr.model.display import printable
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", metavar="SOURCE", help="an HDF5 file")
-    parser.add_argument("destination", metavar="DESTINATION", help="the index to write; *.lindi.json is LINDI's format")
+    parser.add_argument(
+        "destination",
+        metavar="DESTINATION",
+        help="the index to write; a name that ends in .lindi.json gives LINDI's format",
+    )
     parser.add_argument(
         "--num-dataset-chunks-threshold",
         "--max-chunks",

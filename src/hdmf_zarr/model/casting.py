@@ -71,7 +71,11 @@ def _text_item(item: Any) -> str | bytes:
 def _numbers(data: Any, dtype: np.dtype) -> np.ndarray:
     try:
         values = np.asarray(data)
-        values = np.asarray(values.tolist()) if values.dtype.kind == "O" else values
+        if values.dtype.kind == "O":
+            # As with h5py, None among floats is NaN.
+            values = np.asarray(
+                (np.where(np.equal(values, np.array(None)), np.nan, values) if dtype.kind == "f" else values).tolist()
+            )
     except ValueError:
         raise ValueError("its rows differ in length; ragged data needs an index column") from None
     if values.dtype.kind not in "biufc":
@@ -95,7 +99,7 @@ def _integers(items: np.ndarray) -> np.ndarray:
 def holding(dtype: np.dtype, values: np.ndarray) -> np.dtype:
     """``dtype`` if it holds these numbers, else the narrowest type that holds them and all of ``dtype``.
 
-    Rounding to a narrower float is not counted as a change, but overflowing to infinity is.
+    Rounding a float to a narrower one is not counted as a change, but overflowing to infinity is.
     """
     if values.dtype == dtype or not values.size or _fits(values, dtype):
         return dtype
@@ -105,7 +109,10 @@ def holding(dtype: np.dtype, values: np.ndarray) -> np.dtype:
             if np.can_cast(dtype, wider) and np.iinfo(wider).min <= low and high <= np.iinfo(wider).max:
                 return wider
         raise ValueError(f"no integer type holds both {dtype.name} and the range {low} to {high}")
-    return np.promote_types(dtype, values.dtype)
+    wider = np.promote_types(dtype, values.dtype)
+    if values.dtype.kind in "iu" and not _fits(values, wider):
+        raise ValueError(f"{wider.name} cannot hold integers this large exactly")
+    return wider
 
 
 def _fits(values: np.ndarray, dtype: np.dtype) -> bool:
@@ -115,6 +122,9 @@ def _fits(values: np.ndarray, dtype: np.dtype) -> bool:
         return np.iinfo(dtype).min <= int(values.min()) and int(values.max()) <= np.iinfo(dtype).max
     with np.errstate(all="ignore"):
         cast = values.astype(dtype)
+    if dtype.kind in "fc" and values.dtype.kind in "iu":
+        with np.errstate(all="ignore"):
+            return bool((np.isfinite(cast) & (cast.real.astype(values.dtype) == values)).all())
     if dtype.kind in "fc":
         return bool((np.isfinite(cast) == np.isfinite(values)).all())
     return bool((cast == values).all())

@@ -6,6 +6,17 @@ from hdmf_zarr.model import paths
 from hdmf_zarr.model.array_metadata import Document
 
 
+def _categories(documents: Mapping[str, Document], group: str) -> list[str]:
+    names = documents.get(group, {}).get("attributes", {}).get("categories")
+    return list(map(str, names)) if isinstance(names, list) else []
+
+
+def is_category(documents: Mapping[str, Document], group: str) -> bool:
+    """Whether a table is one part of an aligned table, and so has to keep in step with it."""
+    parent, name = paths.split(group)
+    return name in _categories(documents, parent)
+
+
 def uneven_column(documents: Mapping[str, Document], group: str) -> str | None:
     """How the table at ``group`` is torn, or ``None`` if it is whole or is no table."""
 
@@ -13,10 +24,12 @@ def uneven_column(documents: Mapping[str, Document], group: str) -> str | None:
         shape = documents.get(paths.join(group, name), {}).get("shape")
         return shape[0] if shape else None
 
-    columns = documents.get(group, {}).get("attributes", {}).get("colnames")
+    columns = (
+        documents.get(group, {}).get("attributes", {}).get("colnames", [] if _categories(documents, group) else None)
+    )
     if (rows := length("id")) is None or not isinstance(columns, list):
         return None
-    for column in map(str, columns):
+    for column in [*map(str, columns), *(f"{name}/id" for name in _categories(documents, group))]:
         outermost = column
         while length(f"{outermost}_index") is not None and f"{outermost}_index" not in columns:
             outermost += "_index"

@@ -1,6 +1,7 @@
 """Reading all of a store's metadata documents: from the root alone, wherever that can be trusted."""
 
 import os
+import re
 import warnings
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
@@ -33,6 +34,7 @@ from hdmf_zarr.storage.runner import parallel_map
 from hdmf_zarr.storage.transactions import UNFINISHED, is_half_swapped
 
 _ATTEMPTS = 5
+_NODE_CONTENT = re.compile(r"c([./]\d+)*|.+/zarr\.json")
 
 
 class Occupant(Enum):
@@ -58,6 +60,8 @@ class Catalog:
     #: Groups other than the root that hold a consolidated copy.
     nested_copies: set[str] = field(default_factory=set)
     is_consolidated: bool = True
+    #: Folders that hold what a node would, but no metadata, where there is no consolidated copy to go by.
+    orphans: list[str] = field(default_factory=list)
 
 
 def occupant(storage: Storage) -> Occupant:
@@ -124,6 +128,10 @@ def _read_once(storage: Storage, use_consolidated: bool) -> Catalog:
         raise InvalidStoreError(f"{storage.location} cannot be listed, so it opens only through consolidated metadata")
     catalog = Catalog(storage, {paths.ROOT: root}, is_consolidated=copy is not None or not use_consolidated)
     _walk(catalog, copy, trusts_copy=is_our_root(data))
+    for path in catalog.orphans:
+        warnings.warn(
+            f"{path} in {storage.location} is left out: its metadata is missing", HdmfZarrWarning, stacklevel=2
+        )
     return catalog
 
 
@@ -155,6 +163,9 @@ def _walk(catalog: Catalog, copy: dict[str, Document] | None, *, trusts_copy: bo
         if copied and (version is None or (trusts_copy and _is_unchanged(copied, version, root_version))):
             return copied
         if (data := _read_document(storage, key)) is None:
+            names = (name[len(paths.key_prefix(path)) :] for name, _ in storage.list(paths.key_prefix(path)))
+            if copy is None and any(map(_NODE_CONTENT.fullmatch, names)):
+                catalog.orphans.append(path)
             return None
         document = _parse(storage, path, data)
         if document.pop(CONSOLIDATED, None):

@@ -13,7 +13,7 @@ from hdmf_zarr.model import paths
 from hdmf_zarr.model.array_metadata import Document
 from hdmf_zarr.model.dimensions import rename_dimensions
 from hdmf_zarr.model.documents import decode_document, encode_document, encode_root, group_document
-from hdmf_zarr.model.tables import uneven_column
+from hdmf_zarr.model.tables import is_category, uneven_column
 from hdmf_zarr.storage.base import Storage
 from hdmf_zarr.storage.catalog import Catalog
 from hdmf_zarr.storage.lock import FolderLock
@@ -31,6 +31,9 @@ class OpenArray(Protocol):
 
     def reload(self) -> None:
         """Drop what is buffered, because the array's document or objects were replaced."""
+
+    def obstacle(self) -> str | None:
+        """Why the array cannot be committed as it is."""
 
     def detach(self) -> None:
         """Go on reading what was last committed, because the array is being removed."""
@@ -79,6 +82,11 @@ class Session:
     @property
     def is_dirty(self) -> bool:
         return self._is_dirty
+
+    @property
+    def is_replacing(self) -> bool:
+        """The next commit does away with the store that is at the location now."""
+        return self.replaces and self.is_new
 
     def begin(self) -> Transaction:
         """The transaction that changes go into. Call it before making one."""
@@ -131,7 +139,11 @@ class Session:
     def obstacle(self) -> str | None:
         """Why committing now would leave the store inconsistent."""
         self.flush_arrays()
-        torn = [uneven_column(self.documents, group) for group in sorted(self._resized)]
+        groups = self._resized | {
+            paths.split(group)[0] for group in self._resized if is_category(self.documents, group)
+        }
+        torn = [uneven_column(self.documents, group) for group in sorted(groups)]
+        torn += [array.obstacle() for array in list(self.arrays.values())]
         return next(filter(None, [*torn, *(guard() for guard in self.guards)]), None)
 
     def committed_view(self, path: str) -> "Session":

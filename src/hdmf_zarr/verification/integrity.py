@@ -1,13 +1,15 @@
 """The checks that need nothing but the store: metadata, chunks, links and references."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
-from hdmf_zarr.arrays.editable import open_array
+from hdmf_zarr.arrays.editable import open_array, ragged_mismatch
 from hdmf_zarr.arrays.stored import StoredArray
 from hdmf_zarr.errors import DamagedChunkError, HdmfZarrError
 from hdmf_zarr.model import grid, paths
+from hdmf_zarr.model.array_metadata import ArrayMetadata, Document
 from hdmf_zarr.model.attributes import references_in
-from hdmf_zarr.model.documents import decode_document, is_group
+from hdmf_zarr.model.documents import decode_document, is_group, take_consolidated
 from hdmf_zarr.model.grid import Shape
 from hdmf_zarr.model.nodes import ArrayNode
 from hdmf_zarr.model.references import Reference
@@ -27,6 +29,8 @@ def metadata_faults(session: Session) -> Iterator[Fault]:
     """Where the consolidated copy and the nodes' own documents disagree, which shows other readers other content."""
     storage = session.storage
     nodes = sorted(session.documents.keys() - {paths.ROOT})
+    copies = take_consolidated(decode_document(storage.read(paths.METADATA_NAME) or b"")) or {}
+    yield from (Fault(path, "it has chunks or members, but no metadata") for path in session.catalog.orphans)
     for path, data in zip(nodes, storage.read_many([paths.metadata_key(path) for path in nodes]), strict=True):
         try:
             own = decode_document(data) if data is not None else None
@@ -35,11 +39,24 @@ def metadata_faults(session: Session) -> Iterator[Fault]:
             continue
         if own is None:
             yield Fault(path, "its metadata is missing")
-        elif path in session.catalog.stale or not same_meaning(own, session.documents[path]):
-            yield Fault(path, "the consolidated copy of its metadata is stale")
+        elif path in session.catalog.stale or not _agree(own, session.documents[path], copies.get(path)):
+            yield Fault(path, "the consolidated copy of its metadata is stale, or one of the two is damaged")
     if storage.can_list and not storage.is_local:
         for path in sorted(read_catalog(storage, use_consolidated=False).documents.keys() - session.documents.keys()):
             yield Fault(path, "the consolidated metadata lacks it")
+
+
+def _agree(own: Document, *others: Document | None) -> bool:
+    for other in filter(None, others):
+        if own["node_type"] != other["node_type"] or not same_meaning(own, other):
+            return False
+        if not is_group(own) and own != other:
+            try:
+                if not ArrayMetadata.from_document(own).same_encoding(ArrayMetadata.from_document(other)):
+                    return False
+            except ValueError:
+                return False
+    return True
 
 
 def chunk_faults(array: StoredArray, jobs: int | None, tally: Tally) -> list[Fault]:
@@ -95,8 +112,21 @@ def pointer_faults(navigator: Navigator, path: str, *, reads_values: bool) -> It
 
 
 def table_faults(session: Session) -> Iterator[Fault]:
-    problems = ((path, uneven_column(session.documents, path)) for path in session.documents)
-    return (Fault(path, problem) for path, problem in problems if problem)
+    documents = session.documents
+    for path, document in documents.items():
+        with suppress(HdmfZarrError):  # what cannot be read is a fault already
+            if not is_group(document):
+                problems = [ragged_mismatch(session, path)]
+            else:
+                names = document["attributes"].get("colnames")
+                absent = [
+                    name
+                    for name in map(str, names if isinstance(names, list) else ())
+                    if paths.join(path, name) not in documents
+                ]
+                problems = [f"its column {name!r} is missing" for name in absent if name not in links_at(session, path)]
+                problems.append(uneven_column(documents, path))
+            yield from (Fault(path, problem) for problem in problems if problem)
 
 
 def forget_missing_objects(session: Session) -> None:

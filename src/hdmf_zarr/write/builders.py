@@ -41,6 +41,9 @@ class Draft:
     attribute_changes: dict[str, tuple[dict[str, Any], set[str]]] = field(default_factory=dict)
     placed: list[tuple[Builder, str]] = field(default_factory=list)
 
+    def remove(self, root: str) -> None:
+        self.tree = {path: node for path, node in self.tree.items() if not paths.is_within(path, root)}
+
 
 class Drafter:
     """``session`` is the store that is added to, or ``None`` for a tree that stands alone."""

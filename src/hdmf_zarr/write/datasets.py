@@ -162,7 +162,10 @@ def _widened(dataset: Dataset, dtype: np.dtype | None) -> Dataset:
     node = dataset.node
     if dtype is None or node.source is None or kind_of(dtype) is not Kind.NUMBER:
         return dataset
-    if np.can_cast(dtype, node.dtype, "equiv") or not np.can_cast(node.dtype, dtype):
+    # Older schemas let an index be signed.
+    loses_sign = (node.dtype.kind, dtype.kind) == ("i", "u") and dtype.itemsize >= node.dtype.itemsize
+    fits = all((values >= 0).all() for _, values in node.scan()) if loses_sign else np.can_cast(node.dtype, dtype)
+    if np.can_cast(dtype, node.dtype, "equiv") or not fits:
         return dataset
     layout = replace(node.layout, compressors=None)
     return Dataset(replace(node, dtype=dtype, source=WidenedSource(node.source, dtype), layout=layout), dataset.origin)

@@ -3,6 +3,7 @@
 hdmf rebuilds only containers that are marked as modified, and then keeps the data of every dataset that it has.
 """
 
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,6 +11,7 @@ from hdmf.build import Builder, BuildManager, GroupBuilder
 from hdmf.container import AbstractContainer, Data
 from hdmf.spec import AttributeSpec, DatasetSpec
 
+from hdmf_zarr.errors import HdmfZarrWarning
 from hdmf_zarr.workarounds import containers_of, forget_builder
 
 _DATA = object()
@@ -34,6 +36,9 @@ class EditTracker:
                 container.set_modified()
             if _DATA in changed:
                 forget_builder(self._manager, container)
+            # A write that failed leaves its new builders behind. hdmf adds again those that are still wanted.
+            if _DATA in changed or (before is None and container.modified):
+                _take_out(builder.parent, builder.name, builder)
             for name in changed:
                 if name is not _DATA:
                     self._clear_field(container, builder, name)
@@ -59,10 +64,18 @@ class EditTracker:
         if isinstance(spec, AttributeSpec):
             if builder.attributes.pop(spec.name, None) is not None and isinstance(builder, GroupBuilder):
                 builder.obj_type.pop(spec.name, None)
-        elif isinstance(builder, GroupBuilder) and spec.data_type is None and container.fields.get(name) is not None:
-            builder.datasets.pop(spec.name, None)
-            builder.links.pop(spec.name, None)
-            builder.obj_type.pop(spec.name, None)
+        elif spec.data_type is None and container.fields.get(name) is not None:
+            _take_out(builder, spec.name)
+        elif spec.data_type is None and isinstance(builder, GroupBuilder) and spec.name in builder:
+            message = f"{name!r} of {container.name!r} stays in {self._location}; removing a dataset takes an export"
+            warnings.warn(message, HdmfZarrWarning, stacklevel=2)
+
+
+def _take_out(group: Builder | None, name: str, only: Builder | None = None) -> None:
+    if isinstance(group, GroupBuilder):
+        for members in group.groups, group.datasets, group.links:
+            if name in members and (only is None or members[name] is only):
+                del members[name], group.obj_type[name]
 
 
 def _state(container: AbstractContainer) -> State:

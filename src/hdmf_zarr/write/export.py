@@ -45,6 +45,11 @@ class Export:
         label_dimensions(draft.tree)
         return draft, is_rebuilt
 
+    @property
+    def _draft_source(self) -> str:
+        """The source of rebuilt builders. The destination's own name may be that of a store that is linked to."""
+        return f"{self.destination} (export)"
+
     def _check(self, container: AbstractContainer | None) -> None:
         if container is None:
             return
@@ -71,7 +76,7 @@ class Export:
         if container is None:
             return self._of_read_builders(places), False
         was_modified = [found for found, _ in pairs if found.modified]
-        rebuilt = rebuild(container, manager, self.destination)
+        rebuilt = rebuild(container, manager, self._draft_source)
         new_places = self._places(rebuilt.root, rebuilt.manager)
         unedited = cache(self._unedited(root, places))
         moves = _moves(pairs, places, rebuilt, new_places)
@@ -94,7 +99,7 @@ class Export:
         return merged, merged is not read
 
     def _places(self, root: GroupBuilder, manager: BuildManager | None) -> Places:
-        homes = {self.destination, self.io.source, *([self.file.location] if self.file else [])}
+        homes = {self._draft_source, self.io.source, *([self.file.location] if self.file else [])}
         return Places(list(walk(root, paths.ROOT)), homes - {None}, Ledger(), manager)
 
     def _drafter(self, places: Places) -> Drafter:
@@ -116,7 +121,7 @@ class Export:
             try:
                 with warnings.catch_warnings():
                     warnings.simplefilter("ignore")  # the caller has had them all once
-                    rebuilt = rebuild(manager.construct(root), manager, self.destination)
+                    rebuilt = rebuild(manager.construct(root), manager, self._draft_source)
                     new_places = self._places(rebuilt.root, rebuilt.manager)
                     moves = _moves(list(containers_of(manager)), places, rebuilt, new_places)
                     return self._of_rebuilt(rebuilt, new_places, {old: new for old, new in moves.items() if new})

@@ -18,16 +18,22 @@ from hdmf_zarr.storage.locations import absolute_source
 
 
 def inline_links(
-    source: Source, cleanup: ExitStack, *, everything: bool = False, skip: Container[str] = ()
+    source: Source,
+    cleanup: ExitStack,
+    *,
+    everything: bool = False,
+    skip: Container[str] = (),
+    doomed: str | None = None,
 ) -> list[str]:
     """Copy into the source's tree the targets of its external links and references, and give the locations read.
 
     Those to Zarr v3 stores stay as they are unless ``everything`` is set; no Zarr reader could follow the others.
-    So do those of the nodes in ``skip``. The files stay open until ``cleanup`` ends.
+    So do those of the nodes in ``skip``. The store at ``doomed`` is about to be replaced, and is always copied from.
+    The files stay open until ``cleanup`` ends.
     """
     links = [path for path in external_links(source.tree) if path not in skip]
     holders = [path for path, node in source.tree.items() if path not in skip and _refers_outside(node)]
-    return _Inliner(source, cleanup, everything).run(links, holders) if links or holders else []
+    return _Inliner(source, cleanup, everything, doomed).run(links, holders) if links or holders else []
 
 
 def leads_outside(tree: Tree) -> bool:
@@ -52,7 +58,8 @@ def dangles(source: Source, path: str) -> bool:
 
 
 class _Inliner:
-    def __init__(self, source: Source, cleanup: ExitStack, everything: bool) -> None:
+    def __init__(self, source: Source, cleanup: ExitStack, everything: bool, doomed: str | None = None) -> None:
+        self._doomed = doomed
         self._own, self._tree, self._cleanup, self._everything = source, source.tree, cleanup, everything
         self._opened: dict[str, Source | None] = {}
         #: Where each copied subtree went, by its file and its path there.
@@ -93,7 +100,7 @@ class _Inliner:
             self._graft(source, target, path)
 
     def _stays_outside(self, source: Source) -> bool:
-        return source.format is Format.STORE and not self._everything
+        return source.format is Format.STORE and not self._everything and source.location != self._doomed
 
     def _bring_referenced(self, path: str, holder: Source) -> None:
         def translate(reference: Reference) -> Reference:

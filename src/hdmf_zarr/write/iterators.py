@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from hdmf.data_utils import AbstractDataChunkIterator, GenericDataChunkIterator
+from hdmf.data_utils import AbstractDataChunkIterator, DataChunkIterator, GenericDataChunkIterator
 from threadpoolctl import threadpool_limits
 
 from hdmf_zarr.arrays.lazy import HDMFZarrArray
@@ -57,9 +57,18 @@ def _in_turn(streams: list[Iterator[Block]]) -> Iterator[Block]:
 
 def _blocks(array: HDMFZarrArray, iterator: AbstractDataChunkIterator, streaming: Streaming) -> Iterator[Block]:
     if streaming.processes > 1 and (pickled := _pickled(iterator, array.name)):
-        yield from ((array, key, data) for key, data in _from_processes(iterator, pickled, streaming))
+        chunks = _from_processes(iterator, pickled, streaming)
     else:
-        yield from ((array, chunk.selection, chunk.data) for chunk in iterator if chunk.data is not None)
+        chunks = ((chunk.selection, chunk.data) for chunk in iterator)
+    is_spent = array.size > 0 and isinstance(iterator, DataChunkIterator | GenericDataChunkIterator)
+    for key, data in chunks:
+        is_spent = False
+        if data is not None:
+            yield array, key, data
+    if is_spent:
+        raise UnsupportedDataError(
+            f"cannot store {array.name}: its iterator is used up; an iterator is written only once"
+        )
 
 
 def _store(array: HDMFZarrArray, key: Any, data: Any) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.attributes import SPEC_LOCATION, map_attribute_references, same_value
+from hdmf_zarr.model.dtypes import type_name
 from hdmf_zarr.model.nodes import ArrayNode, LinkNode, MemorySource, Node, Tree, resolve, subtree
 from hdmf_zarr.model.references import Reference
 from hdmf_zarr.model.schema import TYPE_KEYS, spec_location
@@ -97,6 +98,9 @@ class Merge:
         self._file, self._read, self._built, self._moves = file, read, built, moves
         self._unedited = unedited
         self._has_edits = False
+        versions = (_attributes_of(tree[paths.ROOT]).get("nwb_version") for tree in (file.tree, built.tree))
+        #: The result will claim a newer schema than the file's, so it needs that schema's shapes and types.
+        self._is_upgrade = not _same(*versions)
 
     def run(self, origins: dict[str, str | None], modified: set[str]) -> Draft:
         """``origins`` gives the old path of each built container, and ``modified`` the new paths of those so marked."""
@@ -151,6 +155,8 @@ class Merge:
         attributes = self._attributes(path, old, is_modified=is_modified)
         if isinstance(node, ArrayNode):
             if _holds(self._built, path, stored, (self._file.location, old)) or self._is_hdmfs_doing(path):
+                if self._is_upgrade and isinstance(stored, ArrayNode) and _form(node) != _form(stored):
+                    return replace(node, attributes=attributes)
                 carried = self._carried(old, path)
                 if isinstance(carried, ArrayNode):
                     carried.attributes, carried.labels = attributes, carried.labels or node.labels
@@ -231,6 +237,10 @@ class Merge:
         if isinstance(node, ArrayNode):
             node.retarget(self._moved)
         return node
+
+
+def _form(node: ArrayNode) -> tuple[Any, ...]:
+    return node.shape, type_name(node.dtype)
 
 
 def _attributes_of(node: Node | None) -> dict[str, Any]:

@@ -81,8 +81,15 @@ def _inline(draft: Draft, session: Session, saving: Saving, cleanup: ExitStack) 
         for path, node in session_tree(session).items()
         if path not in draft.tree and not any(paths.is_within(path, gone) for gone in draft.replaced)
     }
-    whole = Source(saving.origin or session.location, Format.STORE, old | draft.tree, saving.access)
-    inline_links(whole, cleanup, everything=saving.copies_links, skip=old)
+    doomed = session.location if session.is_replacing and not saving.is_partial else None
+    # While the old store is still there, its location does not stand for the new one.
+    whole = Source(
+        saving.origin or (f"{doomed} (new)" if doomed else session.location),
+        Format.STORE,
+        old | draft.tree,
+        saving.access,
+    )
+    inline_links(whole, cleanup, everything=saving.copies_links, skip=old, doomed=doomed)
     draft.tree = {path: node for path, node in whole.tree.items() if path not in old}
 
 

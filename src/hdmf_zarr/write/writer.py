@@ -10,7 +10,7 @@ from hdmf_zarr.arrays.editable import open_array
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.attributes import REFERENCE_FIELDS, SPEC_LOCATION
 from hdmf_zarr.model.elements import MIN_REFERENCE_WIDTH, field_width
-from hdmf_zarr.model.nodes import LinkNode, subtree
+from hdmf_zarr.model.nodes import LinkNode
 from hdmf_zarr.model.schema import DEFAULT_SPEC_GROUP, cached_namespaces, spec_location
 from hdmf_zarr.plan.planner import stored_reference
 from hdmf_zarr.read.ledger import Ledger
@@ -44,7 +44,9 @@ class StoreWriter:
         cache_spec: bool = False,
         force_data: Any = None,
     ) -> None:
-        homes = {self._session.location, *((export_source, canonical(export_source)) if export_source else ())}
+        homes = {export_source, canonical(export_source)} if export_source else set()
+        if not (self._session.is_replacing and path == paths.ROOT):
+            homes.add(self._session.location)
         places = Places(list(walk(builder, path)), homes, self._ledger, manager)
         draft = Drafter(places, self._session, self._ledger, link_data=link_data).draft({id(builder): force_data})
         if cache_spec:
@@ -61,15 +63,16 @@ class StoreWriter:
         manager, cached = export.io.manager, cached_namespaces(draft.tree)
         if not cache_spec and (location := spec_location(root.attributes)):
             root.attributes = {name: value for name, value in root.attributes.items() if name != SPEC_LOCATION}
-            draft.tree = (
-                {path: node for path, node in draft.tree.items() if path not in subtree(draft.tree, location)}
-                if cached
-                else draft.tree
-            )
+            if cached:
+                draft.remove(location)
         elif cache_spec and manager is not None:
             known = manager.namespace_catalog.namespaces
             nodes = (node for node in draft.tree.values() if not isinstance(node, LinkNode))
             used = {name for node in nodes if isinstance(name := node.attributes.get("namespace"), str)}
+            for name in cached.keys() & set(known) if is_rebuilt else ():
+                if paths.split(cached[name])[1] != manager.namespace_catalog.get_namespace(name).version:
+                    # Left beside the new version, it would be loaded again after a return to HDF5.
+                    draft.remove(paths.split(cached[name])[0])
             # A file that nobody has changed keeps the schemas that it was written with.
             self._cache_specs(
                 draft, manager, known if is_rebuilt or not cached else (used - cached.keys()) & set(known)
