@@ -111,11 +111,12 @@ def test_any_integers(tmp_path_factory, numbers, dtype):
         [1, None],
         ["a", None],
         [object()],
+        {"a": 1},
         None,
         [-1, 2**63],
         np.ma.masked_equal([1, 2], 2),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_what_cannot_be_stored_is_refused_by_name(tmp_path, data):
     with pytest.raises(UnsupportedDataError, match="cannot store /data"):

@@ -1,7 +1,7 @@
 """A builder's data, in any of the forms that hdmf allows, as an array node."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -126,6 +126,8 @@ class DatasetMaker:
     def _in_memory(self, data: Any, dtype: Any) -> ArrayNode:
         if data is None and declared_type(dtype) is not REFERENCE:
             raise ValueError("it has no data")
+        if isinstance(data, Mapping) and not isinstance(data, TARGETS):
+            raise ValueError("it is a dict, which has no form as an array")
         if not isinstance(data, (list, tuple, str, bytes, np.ndarray, np.generic, *TARGETS)):
             data = np.asarray(data) if hasattr(data, "__array__") else list(data) if hasattr(data, "__iter__") else data
         if isinstance(data, np.ma.MaskedArray) and data.mask.any():
