@@ -84,12 +84,7 @@ class StoredArray(ArraySource, EncodedChunks):
     def select(self, selection: Selection, *, keep: bool = True) -> np.ndarray:
         metadata = self.metadata
         size = grid.nbytes(selection.shape, metadata.dtype)
-        try:
-            values = np.empty(selection.buffer_shape, metadata.dtype)
-        except (MemoryError, ValueError):
-            raise MemoryError(
-                f"{selection.shape} values of {self.path} in {self.location} do not fit in memory"
-            ) from None
+        values = self._buffer_for(selection)
         # A large read would only push out chunks that are more likely to be read again.
         keep = keep and size <= CACHE.limit // 4
 
@@ -118,6 +113,14 @@ class StoredArray(ArraySource, EncodedChunks):
             jobs = (self.session.storage.concurrency or (None if is_heavy else 1)) if len(first) > 1 else 1
             run_parallel(place, itertools.chain(first, batches), jobs)
         return values.reshape(selection.shape)
+
+    def _buffer_for(self, selection: Selection) -> np.ndarray:
+        try:
+            return np.empty(selection.buffer_shape, self.metadata.dtype)
+        except (MemoryError, ValueError):
+            raise MemoryError(
+                f"{selection.shape} values of {self.path} in {self.location} do not fit in memory"
+            ) from None
 
     def _batches(self, pieces: Iterator[Piece]) -> Iterator[list[Piece]]:
         """Pieces in groups that are worth one trip to one object."""

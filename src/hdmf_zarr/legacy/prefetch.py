@@ -1,6 +1,5 @@
 """Fetching in one round trip the small arrays that hdmf looks into as it reads a file."""
 
-import math
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
@@ -8,9 +7,9 @@ from typing import Any
 from hdmf_zarr.errors import StorageError
 from hdmf_zarr.legacy.sources import LegacyChunks
 from hdmf_zarr.model import grid, paths
+from hdmf_zarr.model.first_reads import is_read_on_opening
 from hdmf_zarr.storage.base import Storage
 
-_SHORT_VECTOR = 16
 _MAX_CHUNK_BYTES = grid.MIB
 
 
@@ -23,12 +22,9 @@ def prefetch(storage: Storage, arrays: Iterable[LegacyChunks], attributes: dict[
 
 
 def _is_wanted(stored: LegacyChunks, attributes: dict[str, dict[str, Any]]) -> bool:
-    """Scalars and schemas, short vectors, the ids of tables, and rows of other tables, whose bounds are checked."""
     metadata, (parent, name) = stored.metadata, paths.split(stored.path)
     if len(metadata.shape) != 1 or 0 in metadata.shape:
         return False
     if grid.nbytes(metadata.chunks, metadata.stored) > _MAX_CHUNK_BYTES:
         return False
-    if "table" in attributes[stored.path] or "colnames" in attributes[parent]:
-        return name == "id" or "table" in attributes[stored.path]
-    return math.prod(metadata.shape) <= (1 if name in ("data", "timestamps") else _SHORT_VECTOR)
+    return is_read_on_opening(name, metadata.shape, attributes[stored.path], attributes[parent])

@@ -50,12 +50,7 @@ class NodeArray(StoredArray):
             and math.prod(grid.region_shape(grid.covering(region, metadata.chunks))) > _FEW_CHUNKS
             and (chunk_bytes < SMALL_CHUNK_BYTES or size >= BATCH_BYTES)
         )
-        try:
-            values = np.empty(selection.buffer_shape, metadata.dtype)
-        except (MemoryError, ValueError):
-            raise MemoryError(
-                f"{selection.shape} values of {self.path} in {self.location} do not fit in memory"
-            ) from None
+        values = self._buffer_for(selection)
         if region is None or not is_pass:
             pieces = selection.pieces(metadata.chunks)
             while batch := list(itertools.islice(pieces, max(1, min(BATCH_CHUNKS, BATCH_BYTES // chunk_bytes)))):
