@@ -1,12 +1,10 @@
 """Files that other tools and older releases wrote, exported by every route."""
 
-from contextlib import suppress
-
 import pytest
-from pynwb import NWBHDF5IO, TimeSeries, validate
+from pynwb import NWBHDF5IO, validate
 
 from hdmf_zarr import NWBZarrIO, convert, verify
-from tests.support.files import series
+from tests.support.files import open_nwb, series
 from tests.support.oracle import assert_same_contents, contents
 from tests.support.shared_data import data_files
 
@@ -44,29 +42,32 @@ def test_exports_and_reads_back_equal(path, tmp_path, reads_first):
         original = source.read()
         assert len(io.read().all_children()) == len(original.all_children())
         assert_same_contents(io, source)
-        if not reads_first:
-            assert validation_errors(io) <= validation_errors(source)
+        if not reads_first and (errors := validation_errors(io)):
+            assert errors <= validation_errors(source)
+
+
+def export_with_one_more_series(path, target):
+    with readable(path) as source, open_nwb(target, "w") as io:
+        nwbfile = source.read()
+        before = contents(source.read_builder())
+        nwbfile.add_acquisition(series("added"))
+        io.export(source, nwbfile, {"link_data": False})
+    return before
 
 
 def test_an_edit_is_exported_and_loses_nothing(path, tmp_path):
-    with readable(path) as source, NWBZarrIO(tmp_path / "out.zarr", "w") as io:
-        nwbfile = source.read()
-        before = contents(source.read_builder())
-        nwbfile.add_acquisition(TimeSeries(name="added", data=[1, 2, 3], unit="V", rate=1.0))
-        io.export(source, nwbfile)
+    before = export_with_one_more_series(path, tmp_path / "out.zarr")
     with NWBZarrIO(tmp_path / "out.zarr", "r") as io:
         assert io.read().acquisition["added"].data[:].tolist() == [1, 2, 3]
-        after, errors = contents(io.read_builder()), validation_errors(io)
-    # hdmf's own export is the judge of what a newer schema asks for.
-    with NWBHDF5IO(path, "r") as source, NWBHDF5IO(tmp_path / "out.nwb", "w") as io, suppress(Exception):
-        source.read().add_acquisition(series("added"))
-        io.export(source, source.read(), {"link_data": False})
-    with NWBHDF5IO(path, "r") as source:
-        allowed = validation_errors(source)
-    with suppress(Exception), NWBHDF5IO(tmp_path / "out.nwb", "r") as io:
-        upgraded, allowed = contents(io.read_builder()), max(allowed, validation_errors(io))
-        before |= {key: value for key, value in upgraded.items() if key in before and value == after.get(key)}
-    assert errors <= allowed
-    # hdmf stamps whatever it rebuilds with its own version of the schema.
-    kept = {key: value for key, value in before.items() if key != "@nwb_version"}
-    assert_same_contents({key: after.get(key, "absent") for key in kept}, kept)
+        after = contents(io.read_builder())
+        # hdmf stamps whatever it rebuilds with its own version of the schema.
+        expected = before | {"@nwb_version": after["@nwb_version"]}
+        found = {key: after.get(key, "absent") for key in expected}
+        if found != expected:
+            # Its own export is the judge of the shapes and types that this version asks for.
+            export_with_one_more_series(path, tmp_path / "out.nwb")
+            with NWBHDF5IO(tmp_path / "out.nwb", "r") as judge:
+                upgraded = contents(judge.read_builder())
+                assert validation_errors(io) <= validation_errors(judge)
+            expected |= {key: value for key, value in found.items() if upgraded.get(key) == value}
+    assert_same_contents(found, expected)

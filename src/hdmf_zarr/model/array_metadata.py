@@ -1,14 +1,14 @@
 """The ``zarr.json`` of an array."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from hdmf_zarr.model import attributes as names
-from hdmf_zarr.model.codecs import Chain, Codec, check_settings, codec, configuration
+from hdmf_zarr.model.codecs import Chain, Codec, check_settings, codec, configuration, decoding_settings
 from hdmf_zarr.model.compression import MAX_CHUNK_BYTES
 from hdmf_zarr.model.dtypes import (
     REFERENCE,
@@ -134,8 +134,25 @@ class ArrayMetadata:
 
     def same_encoding(self, other: "ArrayMetadata") -> bool:
         """Whether an object written for one array decodes to the same values in the other."""
-        left, right = (replace(meta, shape=(), record=None).to_document({}) for meta in (self, other))
-        return left | {"attributes": {}} == right | {"attributes": {}}
+        return self._decoding() == other._decoding()
+
+    def _decoding(self) -> tuple[Any, ...]:
+        """What decoding depends on, without the spelling that zarr-python changes when it rewrites a document."""
+        codecs = [decoding_settings(spec, self.stored) for spec in self.codecs]
+        index = self.sharding and (
+            self.sharding.index_first,
+            [decoding_settings(spec, np.dtype("u8")) for spec in self.sharding.index_codecs],
+        )
+        keys = self.key_encoding, self.separator
+        return (
+            self.stored,
+            self.chunks,
+            self.object_shape,
+            codecs,
+            index,
+            keys,
+            fill_to_json(self.stored_fill, self.stored),
+        )
 
     def to_document(self, attributes: dict[str, Any]) -> Document:
         """The document, around JSON attributes. What they say about the array's layout is replaced."""

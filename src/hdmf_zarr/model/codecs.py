@@ -51,6 +51,18 @@ def check_settings(spec: Codec) -> None:
                 raise ValueError(f"the codec {spec['name']} cannot have {name} = {value!r:.40}")
 
 
+def decoding_settings(spec: Codec, stored: np.dtype) -> tuple[str, Any]:
+    """A codec's name, and those of its settings that a chunk does not carry itself."""
+    if spec["name"] == "bytes":
+        return "bytes", stored.itemsize > 1 and configuration(spec).get("endian") == "big"
+    return spec["name"], {} if spec["name"].removeprefix("numcodecs.") in (
+        "blosc",
+        "zstd",
+        "gzip",
+        "zlib",
+    ) else configuration(spec)
+
+
 def serializer_for(stored: np.dtype) -> Codec:
     if stored.kind == "O":
         return codec("vlen-utf8")

@@ -1,6 +1,5 @@
 """Fetching at once the small arrays that opening a file reads, where each request is slow."""
 
-import math
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -9,10 +8,9 @@ from hdmf_zarr.errors import HdmfZarrError
 from hdmf_zarr.model import grid, paths
 from hdmf_zarr.model.array_metadata import Document
 from hdmf_zarr.model.documents import is_group
+from hdmf_zarr.model.first_reads import is_read_on_opening
 from hdmf_zarr.storage.session import Session
 
-# Constructors check vectors as short as these, such as a grid spacing or the list of experimenters.
-_SHORT_VECTOR = 16
 _MAX_OBJECT_BYTES = 1 << 23
 
 
@@ -23,7 +21,7 @@ def prefetch(session: Session, nodes: Iterable[str]) -> None:
     wanted = []
     for path in nodes:
         with suppress(HdmfZarrError):
-            if _is_read_on_opening(path, session.documents):
+            if _is_wanted(path, session.documents):
                 array = open_array(session, path)
                 metadata, first = array.metadata, (0,) * len(array.metadata.shape)
                 size = grid.nbytes(tuple(map(min, metadata.shape, metadata.object_shape)), metadata.stored)
@@ -36,13 +34,9 @@ def prefetch(session: Session, nodes: Iterable[str]) -> None:
                 array.preload(sharding.unpack(data).get(0) if sharding and data is not None else data)
 
 
-def _is_read_on_opening(path: str, documents: dict[str, Document]) -> bool:
+def _is_wanted(path: str, documents: dict[str, Document]) -> bool:
     document, (parent, name) = documents[path], paths.split(path)
     shape = document.get("shape")
     if is_group(document) or not isinstance(shape, list) or not all(isinstance(length, int) for length in shape):
         return False
-    if "table" in document["attributes"]:  # rows of another table, whose bounds are checked
-        return True
-    if "colnames" in documents.get(parent, document)["attributes"]:
-        return name == "id"
-    return len(shape) <= 1 and math.prod(shape) <= (1 if name in ("data", "timestamps") else _SHORT_VECTOR)
+    return is_read_on_opening(name, shape, document["attributes"], documents.get(parent, document)["attributes"])
