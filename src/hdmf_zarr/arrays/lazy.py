@@ -25,6 +25,7 @@ from hdmf_zarr.model.dtypes import Kind, holds
 from hdmf_zarr.model.grid import Shape
 from hdmf_zarr.model.references import NULL
 from hdmf_zarr.model.selection import Selection, parse_selection
+from hdmf_zarr.storage.cache import CACHE
 from hdmf_zarr.storage.opening import open_single_array
 
 
@@ -244,6 +245,9 @@ class HDMFZarrArray(zarr.Array):  # type: ignore[type-arg]
         length, rows = len(self), self.chunks[0]
         row_bytes = max(1, grid.nbytes(self.shape[1:], self.dtype))
         step = min(rows * max(1, (1 << 16) // (rows * row_bytes)), max(1, 128 * grid.MIB // row_bytes))
+        if self.ndim == 1 and not self.dtype.hasobject and rows * row_bytes <= CACHE.limit // 4:
+            # The cache holds the chunk, and copying all of it out would cost as much as decoding it.
+            step = min(step, max(1, (1 << 16) // row_bytes))
         return (self[start : start + step] for start in range(0, length, step))
 
     def read_direct(self, dest: np.ndarray, source_sel: Any = None, dest_sel: Any = None) -> None:
