@@ -9,9 +9,8 @@ from hdmf_zarr.conversion.fingerprint import digest, fingerprint, remote_fingerp
 from hdmf_zarr.conversion.settings import Settings
 from hdmf_zarr.errors import ForbiddenLocationError
 from hdmf_zarr.model import paths
-from hdmf_zarr.model.attributes import RESERVED, references_in
-from hdmf_zarr.model.nodes import ArrayNode, LinkNode
-from hdmf_zarr.model.references import Reference
+from hdmf_zarr.model.attributes import RESERVED
+from hdmf_zarr.model.nodes import external_references
 from hdmf_zarr.read.source import Format, Source
 from hdmf_zarr.storage.access import Access
 from hdmf_zarr.storage.base import Storage
@@ -76,9 +75,5 @@ def check_references(source: Source) -> None:
     if not is_url(source.location) or source.format is Format.HDF5:
         return
     for node in source.tree.values():
-        if isinstance(node, LinkNode):
-            continue
-        elements = node.references() if isinstance(node, ArrayNode) else ()
-        for reference in [*map(Reference.from_element, elements), *references_in(node.attributes)]:
-            if reference.is_external:
-                source.access.onward(source.location, absolute_source(reference.source, source.location))
+        for reference in external_references(node):
+            source.access.onward(source.location, absolute_source(reference.source, source.location))

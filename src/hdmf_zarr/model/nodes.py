@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from hdmf_zarr.model import paths
+from hdmf_zarr.model.attributes import references_in
 from hdmf_zarr.model.codecs import Codec
 from hdmf_zarr.model.compression import Buffer
 from hdmf_zarr.model.dtypes import Kind, holds
@@ -154,6 +155,15 @@ Tree = dict[str, Node]
 
 def arrays_of(tree: Tree) -> Iterator[tuple[str, ArrayNode]]:
     return ((path, node) for path, node in tree.items() if isinstance(node, ArrayNode))
+
+
+def external_references(node: Node) -> list[Reference]:
+    """The references in a node's values and attributes that lead to another file."""
+    if isinstance(node, LinkNode):
+        return []
+    elements = node.references() if isinstance(node, ArrayNode) else ()
+    found = [*map(Reference.from_element, elements), *references_in(node.attributes)]
+    return [reference for reference in found if reference.is_external]
 
 
 def subtree(tree: Tree, root: str) -> Tree:

@@ -60,7 +60,7 @@ def reads_remotely(job: ArrayJob) -> bool:
 
 def check_plan(plan: Plan, session: Session) -> None:
     """Raise for what is wrong with this plan at this destination."""
-    if session.replaces and session.is_new:
+    if session.is_replacing:
         check_sources_survive(plan, session.location)
     seen: dict[str, str] = {}
     for path in {**session.documents, **plan.documents}:

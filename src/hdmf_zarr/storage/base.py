@@ -8,6 +8,19 @@ from hdmf_zarr.model.compression import Buffer
 from hdmf_zarr.storage.runner import parallel_map
 
 
+def gathered(parts: Iterable[Buffer], piece_bytes: int) -> Iterator[Buffer]:
+    """The same bytes in pieces that are worth a call each. A part that is large enough by itself is not copied."""
+    waiting, size = [], 0
+    for part in parts:
+        waiting.append(part)
+        size += len(part)
+        if size >= piece_bytes:
+            piece, waiting, size = part if len(waiting) == 1 else b"".join(waiting), [], 0
+            yield piece
+    if size:
+        yield b"".join(waiting)
+
+
 class Storage(ABC):
     """Synchronous, safe from threads, and picklable. A prefix is empty or ends in ``/``."""
 

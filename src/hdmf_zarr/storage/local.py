@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from hdmf_zarr.model.compression import Buffer
 from hdmf_zarr.model.paths import CONTROL_FOLDER
-from hdmf_zarr.storage.base import Storage
+from hdmf_zarr.storage.base import Storage, gathered
 from hdmf_zarr.storage.runner import run_parallel
 
 _BINARY = getattr(os, "O_BINARY", 0)
@@ -103,7 +103,7 @@ class LocalStorage(Storage):
             os.makedirs(os.path.dirname(path), exist_ok=True)
             descriptor = os.open(path, _CREATE, 0o666)
         try:
-            for data in _gathered(parts):
+            for data in gathered(parts, _GATHER_BYTES):
                 view = memoryview(data)
                 while view:
                     view = view[_write_some(descriptor, view, path) :]
@@ -154,18 +154,6 @@ class LocalStorage(Storage):
             return self.version(f"{CONTROL_FOLDER}/CASE") is not None
         finally:
             self.delete(probe)
-
-
-def _gathered(parts: Iterable[Buffer]) -> Iterator[Buffer]:
-    """Small parts joined, to save system calls; large ones as they are, to save a copy."""
-    small, size = [], 0
-    for part in parts:
-        small.append(part)
-        size += len(part)
-        if size >= _GATHER_BYTES:
-            yield part if len(small) == 1 else b"".join(small)
-            small, size = [], 0
-    yield b"".join(small)
 
 
 def _write_some(descriptor: int, data: memoryview, path: str) -> int:

@@ -10,7 +10,7 @@ from typing import Any
 from hdmf_zarr.errors import NotFoundError, ReadOnlyError, SourceError, StorageError, StoreChangedError
 from hdmf_zarr.model.compression import Buffer
 from hdmf_zarr.storage import relay
-from hdmf_zarr.storage.base import Storage
+from hdmf_zarr.storage.base import Storage, gathered
 from hdmf_zarr.storage.byte_ranges import REMOTE_CONCURRENCY, REMOTE_GAP_BYTES, ByteSource
 from hdmf_zarr.storage.retries import RequestError, retrying
 from hdmf_zarr.storage.runner import parallel_map, run_parallel
@@ -183,7 +183,8 @@ class RemoteStorage(Storage):
         return (entry._replace(key=entry.key[len(root) :].lstrip("/")) for entry in entries if entry.key != marker)
 
     def write(self, key: str, parts: Iterable[Buffer]) -> None:
-        service, pieces = self._writer(), _joined(parts)
+        service = self._writer()
+        pieces: Iterator[bytes] = map(bytes, gathered(parts, PART_BYTES))
         first = tuple(itertools.islice(pieces, 2))
         if len(first) < 2:
             service.call("write", key, "put", service.full(key), b"".join(first))
@@ -231,19 +232,6 @@ def _most_connections() -> int:
     """Small objects that are needed together go in one wave, as far as the limit on open files allows."""
     limit = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else 0
     return max(REMOTE_CONCURRENCY, min(limit // 4, _MAX_CONNECTIONS))
-
-
-def _joined(parts: Iterable[Buffer]) -> Iterator[bytes]:
-    """The same bytes in pieces that are worth a request each."""
-    waiting, size = [], 0
-    for part in parts:
-        waiting.append(part)
-        size += len(part)
-        if size >= PART_BYTES:
-            piece, waiting, size = b"".join(waiting), [], 0
-            yield piece
-    if size:
-        yield b"".join(waiting)
 
 
 class RemoteFile(ByteSource):

@@ -41,6 +41,9 @@ class Draft:
     attribute_changes: dict[str, tuple[dict[str, Any], set[str]]] = field(default_factory=dict)
     placed: list[tuple[Builder, str]] = field(default_factory=list)
 
+    def replaces(self, path: str) -> bool:
+        return any(paths.is_within(path, gone) for gone in self.replaced)
+
     def remove(self, root: str) -> None:
         self.tree = {path: node for path, node in self.tree.items() if not paths.is_within(path, root)}
 
@@ -97,7 +100,7 @@ class Drafter:
 
     def _exists(self, path: str) -> bool:
         session = self._session
-        if session is None or any(paths.is_within(path, gone) for gone in self._draft.replaced):
+        if session is None or self._draft.replaces(path):
             return False
         return path in session.documents or self._stored_link(path) is not None
 

@@ -8,8 +8,17 @@ from typing import Any
 
 from hdmf_zarr.errors import NotFoundError
 from hdmf_zarr.model import paths
-from hdmf_zarr.model.attributes import map_attribute_references, references_in
-from hdmf_zarr.model.nodes import MAX_LINK_HOPS, ArrayNode, GroupNode, LinkNode, Node, Tree, resolve, subtree
+from hdmf_zarr.model.attributes import map_attribute_references
+from hdmf_zarr.model.nodes import (
+    MAX_LINK_HOPS,
+    ArrayNode,
+    GroupNode,
+    LinkNode,
+    Tree,
+    external_references,
+    resolve,
+    subtree,
+)
 from hdmf_zarr.model.references import Reference
 from hdmf_zarr.model.schema import cached_namespaces, names_in, spec_location, specs_by_path
 from hdmf_zarr.read.formats import open_source
@@ -32,19 +41,12 @@ def inline_links(
     The files stay open until ``cleanup`` ends.
     """
     links = [path for path in external_links(source.tree) if path not in skip]
-    holders = [path for path, node in source.tree.items() if path not in skip and _refers_outside(node)]
+    holders = [path for path, node in source.tree.items() if path not in skip and external_references(node)]
     return _Inliner(source, cleanup, everything, doomed).run(links, holders) if links or holders else []
 
 
 def leads_outside(tree: Tree) -> bool:
-    return bool(external_links(tree)) or any(map(_refers_outside, tree.values()))
-
-
-def _refers_outside(node: Node) -> bool:
-    if isinstance(node, LinkNode):
-        return False
-    found = [Reference.from_element(element) for element in node.references()] if isinstance(node, ArrayNode) else []
-    return any(reference.is_external for reference in found + references_in(node.attributes))
+    return bool(external_links(tree)) or any(map(external_references, tree.values()))
 
 
 def external_links(tree: Tree) -> list[str]:
@@ -197,7 +199,7 @@ class _Inliner:
                 node.attributes = map_attribute_references(node.attributes, translate)
                 if isinstance(node, ArrayNode):
                     node.retarget(translate)
-                if _refers_outside(node):
+                if external_references(node):
                     self._holders.append((path, source))
 
     def _copy_schemas(self, source: Source) -> None:

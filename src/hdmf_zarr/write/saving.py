@@ -56,11 +56,7 @@ def stage(draft: Draft, session: Session, saving: Saving) -> None:
 
 def _documents_after(draft: Draft, session: Session) -> dict[str, Document]:
     """The store's documents, less what is replaced and with attributes changed."""
-    documents = {
-        path: document
-        for path, document in session.documents.items()
-        if not any(paths.is_within(path, gone) for gone in draft.replaced)
-    }
+    documents = {path: document for path, document in session.documents.items() if not draft.replaces(path)}
     for parent, name in map(paths.split, draft.replaced):
         links = links_of(documents[parent])
         if links.pop(name, None):
@@ -79,7 +75,7 @@ def _inline(draft: Draft, session: Session, saving: Saving, cleanup: ExitStack) 
     old = {
         path: node
         for path, node in session_tree(session).items()
-        if path not in draft.tree and not any(paths.is_within(path, gone) for gone in draft.replaced)
+        if path not in draft.tree and not draft.replaces(path)
     }
     doomed = session.location if session.is_replacing and not saving.is_partial else None
     # While the old store is still there, its location does not stand for the new one.
@@ -100,7 +96,7 @@ def _hold_unsaved_sources(draft: Draft, session: Session) -> None:
         is_unsaved = (
             isinstance(stored, EditableArray) and stored.session is session and stored.changed_in is session.begin()
         )
-        if is_unsaved and any(paths.is_within(stored.path, gone) for gone in draft.replaced):  # type: ignore[union-attr]
+        if is_unsaved and draft.replaces(stored.path):  # type: ignore[union-attr]
             dataset.node.source = MemorySource(dataset.node.values())
 
 
