@@ -20,10 +20,10 @@ from pynwb import NWBHDF5IO
 from benchmarks import measure
 from benchmarks.timing import run_as_script, timed
 from hdmf_zarr import NWBZarrIO
+from hdmf_zarr.formats.opening import open_source
 from hdmf_zarr.model.nodes import arrays_of
-from hdmf_zarr.read.formats import open_source
-from hdmf_zarr.storage.access import Access
-from hdmf_zarr.storage.runner import run_parallel
+from hdmf_zarr.places.access import Access
+from hdmf_zarr.runtime.threads import run_parallel
 
 
 def copy(result, path, out):

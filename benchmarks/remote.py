@@ -22,7 +22,7 @@ from distributed import Client, LocalCluster
 from benchmarks import workloads
 from benchmarks.timing import in_new_process, timed
 from hdmf_zarr import convert, verify
-from hdmf_zarr.conversion import cluster
+from hdmf_zarr.plan import cluster
 from tests.servers.web import WebServer
 
 LATENCY_SECONDS = 0.05

@@ -21,8 +21,8 @@ import numpy as np
 import tensorstore
 import zarr
 
+from hdmf_zarr.runtime.threads import usable_cores
 from hdmf_zarr.samples import TensorStoreZarrReader, ZarrReader
-from hdmf_zarr.storage.runner import usable_cores
 
 TARGETS = ["coords", "fields", "areas"]
 #: By the size of the window, how many times the baseline's rate single reads are to reach.

@@ -8,7 +8,7 @@ from zarr.storage import LocalStore, MemoryStore
 from hdmf_zarr import ZarrIO, ZarrV2IO, is_zarr_v2_file
 from hdmf_zarr.backend_zarrv2 import UnsafePickleCodecError, ZarrV2SpecReader
 from hdmf_zarr.errors import HdmfZarrWarning
-from tests.legacy.stores import JSON, PICKLE, array, edit, group, objects
+from tests.formats.zarr2.stores import JSON, PICKLE, array, edit, group, objects
 from tests.support.files import snapshot
 
 

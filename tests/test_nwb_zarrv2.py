@@ -6,8 +6,8 @@ import pytest
 from hdmf_zarr import IncompleteConversionError, NWBZarrIO, NWBZarrV2IO, ZarrV2IO, is_zarr_v2_file, verify
 from hdmf_zarr.backend_zarrv2 import UnsafePickleCodecError
 from hdmf_zarr.cli import main
-from tests.legacy.conftest import old_nwb, twin  # noqa: F401
-from tests.legacy.stores import edit, objects
+from tests.formats.zarr2.conftest import old_nwb, twin  # noqa: F401
+from tests.formats.zarr2.stores import edit, objects
 from tests.support.files import load, open_nwb, snapshot
 from tests.support.oracle import assert_same_contents
 

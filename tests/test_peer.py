@@ -15,7 +15,7 @@ from pynwb import NWBHDF5IO, TimeSeries
 
 from hdmf_zarr import NWBZarrIO, ZarrDataIO, convert, verify
 from hdmf_zarr.errors import CompatibilityWarning
-from tests.legacy.stores import from_hdf5
+from tests.formats.zarr2.stores import from_hdf5
 from tests.support import peer_cases, peer_program
 from tests.support.files import open_nwb, save
 from tests.support.oracle import assert_same_contents, contents, values_of

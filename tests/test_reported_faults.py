@@ -21,7 +21,7 @@ from pynwb.ophys import PlaneSegmentation
 from pynwb.testing.mock.ophys import mock_ImagingPlane
 
 from hdmf_zarr import NWBZarrIO, ZarrDataIO, ZarrIO, convert
-from tests.legacy.stores import from_hdf5
+from tests.formats.zarr2.stores import from_hdf5
 from tests.support.arrays import stored, write_arrays
 from tests.support.files import blank_nwbfile, load, nwbfile_with, open_nwb, rich_nwbfile, save, series, snapshot
 from tests.support.oracle import assert_same_contents

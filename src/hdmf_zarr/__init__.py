@@ -4,17 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from hdmf_zarr._version import __version__
+from hdmf_zarr.pickles import register_former_modules
 
 if TYPE_CHECKING:
-    from hdmf_zarr.arrays.dataio import ZarrDataIO
     from hdmf_zarr.backend import ZarrIO
     from hdmf_zarr.backend_zarrv2 import ZarrV2IO, is_zarr_v2_file
+    from hdmf_zarr.builders.dataio import ZarrDataIO
+    from hdmf_zarr.chunks.cache import set_cache_size
     from hdmf_zarr.conversion import convert
     from hdmf_zarr.errors import IncompleteConversionError
     from hdmf_zarr.indexing import IndexStore, index_hdf5
     from hdmf_zarr.nwb import NWBZarrIO
     from hdmf_zarr.nwb_zarrv2 import NWBZarrV2IO
-    from hdmf_zarr.storage.cache import set_cache_size
     from hdmf_zarr.verification import verify
 
 # Names load on first use, because pynwb and zarr take a second to import and many uses need neither.
@@ -23,13 +24,13 @@ _HOMES = {
     "IndexStore": "indexing",
     "NWBZarrIO": "nwb",
     "NWBZarrV2IO": "nwb_zarrv2",
-    "ZarrDataIO": "arrays.dataio",
+    "ZarrDataIO": "builders.dataio",
     "ZarrIO": "backend",
     "ZarrV2IO": "backend_zarrv2",
     "convert": "conversion",
     "index_hdf5": "indexing",
     "is_zarr_v2_file": "backend_zarrv2",
-    "set_cache_size": "storage.cache",
+    "set_cache_size": "chunks.cache",
     "verify": "verification",
 }
 __all__ = [
@@ -47,6 +48,9 @@ __all__ = [
     "set_cache_size",
     "verify",
 ]
+
+
+register_former_modules()
 
 
 def __getattr__(name: str) -> Any:

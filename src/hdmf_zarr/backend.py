@@ -15,30 +15,31 @@ from hdmf.utils import docval, get_docval
 from zarr.abc.store import Store
 from zarr.storage import FsspecStore, LocalStore
 
-from hdmf_zarr import arguments, workarounds
-from hdmf_zarr.arguments import argument
-from hdmf_zarr.arrays.group import HDMFZarrGroup
-from hdmf_zarr.arrays.html import array_html
-from hdmf_zarr.arrays.lazy import HDMFZarrArray
-from hdmf_zarr.arrays.references import DatasetOfReferences
-from hdmf_zarr.compat.keywords import take_without_effect
+from hdmf_zarr.arrays.lazy_array import HDMFZarrArray
+from hdmf_zarr.arrays.lazy_group import HDMFZarrGroup
+from hdmf_zarr.arrays.places import storage_for
+from hdmf_zarr.builders import arguments
+from hdmf_zarr.builders.arguments import argument
+from hdmf_zarr.builders.edits import EditTracker
+from hdmf_zarr.builders.html import array_html
+from hdmf_zarr.builders.keywords import take_without_effect
+from hdmf_zarr.builders.reading import ROOT_NAME
+from hdmf_zarr.builders.references import DatasetOfReferences
+from hdmf_zarr.builders.specs import load_namespaces
+from hdmf_zarr.edit.modes import CREATE_MODES, open_single_array
 from hdmf_zarr.errors import InvalidStoreError
-from hdmf_zarr.facade.exporting import file_of
-from hdmf_zarr.facade.herd import flatten_archive
+from hdmf_zarr.export.interception import serve_hdf5_exports
+from hdmf_zarr.export.routes import Export
+from hdmf_zarr.export.to_store import file_of
 from hdmf_zarr.facade.nodes import NodeIO
-from hdmf_zarr.facade.places import storage_for
-from hdmf_zarr.handover.interception import serve_hdf5_exports
+from hdmf_zarr.formats.opening import open_for_reading
+from hdmf_zarr.formats.zarr3.array_metadata import REFERENCE_DTYPE
 from hdmf_zarr.model import paths
-from hdmf_zarr.model.array_metadata import REFERENCE_DTYPE
 from hdmf_zarr.model.attributes import SPEC_LOCATION
 from hdmf_zarr.model.schema import DEFAULT_SPEC_GROUP
-from hdmf_zarr.read.builders import ROOT_NAME
-from hdmf_zarr.read.formats import open_for_reading
-from hdmf_zarr.read.specs import load_namespaces
-from hdmf_zarr.storage.access import Access
-from hdmf_zarr.storage.opening import CREATE_MODES, open_single_array
-from hdmf_zarr.write.edits import EditTracker
-from hdmf_zarr.write.export import Export
+from hdmf_zarr.places.access import Access
+from hdmf_zarr.workarounds import hdmf as workarounds
+from hdmf_zarr.workarounds.hdmf import flatten_archive
 
 __all__ = [
     "COMPOUND_DTYPE_MIN_STRING_LENGTH",

@@ -5,21 +5,21 @@ from typing import Any, NoReturn
 import zarr
 from hdmf.utils import docval
 
-from hdmf_zarr import arguments
-from hdmf_zarr.arguments import argument
-from hdmf_zarr.arrays.group import HDMFZarrGroup
+from hdmf_zarr.arrays.lazy_group import HDMFZarrGroup
+from hdmf_zarr.arrays.zarr_view import TreeSession
 from hdmf_zarr.backend import ZarrIO
+from hdmf_zarr.builders import arguments
+from hdmf_zarr.builders.arguments import argument
+from hdmf_zarr.builders.specs import CachedSpecReader
+from hdmf_zarr.edit.editor import Session
+from hdmf_zarr.edit.modes import READ_MODES
 from hdmf_zarr.errors import IncompleteConversionError, InvalidStoreError, UnsafePickleCodecError
+from hdmf_zarr.formats.existing import Occupant, occupant
+from hdmf_zarr.formats.opening import open_for_reading
+from hdmf_zarr.formats.snapshot import Format
 from hdmf_zarr.model import paths
-from hdmf_zarr.read.formats import open_for_reading
-from hdmf_zarr.read.source import Format
-from hdmf_zarr.read.specs import CachedSpecReader
-from hdmf_zarr.read.tree_session import TreeSession
-from hdmf_zarr.storage.access import Access
-from hdmf_zarr.storage.locations import Place, open_storage
-from hdmf_zarr.storage.occupants import Occupant, occupant
-from hdmf_zarr.storage.opening import READ_MODES
-from hdmf_zarr.storage.session import Session
+from hdmf_zarr.places.access import Access
+from hdmf_zarr.places.locations import Place, open_storage
 
 __all__ = ["IncompleteConversionError", "UnsafePickleCodecError", "ZarrV2IO", "ZarrV2SpecReader", "is_zarr_v2_file"]
 

@@ -8,12 +8,12 @@ from hdmf.build import BuildManager, TypeMap
 from hdmf.utils import docval
 from pynwb import NWBFile, get_type_map
 
-from hdmf_zarr import arguments
-from hdmf_zarr.arguments import argument
 from hdmf_zarr.backend import ZarrIO
-from hdmf_zarr.compat.keywords import load_extensions
+from hdmf_zarr.builders import arguments
+from hdmf_zarr.builders.arguments import argument
+from hdmf_zarr.builders.keywords import load_extensions
+from hdmf_zarr.formats.zarr3.snapshot import attributes_at
 from hdmf_zarr.model import paths
-from hdmf_zarr.read.tree import attributes_at
 
 LOAD_NAMESPACES = argument("load_namespaces", bool, "load the cached schemas, unless a manager is given", True)
 

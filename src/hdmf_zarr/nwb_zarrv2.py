@@ -6,9 +6,9 @@ from hdmf.build import BuildManager
 from hdmf.utils import docval
 from pynwb import NWBFile, get_type_map
 
-from hdmf_zarr import arguments
-from hdmf_zarr.arguments import argument
 from hdmf_zarr.backend_zarrv2 import ALLOW_PICKLE, ZarrV2IO
+from hdmf_zarr.builders import arguments
+from hdmf_zarr.builders.arguments import argument
 from hdmf_zarr.errors import DamagedChunkError, IncompleteConversionError
 from hdmf_zarr.nwb import LOAD_NAMESPACES, NWBZarrIO
 

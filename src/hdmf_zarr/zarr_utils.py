@@ -1,6 +1,6 @@
 """The arrays that resolve references, under the names that programs import."""
 
-from hdmf_zarr.arrays.references import (
+from hdmf_zarr.builders.references import (
     AbstractZarrReferenceDataset,
     AbstractZarrTableDataset,
     BuilderResolverMixin,

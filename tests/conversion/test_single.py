@@ -8,7 +8,7 @@ import h5py
 import pytest
 
 from hdmf_zarr import convert
-from hdmf_zarr.conversion import to_zip
+from hdmf_zarr.conversion import to_store as to_zip
 from hdmf_zarr.errors import HdmfZarrError, IncompleteStoreError, SourceError
 from tests.servers.files import Interrupted, holds_noise, interrupt_at, small_file, snapshot, values_at
 

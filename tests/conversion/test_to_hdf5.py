@@ -11,9 +11,9 @@ from zarr.storage import MemoryStore
 from hdmf_zarr import convert, index_hdf5
 from hdmf_zarr.cli import main
 from hdmf_zarr.errors import DestinationError, HdmfZarrWarning, SourceError
-from hdmf_zarr.hdf5.writing.deflate import Deflate
-from tests.hdf5.writing.judge import assert_same_file, layout_of, raw_chunks, values_in
-from tests.legacy import stores as legacy
+from hdmf_zarr.formats.hdf5.writing.deflate import Deflate
+from tests.formats.hdf5.writing.judge import assert_same_file, layout_of, raw_chunks, values_in
+from tests.formats.zarr2 import stores as legacy
 from tests.support.arrays import write_arrays
 from tests.support.files import blank_nwbfile, open_nwb, rich_nwbfile, save, snapshot
 from tests.support.hdf5 import hdf5_file

@@ -7,7 +7,7 @@ from pynwb.behavior import Position, SpatialSeries
 from pynwb.ecephys import LFP, ElectricalSeries
 
 from hdmf_zarr import convert
-from tests.legacy.stores import from_hdf5
+from tests.formats.zarr2.stores import from_hdf5
 from tests.support.files import rich_nwbfile, save, series
 
 

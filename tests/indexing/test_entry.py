@@ -11,8 +11,8 @@ from pynwb import NWBHDF5IO
 
 from hdmf_zarr import NWBZarrIO, ZarrIO, convert, index_hdf5, verify
 from hdmf_zarr.errors import DestinationError, HdmfZarrWarning, NotFoundError, ReadOnlyError, SourceError
-from hdmf_zarr.hdf5 import chunks
-from hdmf_zarr.hdf5.file import Hdf5File
+from hdmf_zarr.formats.hdf5 import chunks
+from hdmf_zarr.formats.hdf5.file import Hdf5File
 from tests.indexing import layouts
 from tests.indexing.layouts import VALUES, as_h5py_reads, as_index_reads, assert_same
 from tests.support.files import rich_nwbfile, save, snapshot
@@ -132,7 +132,7 @@ def test_only_a_dataset_over_the_threshold_is_left_to_hdf5(tmp_path, name, monke
 
     source, listed, opened = hdf5_file(tmp_path / "a.h5", fill), [], []
     real_list, real_open = chunks.list_chunks, Hdf5File.of
-    monkeypatch.setattr("hdmf_zarr.hdf5.datasets.list_chunks", lambda *a: listed.append(a[1]) or real_list(*a))
+    monkeypatch.setattr("hdmf_zarr.formats.hdf5.datasets.list_chunks", lambda *a: listed.append(a[1]) or real_list(*a))
     index_hdf5(source, tmp_path / name, num_dataset_chunks_threshold=10)
     monkeypatch.setattr(Hdf5File, "of", lambda file: opened.append(file) or real_open(file))
     with ZarrIO(tmp_path / name, "r") as io:

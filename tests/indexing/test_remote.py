@@ -9,8 +9,8 @@ import pytest
 
 from hdmf_zarr import ZarrIO, convert, index_hdf5, verify
 from hdmf_zarr.errors import ForbiddenLocationError, HdmfZarrWarning, NotFoundError, SourceError, StoreChangedError
-from hdmf_zarr.storage.byte_ranges import LocalFile
-from hdmf_zarr.virtual.container import MAGIC, Container
+from hdmf_zarr.formats.index.container import MAGIC, Container
+from hdmf_zarr.places.file import LocalFile
 from tests.indexing import layouts
 from tests.indexing.layouts import as_h5py_reads, as_index_reads, assert_same
 from tests.servers.s3 import ACCESS_KEY, SECRET_KEY

@@ -16,7 +16,7 @@ import numpy as np
 
 from hdmf_zarr import NWBZarrIO, convert, index_hdf5
 from hdmf_zarr.errors import IncompleteStoreError
-from tests.legacy.stores import from_hdf5
+from tests.formats.zarr2.stores import from_hdf5
 from tests.released import jobs, parcels
 from tests.released.surface import surface
 from tests.samples.groups import cloud, write_group

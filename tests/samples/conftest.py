@@ -2,8 +2,8 @@ from functools import partial
 
 import pytest
 
+from hdmf_zarr.places.folder import LocalStorage
 from hdmf_zarr.samples import TensorStoreZarrReader, ZarrReader
-from hdmf_zarr.storage.local import LocalStorage
 from tests.samples.groups import cloud, write_group
 
 

@@ -9,8 +9,8 @@ from numpy.testing import assert_array_equal
 
 import hdmf_zarr
 from hdmf_zarr.errors import DamagedChunkError, HdmfZarrWarning
-from hdmf_zarr.storage.journal import Overlay
-from hdmf_zarr.storage.local import LocalStorage
+from hdmf_zarr.formats.zarr3.journal import Overlay
+from hdmf_zarr.places.folder import LocalStorage
 from tests.samples.groups import window, write_group
 
 both_formats = pytest.mark.parametrize("zarr_format", [2, 3])

@@ -5,9 +5,9 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+from hdmf_zarr.formats.opening import open_source
 from hdmf_zarr.model.nodes import arrays_of
-from hdmf_zarr.read.formats import open_source
-from hdmf_zarr.storage.access import Access
+from hdmf_zarr.places.access import Access
 
 
 def noise(seed=0, rows=400, columns=50):

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from hdmf_zarr.storage import retries
+from hdmf_zarr.places.remote import retries
 from tests.servers.s3 import ACCESS_KEY, SECRET_KEY, Bucket, S3Server
 from tests.servers.web import WebServer
 

@@ -3,7 +3,7 @@
 import argparse
 
 from hdmf_zarr.cli.options import add_access_options
-from hdmf_zarr.model.display import printable
+from hdmf_zarr.runtime.display import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     from hdmf_zarr.indexing import index_hdf5
-    from hdmf_zarr.storage.locations import without_credentials
+    from hdmf_zarr.places.locations import without_credentials
 
     index_hdf5(
         options.source,

@@ -3,7 +3,7 @@
 import argparse
 
 from hdmf_zarr.cli.options import add_access_options, add_index_source
-from hdmf_zarr.model.display import printable
+from hdmf_zarr.runtime.display import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,9 +14,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from hdmf_zarr.read.formats import open_source
-    from hdmf_zarr.read.outline import outline
-    from hdmf_zarr.storage.access import Access
+    from hdmf_zarr.formats.opening import open_source
+    from hdmf_zarr.formats.outline import outline
+    from hdmf_zarr.places.access import Access
 
     access = Access.of(options.storage_options, options.allowed_locations, options.index_source)
     with open_source(options.store, access) as source:

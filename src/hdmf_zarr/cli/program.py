@@ -10,7 +10,7 @@ from typing import Any
 
 from hdmf_zarr._version import __version__
 from hdmf_zarr.errors import HdmfZarrError
-from hdmf_zarr.model.display import printable
+from hdmf_zarr.runtime.display import printable
 
 _COMMANDS = ("convert", "index", "info", "verify", "recover", "sample")
 

@@ -3,7 +3,7 @@
 import argparse
 
 from hdmf_zarr.cli.options import add_storage_options
-from hdmf_zarr.model.display import printable
+from hdmf_zarr.runtime.display import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,8 +12,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from hdmf_zarr.storage.locations import open_storage
-    from hdmf_zarr.storage.recovery import recover_store
+    from hdmf_zarr.commit.kinds import recover_store
+    from hdmf_zarr.places.locations import open_storage
 
     storage = open_storage(options.store, options.storage_options)
     for step in recover_store(storage) or ["nothing needed recovering"]:

@@ -2,7 +2,7 @@
 
 import argparse
 
-from hdmf_zarr.model.display import printable
+from hdmf_zarr.runtime.display import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -3,7 +3,7 @@
 import argparse
 
 from hdmf_zarr.cli.options import add_access_options, add_index_source, add_jobs
-from hdmf_zarr.model.display import printable
+from hdmf_zarr.runtime.display import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from hdmf_zarr.storage.locations import without_credentials
+    from hdmf_zarr.places.locations import without_credentials
     from hdmf_zarr.verification import verify
 
     faults = verify(

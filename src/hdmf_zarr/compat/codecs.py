@@ -8,9 +8,9 @@ import numcodecs
 from numcodecs.abc import Codec as NumcodecsCodec
 from zarr.registry import get_codec_class
 
-from hdmf_zarr.compat.keywords import warn_deprecated
-from hdmf_zarr.model.codecs import Codec, codec, configuration, short_name
-from hdmf_zarr.model.compression import BLOSC_SHUFFLES
+from hdmf_zarr.builders.keywords import warn_deprecated
+from hdmf_zarr.codecs.chain import Codec, codec, configuration, short_name
+from hdmf_zarr.codecs.compression import BLOSC_SHUFFLES
 
 _OBJECT_CODECS = frozenset({"vlen-utf8", "vlen-bytes", "json2", "msgpack2", "pickle"})
 _NOT_COMPRESSORS = frozenset({"shuffle", "crc32", "crc32c", "adler32", "fletcher32", "jenkins_lookup3"})

@@ -7,20 +7,18 @@ from functools import partial
 from typing import Any
 
 from hdmf_zarr.conversion.batch import convert_folder
-from hdmf_zarr.conversion.cluster import Cluster
 from hdmf_zarr.conversion.report import Report
 from hdmf_zarr.conversion.settings import Settings
 from hdmf_zarr.conversion.single import convert_one
-from hdmf_zarr.conversion.worker import unshared_error
-from hdmf_zarr.model.tally import Progress
+from hdmf_zarr.formats.existing import Occupant, occupant
+from hdmf_zarr.places.access import Access
+from hdmf_zarr.places.locations import Place, canonical, open_storage, split_location
+from hdmf_zarr.places.place import Storage
+from hdmf_zarr.places.remote.retries import RequestError
+from hdmf_zarr.places.zip import ZipStorage
+from hdmf_zarr.plan.cluster import Cluster, unshared_error
 from hdmf_zarr.plan.options import LayoutOptions
-from hdmf_zarr.plan.progress import ProgressBar
-from hdmf_zarr.storage.access import Access
-from hdmf_zarr.storage.base import Storage
-from hdmf_zarr.storage.locations import Place, canonical, open_storage, split_location
-from hdmf_zarr.storage.occupants import Occupant, occupant
-from hdmf_zarr.storage.retries import RequestError
-from hdmf_zarr.storage.zipped import ZipStorage
+from hdmf_zarr.runtime.progress import Progress, ProgressBar
 
 
 def convert(

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import asdict, dataclass, field
 from typing import Literal
 
-from hdmf_zarr.model.display import format_size, printable
+from hdmf_zarr.runtime.display import format_size, printable
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from hdmf_zarr.places.access import Access
+from hdmf_zarr.plan.executors import Executor
 from hdmf_zarr.plan.options import LayoutOptions
-from hdmf_zarr.plan.threads import Executor
-from hdmf_zarr.storage.access import Access
 
 
 @dataclass(frozen=True)

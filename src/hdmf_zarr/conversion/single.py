@@ -6,7 +6,6 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 
-from hdmf_zarr.conversion import to_zip
 from hdmf_zarr.conversion.origin import (
     hdf5_comment,
     hdf5_has_mark,
@@ -17,20 +16,21 @@ from hdmf_zarr.conversion.origin import (
 from hdmf_zarr.conversion.report import Outcome
 from hdmf_zarr.conversion.settings import Settings
 from hdmf_zarr.conversion.to_hdf5 import write_hdf5
-from hdmf_zarr.conversion.to_store import StoreWriting, write_folder, write_zip
+from hdmf_zarr.conversion.to_store import StoreWriting, holds_zipped_store, write_folder, write_zip
 from hdmf_zarr.errors import DestinationError, SourceError
-from hdmf_zarr.hdf5.file import HDF5_SUFFIXES
+from hdmf_zarr.formats.hdf5.file import HDF5_SUFFIXES
+from hdmf_zarr.formats.opening import open_source
+from hdmf_zarr.formats.snapshot import Format, Source
 from hdmf_zarr.model import grid
 from hdmf_zarr.model.attributes import SPEC_LOCATION
 from hdmf_zarr.model.nodes import arrays_of, root_of
 from hdmf_zarr.model.schema import TYPE_KEYS
-from hdmf_zarr.model.tally import Progress
-from hdmf_zarr.read.formats import open_source
-from hdmf_zarr.read.source import Format, Source
-from hdmf_zarr.storage.base import Storage
-from hdmf_zarr.storage.locations import Place, contains, has_suffix, is_url, open_storage
-from hdmf_zarr.storage.zipped import ZIP_SUFFIX, ZipStorage
-from hdmf_zarr.write.inlining import inline_links
+from hdmf_zarr.places.locations import Place, contains, has_suffix, open_storage
+from hdmf_zarr.places.place import Storage
+from hdmf_zarr.places.urls import is_url
+from hdmf_zarr.places.zip import ZIP_SUFFIX, ZipStorage
+from hdmf_zarr.plan.links import inline_links
+from hdmf_zarr.runtime.progress import Progress
 
 _SCHEMA_MARKS = {"nwb_version", SPEC_LOCATION, *TYPE_KEYS}
 
@@ -80,7 +80,7 @@ def _check_schema(source: Source) -> None:
 
 
 def _is_finished(target: Storage, mark: str, settings: Settings, is_zipped: bool) -> bool:
-    if is_zipped and not to_zip.holds_zipped_store(target.location, settings.destination_options):
+    if is_zipped and not holds_zipped_store(target.location, settings.destination_options):
         return False
     if target.is_local and os.path.isfile(target.location):
         return settings.to != "zarr" and hdf5_has_mark(target.location, mark)

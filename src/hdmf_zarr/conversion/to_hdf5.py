@@ -6,18 +6,17 @@ from contextlib import suppress
 
 import h5py
 
-from hdmf_zarr.conversion.fingerprint import fingerprint
+from hdmf_zarr.conversion.origin import fingerprint
 from hdmf_zarr.conversion.settings import Settings
 from hdmf_zarr.errors import DestinationError, HdmfZarrWarning, SourceError
-from hdmf_zarr.hdf5.writing.columns import expandable_arrays
-from hdmf_zarr.hdf5.writing.layout import Choices
-from hdmf_zarr.hdf5.writing.tree import TreeWriter
+from hdmf_zarr.formats.hdf5.writing.layout import Choices, expandable_arrays
+from hdmf_zarr.formats.hdf5.writing.tree import TreeWriter
+from hdmf_zarr.formats.snapshot import Source
 from hdmf_zarr.model.nodes import arrays_of
-from hdmf_zarr.model.tally import Progress
+from hdmf_zarr.places.atomic_file import drafted, taken_error
+from hdmf_zarr.places.locations import contains
 from hdmf_zarr.plan.options import LEVELS
-from hdmf_zarr.read.source import Source
-from hdmf_zarr.storage.drafts import drafted, taken_error
-from hdmf_zarr.storage.locations import contains
+from hdmf_zarr.runtime.progress import Progress
 
 
 def write_hdf5(

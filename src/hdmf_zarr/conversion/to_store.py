@@ -1,29 +1,38 @@
 """Writing a source as a Zarr store: plan, run the plan, commit."""
 
+import os
+import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
+from typing import Any
 
-from hdmf_zarr.conversion import to_zip
+from hdmf_zarr.commit.transaction import UNFINISHED, clear
 from hdmf_zarr.conversion.origin import (
     ORIGIN_KEY,
     store_has_mark,
 )
 from hdmf_zarr.conversion.settings import Settings
-from hdmf_zarr.errors import DestinationError, SourceError, StorageError
+from hdmf_zarr.edit.modes import create_session
+from hdmf_zarr.errors import DestinationError, HdmfZarrError, SourceError, StorageError
+from hdmf_zarr.formats.existing import Occupant, occupant
+from hdmf_zarr.formats.snapshot import Source
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.attributes import RESERVED
-from hdmf_zarr.model.specs import label_dimensions
-from hdmf_zarr.model.tally import Progress
+from hdmf_zarr.model.paths import CONTROL_FOLDER, METADATA_NAME
+from hdmf_zarr.model.schema import label_dimensions
+from hdmf_zarr.places.folder import LocalStorage
+from hdmf_zarr.places.locations import join_location, open_folder, open_storage, split_location
+from hdmf_zarr.places.opening import open_file
+from hdmf_zarr.places.place import Storage
+from hdmf_zarr.places.remote.place import RemoteStorage
+from hdmf_zarr.places.urls import is_url
+from hdmf_zarr.places.zip_writing import max_zip_bytes, zip_parts
 from hdmf_zarr.plan.checks import check_plan
 from hdmf_zarr.plan.execution import execute
+from hdmf_zarr.plan.executors import threads
 from hdmf_zarr.plan.planner import Plan, plan_tree
-from hdmf_zarr.plan.threads import threads
-from hdmf_zarr.read.source import Source
-from hdmf_zarr.storage.base import Storage
-from hdmf_zarr.storage.files import open_file
-from hdmf_zarr.storage.occupants import Occupant, occupant
-from hdmf_zarr.storage.opening import create_session
-from hdmf_zarr.storage.remote import RemoteStorage
+from hdmf_zarr.runtime.progress import Progress
 
 
 class StoreWriting:
@@ -82,15 +91,66 @@ def write_folder(writing: StoreWriting, target: Storage) -> None:
 def write_zip(writing: StoreWriting, target: Storage) -> None:
     settings, location = writing.settings, target.location
     options = settings.destination_options
-    to_zip.check_zip_destination(location, options, overwrite=settings.overwrite)
-    draft = to_zip.draft_of(location, options)
+    check_zip_destination(location, options, overwrite=settings.overwrite)
+    draft = draft_of(location, options)
 
-    def pack() -> None:
-        packing = partial(to_zip.pack, draft, location, options, settings.overwrite)
+    def finish() -> None:
+        packing = partial(pack, draft, location, options, settings.overwrite)
         settings.delegate(packing) if settings.delegate else packing()
-        to_zip.remove_draft(draft)
+        remove_draft(draft)
 
     if settings.resume and store_has_mark(draft, writing.mark):
-        pack()
+        finish()
     else:
-        writing.write(writing.plan(location), draft, replaces=True, then=pack)
+        writing.write(writing.plan(location), draft, replaces=True, then=finish)
+
+
+_PACKING = f"{CONTROL_FOLDER}/packing/"
+
+
+def holds_zipped_store(location: str, storage_options: dict[str, Any] | None) -> bool:
+    with suppress(HdmfZarrError):
+        if open_file(location, storage_options, head_bytes=1) is not None:
+            return occupant(open_storage(location, storage_options)) in (Occupant.STORE, Occupant.LEGACY_STORE)
+    return False
+
+
+def check_zip_destination(location: str, storage_options: dict[str, Any] | None, *, overwrite: bool) -> None:
+    if not (open_file(location, storage_options, head_bytes=1) if is_url(location) else os.path.lexists(location)):
+        return
+    if not holds_zipped_store(location, storage_options):
+        raise DestinationError(f"{location} already exists, and is not a zipped Zarr store; it is never replaced")
+    if not overwrite:
+        raise DestinationError(f"{location} already exists, and is a zipped Zarr store")
+
+
+def draft_of(location: str, storage_options: dict[str, Any] | None) -> Storage:
+    folder, name = split_location(location)
+    return open_folder(join_location(folder, f".{name}.hdmf-zarr-parts"), storage_options)
+
+
+def pack(draft: Storage, location: str, storage_options: dict[str, Any] | None, overwrite: bool) -> None:
+    """The zip file appears whole or not at all, even if a cluster runs this twice."""
+    folder, name = split_location(location)
+    parts = zip_parts(draft)
+    if isinstance(draft, LocalStorage):
+        draft.delete_all(_PACKING)  # what an interrupted run left
+        packed = _PACKING + uuid.uuid4().hex
+        draft.write(packed, parts)
+        draft.make_durable([packed])
+        check_zip_destination(location, storage_options, overwrite=overwrite)
+        os.replace(os.path.join(draft.location, packed), location)
+        LocalStorage(folder).make_durable([])
+    elif isinstance(target := open_folder(folder, storage_options), RemoteStorage):
+        target.write(name, parts, max_zip_bytes(draft))
+    else:
+        target.write(name, parts)
+
+
+def remove_draft(draft: Storage) -> None:
+    # Unmarked and without its root, what an interruption left of it could be neither resumed nor replaced.
+    draft.write(UNFINISHED, [])
+    draft.delete(METADATA_NAME)
+    clear(draft)
+    if draft.is_local:
+        os.rmdir(draft.location)

@@ -12,19 +12,19 @@ from hdmf.build import BuildManager, GroupBuilder, TypeMap
 from hdmf.container import Container
 from hdmf.spec import NamespaceCatalog
 
-from hdmf_zarr import arguments, workarounds
-from hdmf_zarr.arrays.group import HDMFZarrGroup
-from hdmf_zarr.arrays.pending import PendingReferences
+from hdmf_zarr.arrays.lazy_group import HDMFZarrGroup
+from hdmf_zarr.arrays.places import storage_for
+from hdmf_zarr.builders import arguments
+from hdmf_zarr.builders.edits import EditTracker
+from hdmf_zarr.builders.reading import BuilderReader, Ledger
+from hdmf_zarr.builders.references import PendingReferences
+from hdmf_zarr.builders.writer import StoreWriter
+from hdmf_zarr.edit.editor import Session
+from hdmf_zarr.edit.modes import CREATE_MODES, READ_MODES, open_session
 from hdmf_zarr.errors import ReadOnlyError
-from hdmf_zarr.facade.places import storage_for
-from hdmf_zarr.read.builders import BuilderReader
-from hdmf_zarr.read.formats import open_for_reading
-from hdmf_zarr.read.ledger import Ledger
-from hdmf_zarr.read.navigation import Navigator
-from hdmf_zarr.storage.opening import CREATE_MODES, READ_MODES, open_session
-from hdmf_zarr.storage.session import Session
-from hdmf_zarr.write.edits import EditTracker
-from hdmf_zarr.write.writer import StoreWriter
+from hdmf_zarr.formats.links import Navigator
+from hdmf_zarr.formats.opening import open_for_reading
+from hdmf_zarr.workarounds import hdmf as workarounds
 
 
 class StoreIO(HDMFIO):

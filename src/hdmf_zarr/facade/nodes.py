@@ -11,21 +11,21 @@ import zarr
 from hdmf.build import Builder, DatasetBuilder, GroupBuilder, LinkBuilder
 from hdmf.utils import docval
 
-from hdmf_zarr import arguments
-from hdmf_zarr.arguments import argument
-from hdmf_zarr.arrays.group import open_node
-from hdmf_zarr.arrays.node_attributes import NodeAttributes
+from hdmf_zarr.arrays.attributes import NodeAttributes
+from hdmf_zarr.arrays.lazy_group import open_node
+from hdmf_zarr.arrays.places import place_of
+from hdmf_zarr.builders import arguments
+from hdmf_zarr.builders.arguments import argument
+from hdmf_zarr.builders.paths import own_path
+from hdmf_zarr.builders.reading import ROOT_NAME
+from hdmf_zarr.edit.editor import Session
 from hdmf_zarr.errors import NotFoundError
 from hdmf_zarr.facade.lifecycle import StoreIO
-from hdmf_zarr.facade.places import place_of
+from hdmf_zarr.formats.links import BrokenLinkError
+from hdmf_zarr.formats.zarr3.documents import links_of
 from hdmf_zarr.model import paths
-from hdmf_zarr.model.documents import links_of
 from hdmf_zarr.model.references import Reference
-from hdmf_zarr.read.builders import ROOT_NAME
-from hdmf_zarr.read.navigation import BrokenLinkError
-from hdmf_zarr.storage.references import absolute_reference
-from hdmf_zarr.storage.session import Session
-from hdmf_zarr.write.places import own_path
+from hdmf_zarr.places.locations import absolute_reference
 
 _NODE = (zarr.Group, zarr.Array)
 _PARENT = argument("parent", zarr.Group, "the group to write into")

@@ -2,24 +2,27 @@
 
 import os
 from collections.abc import Iterable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
 from typing import Any
 
-from hdmf_zarr.errors import SourceError
-from hdmf_zarr.hdf5.chunks import reporting_to
-from hdmf_zarr.hdf5.file import Hdf5File
-from hdmf_zarr.hdf5.tree import read_tree
-from hdmf_zarr.indexing.destination import LINDI_SUFFIX, check_destination, write_file
-from hdmf_zarr.indexing.lindi_writer import encode_lindi
-from hdmf_zarr.indexing.origins import Origins
+from hdmf_zarr.codecs.compression import Buffer
+from hdmf_zarr.errors import DestinationError, SourceError
+from hdmf_zarr.formats.hdf5.chunks import reporting_to
+from hdmf_zarr.formats.hdf5.file import Hdf5File
+from hdmf_zarr.formats.hdf5.snapshot import read_tree
+from hdmf_zarr.formats.index.container import MAGIC
+from hdmf_zarr.formats.index.origins import Origins
+from hdmf_zarr.formats.lindi.writer import encode_lindi
+from hdmf_zarr.formats.snapshot import Format, Source
 from hdmf_zarr.indexing.writer import encode_index
-from hdmf_zarr.model.specs import label_dimensions
-from hdmf_zarr.model.tally import Progress, Tally
-from hdmf_zarr.plan.progress import ProgressBar
-from hdmf_zarr.read.source import Format, Source
-from hdmf_zarr.storage.access import Access
-from hdmf_zarr.storage.locations import canonical, has_suffix, split_location
-from hdmf_zarr.write.inlining import inline_links
+from hdmf_zarr.model.schema import label_dimensions
+from hdmf_zarr.places.access import Access
+from hdmf_zarr.places.atomic_file import drafted, taken_error
+from hdmf_zarr.places.locations import canonical, has_suffix, open_folder, split_location
+from hdmf_zarr.places.opening import open_file
+from hdmf_zarr.places.urls import is_url
+from hdmf_zarr.plan.links import inline_links
+from hdmf_zarr.runtime.progress import Progress, ProgressBar, Tally
 
 
 def index_hdf5(
@@ -66,3 +69,29 @@ def index_hdf5(
         encode = encode_lindi if has_suffix(target, LINDI_SUFFIX) else encode_index
         write_file(target, encode(tree, origins, target, threshold), storage_options, overwrite=overwrite)
         tally.add(file.raw.size)
+
+
+LINDI_SUFFIX = ".lindi.json"
+
+
+def check_destination(location: str, storage_options: dict[str, Any] | None, *, overwrite: bool) -> None:
+    if has_suffix(location, ".lindi.tar", ".lindi.d", ".lindi"):
+        raise DestinationError(f"cannot write {location}: of LINDI's forms, only {LINDI_SUFFIX} is written")
+    if (file := open_file(location, storage_options)) is None:
+        if not is_url(location) and os.path.lexists(location):
+            raise DestinationError(f"cannot write {location}: it exists, and is not a file")
+        return
+    head = bytes(file.read(0, min(len(MAGIC), file.size))) if file.size else b""
+    if head not in (MAGIC, b"") and not (has_suffix(location, LINDI_SUFFIX) and head.lstrip()[:1] == b"{"):
+        raise DestinationError(f"cannot replace {location}: it is not a chunk index")
+    if not overwrite:
+        raise taken_error(location)
+
+
+def write_file(
+    location: str, parts: Iterable[Buffer], storage_options: dict[str, Any] | None, *, overwrite: bool
+) -> None:
+    # An upload is all or nothing by itself.
+    with nullcontext(location) if is_url(location) else drafted(location, overwrite=overwrite) as written:
+        folder, name = split_location(written)
+        open_folder(folder, storage_options).write(name, parts)

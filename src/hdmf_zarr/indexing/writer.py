@@ -3,18 +3,18 @@
 from dataclasses import replace
 from typing import Any
 
-from hdmf_zarr.hdf5.sources import LibrarySource
-from hdmf_zarr.indexing.origins import Origins
-from hdmf_zarr.indexing.placement import Placement, placement_of
+from hdmf_zarr.chunks.file_sources import ContiguousSource, ManifestSource
+from hdmf_zarr.codecs.compression import Buffer
+from hdmf_zarr.formats.hdf5.sources import LibrarySource
+from hdmf_zarr.formats.index.container import Blobs
+from hdmf_zarr.formats.index.origins import Origins
+from hdmf_zarr.formats.index.pages import write_pages
+from hdmf_zarr.formats.index.placement import Placement, placement_of
 from hdmf_zarr.model import grid, paths
-from hdmf_zarr.model.compression import Buffer
-from hdmf_zarr.model.first_reads import is_read_on_opening
 from hdmf_zarr.model.nodes import ArrayNode, Layout, Tree, arrays_of, attributes_of
+from hdmf_zarr.model.schema import is_read_on_opening
 from hdmf_zarr.plan.options import LayoutOptions
 from hdmf_zarr.plan.planner import plan_tree
-from hdmf_zarr.storage.file_sources import ContiguousSource, ManifestSource
-from hdmf_zarr.virtual.container import Blobs
-from hdmf_zarr.virtual.pages import write_pages
 
 
 def encode_index(tree: Tree, origins: Origins, location: str, max_listed_chunks: int | None) -> list[Buffer]:

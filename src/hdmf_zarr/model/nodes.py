@@ -7,10 +7,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from hdmf_zarr.codecs.chain import Codec
+from hdmf_zarr.codecs.compression import Buffer
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.attributes import DIMENSION_LABELS, references_in
-from hdmf_zarr.model.codecs import Codec
-from hdmf_zarr.model.compression import Buffer
 from hdmf_zarr.model.dtypes import Kind, holds
 from hdmf_zarr.model.grid import Region, Shape, blocks, scan_shape, view_of, whole
 from hdmf_zarr.model.references import NULL, Reference, distinct_references, map_references

@@ -2,11 +2,11 @@
 
 import unicodedata
 
+from hdmf_zarr.edit.editor import Session
 from hdmf_zarr.errors import UnsupportedDataError
+from hdmf_zarr.places.folder import LocalStorage
+from hdmf_zarr.places.locations import contains
 from hdmf_zarr.plan.planner import Plan
-from hdmf_zarr.storage.local import LocalStorage
-from hdmf_zarr.storage.locations import contains
-from hdmf_zarr.storage.session import Session
 
 
 def check_plan(plan: Plan, session: Session) -> None:

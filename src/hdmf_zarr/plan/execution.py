@@ -1,11 +1,10 @@
 """Carrying out a plan in a session."""
 
-from hdmf_zarr.model.tally import Progress, Tally
+from hdmf_zarr.edit.editor import Session
+from hdmf_zarr.plan.executors import Executor, missing_objects, threads
 from hdmf_zarr.plan.planner import Plan
-from hdmf_zarr.plan.resuming import missing_objects
 from hdmf_zarr.plan.tasks import total_bytes
-from hdmf_zarr.plan.threads import Executor, threads
-from hdmf_zarr.storage.session import Session
+from hdmf_zarr.runtime.progress import Progress, Tally
 
 
 def execute(

@@ -5,17 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from hdmf_zarr.codecs.chain import CRC32C, Chain, Codec, serializer_for
+from hdmf_zarr.codecs.compression import BYTE_CODECS, MAX_CHUNK_BYTES
+from hdmf_zarr.codecs.equivalents import blosc, core_compressors, zstd
+from hdmf_zarr.formats.zarr3.array_metadata import MAX_AXES, MAX_ELEMENT_BYTES, ArrayMetadata
+from hdmf_zarr.formats.zarr3.shards import MAX_CHUNKS_IN_SHARD, ShardFormat
 from hdmf_zarr.model import grid
-from hdmf_zarr.model.array_metadata import MAX_AXES, MAX_ELEMENT_BYTES, ArrayMetadata
 from hdmf_zarr.model.casting import as_values
-from hdmf_zarr.model.codecs import CRC32C, Chain, Codec, serializer_for
-from hdmf_zarr.model.compression import BYTE_CODECS, MAX_CHUNK_BYTES
 from hdmf_zarr.model.dtypes import Kind, holds, kind_of
 from hdmf_zarr.model.elements import MIN_REFERENCE_WIDTH, ElementCoder, blank, stored_dtype, widened
 from hdmf_zarr.model.grid import MIB, Shape
 from hdmf_zarr.model.nodes import ArrayNode
-from hdmf_zarr.model.shards import MAX_CHUNKS_IN_SHARD, ShardFormat
-from hdmf_zarr.model.twins import blosc, core_compressors, zstd
 from hdmf_zarr.plan.options import LEVELS, LayoutOptions
 
 # Inherited chunks above these sizes are cut again: widened rows, and numbers that must be decoded.

@@ -5,21 +5,20 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from hdmf_zarr.errors import HdmfZarrError, HdmfZarrWarning, UnsupportedDataError
+from hdmf_zarr.formats.zarr3.array_metadata import Document
+from hdmf_zarr.formats.zarr3.documents import group_document, is_group, links_of, with_links
+from hdmf_zarr.formats.zarr3.record import MAX_OBJECTS, ChunkRecord
 from hdmf_zarr.model import grid, paths
-from hdmf_zarr.model.array_metadata import Document
 from hdmf_zarr.model.attributes import encode_attributes, map_attribute_references, update_attributes
-from hdmf_zarr.model.documents import group_document, is_group, links_of, with_links
 from hdmf_zarr.model.elements import MIN_REFERENCE_WIDTH, field_width
 from hdmf_zarr.model.grid import Shape
 from hdmf_zarr.model.nodes import ArrayNode, GroupNode, LinkNode, Tree, resolve
 from hdmf_zarr.model.occupancy import occupied_blocks
-from hdmf_zarr.model.record import MAX_OBJECTS, ChunkRecord
 from hdmf_zarr.model.references import Reference
+from hdmf_zarr.places.locations import absolute_source, stored_reference
 from hdmf_zarr.plan.layout import plan_layout
 from hdmf_zarr.plan.options import LayoutOptions
 from hdmf_zarr.plan.tasks import ArrayJob
-from hdmf_zarr.storage.locations import absolute_source
-from hdmf_zarr.storage.references import stored_reference
 
 
 @dataclass

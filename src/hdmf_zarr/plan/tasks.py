@@ -6,14 +6,14 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from hdmf_zarr.codecs.compression import Buffer
 from hdmf_zarr.errors import UnsupportedDataError
+from hdmf_zarr.formats.zarr3.array_metadata import ArrayMetadata
+from hdmf_zarr.formats.zarr3.copying import chunk_copier, copy_chunks
 from hdmf_zarr.model import grid, paths
-from hdmf_zarr.model.array_metadata import ArrayMetadata
-from hdmf_zarr.model.compression import Buffer
-from hdmf_zarr.model.copying import chunk_copier, copy_chunks
 from hdmf_zarr.model.grid import MIB, Region, Shape
 from hdmf_zarr.model.nodes import ArraySource
-from hdmf_zarr.storage.base import Storage
+from hdmf_zarr.places.place import Storage
 
 # A shard is produced a slab at a time, so memory does not depend on its size.
 _SLAB_BYTES = 4 * MIB

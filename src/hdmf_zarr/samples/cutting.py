@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hdmf_zarr.errors import UnsupportedDataError
+from hdmf_zarr.query.clocks import Clock, slack
+from hdmf_zarr.query.series import NWBStore
 from hdmf_zarr.samples.arguments import seconds
-from hdmf_zarr.samples.clocks import Clock, slack
-from hdmf_zarr.samples.nwb_store import NWBStore
 
 
 class Window(NamedTuple):

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from hdmf_zarr.chunks.cache import ChunkCache
+from hdmf_zarr.chunks.selection import Piece, Selection
 from hdmf_zarr.model import grid
 from hdmf_zarr.model.grid import MIB, Shape
-from hdmf_zarr.model.selection import Piece, Selection
+from hdmf_zarr.places.place import Storage
+from hdmf_zarr.runtime.threads import usable_cores
 from hdmf_zarr.samples.fields import Field
 from hdmf_zarr.samples.workers import Pending, Workers
-from hdmf_zarr.storage.base import Storage
-from hdmf_zarr.storage.cache import ChunkCache
-from hdmf_zarr.storage.runner import usable_cores
 
 _JOB_BYTES = MIB
 # Handing a smaller job to a thread takes longer than doing it.

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from hdmf_zarr.arrays.stored import StoredArray
+from hdmf_zarr.codecs.compression import Buffer
+from hdmf_zarr.edit.editor import Session
 from hdmf_zarr.errors import DamagedChunkError, InvalidStoreError
-from hdmf_zarr.legacy.array_metadata import parse_metadata
-from hdmf_zarr.legacy.codecs import Pipeline
+from hdmf_zarr.formats.zarr2.array_metadata import parse_metadata
+from hdmf_zarr.formats.zarr2.codecs import Pipeline
+from hdmf_zarr.formats.zarr3.array import StoredArray
+from hdmf_zarr.formats.zarr3.array_metadata import ArrayMetadata, Document
 from hdmf_zarr.model import grid
-from hdmf_zarr.model.array_metadata import ArrayMetadata, Document
-from hdmf_zarr.model.compression import Buffer
 from hdmf_zarr.model.grid import Shape
-from hdmf_zarr.storage.base import Storage
-from hdmf_zarr.storage.session import Session
+from hdmf_zarr.places.place import Storage
 
 _TEXT_AND_RAW_TYPES = re.compile(r"string|bytes|variable_length_bytes|r\d+")
 

@@ -8,10 +8,10 @@ from fnmatch import fnmatchcase
 from hdmf_zarr.errors import InvalidStoreError, NotFoundError
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.json_values import MALFORMED
-from hdmf_zarr.storage.base import Prefixed, Storage
-from hdmf_zarr.storage.local import LocalStorage
-from hdmf_zarr.storage.locations import join_location
-from hdmf_zarr.storage.runner import parallel_map
+from hdmf_zarr.places.folder import LocalStorage
+from hdmf_zarr.places.locations import join_location
+from hdmf_zarr.places.place import Prefixed, Storage
+from hdmf_zarr.runtime.threads import parallel_map
 
 
 def find_samples(folder: Storage, pattern: str) -> list[str]:

@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 
+from hdmf_zarr.edit.editor import Session
 from hdmf_zarr.errors import InvalidStoreError, UnsupportedDataError
+from hdmf_zarr.formats.zarr3.array_metadata import Document
+from hdmf_zarr.formats.zarr3.catalog import Catalog, read_catalog
+from hdmf_zarr.formats.zarr3.documents import CONSOLIDATED, checked, group_document, is_group
+from hdmf_zarr.formats.zarr3.journal import COMMIT
 from hdmf_zarr.model import paths
-from hdmf_zarr.model.array_metadata import Document
 from hdmf_zarr.model.attributes import RESERVED, NoValue, decode_attributes
-from hdmf_zarr.model.documents import CONSOLIDATED, checked, group_document, is_group
 from hdmf_zarr.model.json_values import MALFORMED
 from hdmf_zarr.model.references import Reference
+from hdmf_zarr.places.place import Storage
+from hdmf_zarr.runtime.threads import parallel_map
 from hdmf_zarr.samples.fields import Field, V2Field, V3Field, holds_numbers
 from hdmf_zarr.samples.output import as_numbers
-from hdmf_zarr.storage.base import Storage
-from hdmf_zarr.storage.catalog import Catalog, read_catalog
-from hdmf_zarr.storage.journal import COMMIT
-from hdmf_zarr.storage.runner import parallel_map
-from hdmf_zarr.storage.session import Session
 
 _V3_FIRST = (paths.METADATA_NAME, ".zarray", ".zgroup")
 _V2_FIRST = (".zarray", ".zgroup", paths.METADATA_NAME)

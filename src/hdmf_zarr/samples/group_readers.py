@@ -9,19 +9,19 @@ from pathlib import Path
 from typing import Any, Literal
 
 from hdmf_zarr.errors import InvalidStoreError
+from hdmf_zarr.places.locations import Place, join_location, open_storage
+from hdmf_zarr.places.place import Storage
+from hdmf_zarr.runtime.forks import HandleCache, PerProcess
+from hdmf_zarr.runtime.threads import parallel_map
 from hdmf_zarr.samples.arguments import name_list, whole_number
 from hdmf_zarr.samples.direct_engine import DirectEngine, Limits, OpenField
 from hdmf_zarr.samples.folder import find_samples, named_samples, sample_storage
 from hdmf_zarr.samples.group import SampleGroup
-from hdmf_zarr.samples.handles import HandleCache, PerProcess
 from hdmf_zarr.samples.output import Output, copy_of
 from hdmf_zarr.samples.reader import Reader, Sample, source_metadata
 from hdmf_zarr.samples.subsampling import Subsampling
 from hdmf_zarr.samples.tensorstore_engine import TensorStoreEngine, can_use_tensorstore, import_tensorstore
 from hdmf_zarr.samples.workers import Pending
-from hdmf_zarr.storage.base import Storage
-from hdmf_zarr.storage.locations import Place, join_location, open_storage
-from hdmf_zarr.storage.runner import parallel_map
 
 _SAMPLES_SEARCHED_FOR_REPR = 64
 

@@ -13,17 +13,18 @@ import numpy as np
 
 from hdmf_zarr.errors import HdmfZarrWarning, StoreChangedError
 from hdmf_zarr.model.grid import Shape
+from hdmf_zarr.places.access import Access
+from hdmf_zarr.places.locations import Place, canonical, open_storage
+from hdmf_zarr.places.urls import is_url
+from hdmf_zarr.query.clocks import Clock, RegularClock
+from hdmf_zarr.query.series import NWBStore, Series
+from hdmf_zarr.runtime.forks import HandleCache, PerProcess
+from hdmf_zarr.runtime.threads import default_jobs, parallel_map
 from hdmf_zarr.samples.arguments import name_list, whole_number
-from hdmf_zarr.samples.clocks import Clock, RegularClock
 from hdmf_zarr.samples.cutting import StrideCutter, Strides, TrialCutter, Trials, Window
-from hdmf_zarr.samples.handles import HandleCache, PerProcess
-from hdmf_zarr.samples.nwb_store import NWBStore, Series
 from hdmf_zarr.samples.output import Output
 from hdmf_zarr.samples.reader import Reader, Sample, source_metadata
 from hdmf_zarr.samples.workers import Pending, Workers
-from hdmf_zarr.storage.access import Access
-from hdmf_zarr.storage.locations import Place, canonical, is_url, open_storage
-from hdmf_zarr.storage.runner import default_jobs, parallel_map
 
 _REMOTE_JOBS = 16
 

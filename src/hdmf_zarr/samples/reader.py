@@ -6,10 +6,10 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any, Self, SupportsIndex
 
+from hdmf_zarr.places.locations import split_location
 from hdmf_zarr.samples.arguments import whole_number
 from hdmf_zarr.samples.output import Output
 from hdmf_zarr.samples.workers import Pending
-from hdmf_zarr.storage.locations import split_location
 
 #: The fields of a sample, and its metadata.
 Sample = tuple[Any, dict[str, Any]]

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from hdmf_zarr.places.folder import LocalStorage
+from hdmf_zarr.places.place import Storage
 from hdmf_zarr.samples.direct_engine import DirectEngine, Limits, OpenField, Read, allocate
 from hdmf_zarr.samples.fields import Field
 from hdmf_zarr.samples.workers import Pending
-from hdmf_zarr.storage.base import Storage
-from hdmf_zarr.storage.local import LocalStorage
 
 # Asking TensorStore for an array this small costs far more than keeping it, even if TensorStore has it cached.
 _KEPT_BYTES = 4096

@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 
 from hdmf_zarr.errors import HdmfZarrError, SourceError
-from hdmf_zarr.hdf5.sources import LibrarySource
+from hdmf_zarr.formats.hdf5.sources import LibrarySource
+from hdmf_zarr.formats.snapshot import Source
 from hdmf_zarr.model import grid, paths
 from hdmf_zarr.model.attributes import SPEC_LOCATION, same_value
 from hdmf_zarr.model.dtypes import Kind, kind_of, type_name
 from hdmf_zarr.model.grid import Region
 from hdmf_zarr.model.nodes import ArrayNode, ArraySource, GroupNode, LinkNode, Node, arrays_of
+from hdmf_zarr.model.occupancy import occupied_regions
 from hdmf_zarr.model.schema import schema_group
-from hdmf_zarr.model.tally import Tally
-from hdmf_zarr.read.source import Source
-from hdmf_zarr.storage.runner import run_parallel
+from hdmf_zarr.plan.links import inline_links
+from hdmf_zarr.runtime.progress import Tally
+from hdmf_zarr.runtime.threads import run_parallel
 from hdmf_zarr.verification.faults import Fault
-from hdmf_zarr.verification.regions import occupied_regions
-from hdmf_zarr.write.inlining import inline_links
 
 _KINDS = {GroupNode: "a group", ArrayNode: "an array", LinkNode: "a link"}
 

@@ -5,27 +5,25 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from typing import Any
 
-from hdmf_zarr.arrays.editable import open_array
+from hdmf_zarr.arrays.zarr_view import TreeSession
+from hdmf_zarr.edit.buffer import open_array
+from hdmf_zarr.edit.editor import Session
+from hdmf_zarr.edit.modes import open_session
 from hdmf_zarr.errors import HdmfZarrError, HdmfZarrWarning, InvalidStoreError
+from hdmf_zarr.formats.links import Navigator
+from hdmf_zarr.formats.opening import open_for_reading, open_source
+from hdmf_zarr.formats.snapshot import Format, Source
+from hdmf_zarr.formats.zarr3.documents import is_group
+from hdmf_zarr.formats.zarr3.snapshot import session_tree
 from hdmf_zarr.model import grid, paths
-from hdmf_zarr.model.documents import is_group
 from hdmf_zarr.model.nodes import LinkNode
-from hdmf_zarr.model.tally import Progress, Tally
-from hdmf_zarr.plan.progress import ProgressBar
-from hdmf_zarr.read.formats import open_for_reading, open_source
-from hdmf_zarr.read.navigation import Navigator
-from hdmf_zarr.read.source import Format, Source
-from hdmf_zarr.read.tree import session_tree
-from hdmf_zarr.read.tree_session import TreeSession
-from hdmf_zarr.storage.access import Access
-from hdmf_zarr.storage.locations import Place, open_storage
-from hdmf_zarr.storage.opening import open_session
-from hdmf_zarr.storage.session import Session
-from hdmf_zarr.verification.accepting import forget_missing_objects
+from hdmf_zarr.places.access import Access
+from hdmf_zarr.places.locations import Place, open_storage
+from hdmf_zarr.plan.links import dangles
+from hdmf_zarr.runtime.progress import Progress, ProgressBar, Tally
 from hdmf_zarr.verification.comparison import differences
 from hdmf_zarr.verification.faults import Fault
 from hdmf_zarr.verification.integrity import chunk_faults, metadata_faults, pointer_faults, table_faults
-from hdmf_zarr.write.inlining import dangles
 
 
 def verify(
@@ -115,3 +113,14 @@ def _compared(
     except InvalidStoreError as error:
         return [*faults, Fault("/", f"it was not compared with the source: {error}")]
     return [*faults, *differences(store, source, {fault.path for fault in faults}, jobs, tally)]
+
+
+def forget_missing_objects(session: Session) -> None:
+    """Take the objects that are gone out of each array's record, so that they read as fill values."""
+    for path in [path for path, document in session.documents.items() if not is_group(document)]:
+        array = open_array(session, path)
+        if array.metadata.record is not None:
+            present = {key for key, _ in session.storage.list(paths.key_prefix(path))}
+            recorded = map(tuple, array.metadata.record.coords().tolist())
+            array.note_objects(removed=[coords for coords in recorded if array.key(coords) not in present])
+            array.flush()

@@ -3,26 +3,26 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from hdmf_zarr.arrays.editable import open_array, ragged_mismatch
-from hdmf_zarr.arrays.stored import StoredArray
+from hdmf_zarr.chunks.source import NodeArray
+from hdmf_zarr.edit.buffer import open_array, ragged_mismatch
+from hdmf_zarr.edit.editor import Session
+from hdmf_zarr.edit.tables import uneven_column
 from hdmf_zarr.errors import DamagedChunkError, HdmfZarrError
+from hdmf_zarr.formats.links import Navigator
+from hdmf_zarr.formats.zarr3.array import StoredArray
+from hdmf_zarr.formats.zarr3.array_metadata import ArrayMetadata, Document
+from hdmf_zarr.formats.zarr3.catalog import read_catalog, same_meaning
+from hdmf_zarr.formats.zarr3.documents import decode_document, is_group, take_consolidated
+from hdmf_zarr.formats.zarr3.snapshot import attributes_at, links_at, stored_node
 from hdmf_zarr.model import grid, paths
-from hdmf_zarr.model.array_metadata import ArrayMetadata, Document
 from hdmf_zarr.model.attributes import references_in
-from hdmf_zarr.model.documents import decode_document, is_group, take_consolidated
 from hdmf_zarr.model.grid import Shape
 from hdmf_zarr.model.nodes import ArrayNode
+from hdmf_zarr.model.occupancy import occupied_regions
 from hdmf_zarr.model.references import Reference
-from hdmf_zarr.model.tables import uneven_column
-from hdmf_zarr.model.tally import Tally
-from hdmf_zarr.read.navigation import Navigator
-from hdmf_zarr.read.node_array import NodeArray
-from hdmf_zarr.read.tree import attributes_at, links_at, stored_node
-from hdmf_zarr.storage.catalog import read_catalog, same_meaning
-from hdmf_zarr.storage.runner import parallel_map
-from hdmf_zarr.storage.session import Session
+from hdmf_zarr.runtime.progress import Tally
+from hdmf_zarr.runtime.threads import parallel_map
 from hdmf_zarr.verification.faults import Fault
-from hdmf_zarr.verification.regions import occupied_regions
 
 
 def metadata_faults(session: Session) -> Iterator[Fault]:

@@ -1,0 +1,296 @@
+"""The lazy array that users get: a ``zarr.Array`` that indexes like an h5py dataset."""
+
+import functools
+import math
+import operator
+import uuid
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import zarr
+from numpy.lib import recfunctions
+from zarr.codecs import Crc32cCodec
+from zarr.storage import StorePath
+
+from hdmf_zarr.arrays.attributes import NodeAttributes
+from hdmf_zarr.arrays.store import SessionStore, portable
+from hdmf_zarr.chunks.cache import CACHE
+from hdmf_zarr.chunks.selection import Selection, parse_selection
+from hdmf_zarr.compat.codecs import as_numcodecs, compresses, in_both_spellings
+from hdmf_zarr.edit import assignment as changes
+from hdmf_zarr.edit.buffer import EditableArray, open_array
+from hdmf_zarr.edit.modes import open_single_array
+from hdmf_zarr.errors import ReadOnlyError
+from hdmf_zarr.formats.zarr3.array import StoredArray
+from hdmf_zarr.model import grid, paths
+from hdmf_zarr.model.casting import ReferenceEncoder
+from hdmf_zarr.model.grid import Shape
+
+
+def _in_own_type(select: Callable[..., Any]) -> Any:
+    """One of zarr's selection methods, made to give the type that the array reports."""
+
+    @functools.wraps(select)
+    def converted(self: "HDMFZarrArray", *arguments: Any, **options: Any) -> Any:
+        values = select(self, *arguments, **options)
+        if options.get("out") is not None or options.get("fields"):
+            return values
+        array = np.asarray(values)
+        if self.stored.metadata.dtype.hasobject:
+            metadata = self.stored.metadata
+            array = metadata.coder.decode(array.astype(metadata.stored))
+        array = self._converted(array)
+        return array if array.ndim else array[()]
+
+    return converted
+
+
+class HDMFZarrArray(zarr.Array):  # type: ignore[type-arg]
+    """An array of an open store. Reads bypass zarr-python; the rest of its API works as usual."""
+
+    def __init__(self, array: Any, dtype: Any = None) -> None:
+        """Wrap an array of ours, or open a zarr ``Array`` or ``AsyncArray`` for reading."""
+        self.stored: StoredArray = array if isinstance(array, StoredArray) else stored_array_of(array)
+        self._cast = None if dtype is None else np.dtype(dtype)
+        self._zarr: tuple[Any, Any] = (None, None)
+        self._tuples: set[str] = set()
+        self._dask_token: str | None = None
+
+    @property
+    def _async_array(self) -> Any:  # type: ignore[override]
+        self.stored.flush()
+        document = self.stored.document
+        if self._zarr[0] is not document:
+            self._zarr = document, zarr.AsyncArray.from_dict(self.store_path, dict(portable(document)))
+        return self._zarr[1]
+
+    # What it is
+
+    @property
+    def shape(self) -> Shape:
+        return self.stored.metadata.shape
+
+    @shape.setter
+    def shape(self, value: Shape) -> None:
+        self.resize(value)
+
+    @property
+    def maxshape(self) -> tuple[None, ...]:
+        """Any axis of a Zarr array can grow."""
+        return (None,) * self.ndim
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.stored.metadata.dtype if self._cast is None else self._cast
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def chunks(self) -> Shape:
+        return self.stored.metadata.chunks
+
+    @property
+    def shards(self) -> Shape | None:
+        metadata = self.stored.metadata
+        return metadata.object_shape if metadata.sharding else None
+
+    @property
+    def fill_value(self) -> Any:
+        return self.stored.metadata.fill.copy()[()]
+
+    fillvalue = fill_value
+
+    @property
+    def name(self) -> str:
+        return self.stored.path
+
+    @property
+    def path(self) -> str:
+        return self.stored.path[1:]
+
+    @property
+    def basename(self) -> str:
+        return paths.split(self.stored.path)[1]
+
+    @property
+    def store(self) -> SessionStore:
+        return SessionStore(self.stored.session)
+
+    @property
+    def store_path(self) -> StorePath:
+        return StorePath(self.store, self.path)
+
+    @property
+    def read_only(self) -> bool:
+        return not self.stored.session.is_writable
+
+    @property
+    def attrs(self) -> NodeAttributes:
+        return NodeAttributes(self.stored.session, self.stored.path, self._tuples)
+
+    @property
+    def compressors(self) -> tuple[Any, ...]:
+        """zarr's codec objects, less the checksum that every array of ours ends in."""
+        return tuple(codec for codec in super().compressors if not isinstance(codec, Crc32cCodec))
+
+    @property
+    def compressor(self) -> Any:  # type: ignore[override]
+        """The compressor as a numcodecs object, or ``None``."""
+        found = list(filter(compresses, (codec.to_dict() for codec in self.compressors)))
+        return as_numcodecs(found[-1]) if found else None
+
+    @property
+    def filters(self) -> tuple[Any, ...]:
+        """zarr's codec objects. Those that wrap a numcodecs object pass for that as well."""
+        return tuple(map(in_both_spellings, super().filters))
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a scalar array has no length")
+        return self.shape[0]
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, HDMFZarrArray) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+    def _identity(self) -> tuple[Any, ...]:
+        return self.stored.location, self.stored.path, str(self._cast)
+
+    def __repr__(self) -> str:
+        return f"<HDMFZarrArray {self.stored.location}{self.name} shape={self.shape} dtype={self.dtype}>"
+
+    def __reduce__(self) -> Any:
+        return HDMFZarrArray, (self.stored, self._cast)
+
+    def __dask_tokenize__(self) -> str:
+        """Dask reuses results for an equal token, and nothing short of the values says that they are unchanged."""
+        if self._dask_token is None or not self.read_only:
+            self._dask_token = uuid.uuid4().hex
+        return self._dask_token
+
+    def __deepcopy__(self, memo: Any) -> "HDMFZarrArray":
+        return HDMFZarrArray(self.stored, self._cast)
+
+    def astype(self, dtype: Any) -> "HDMFZarrArray":
+        """A lazy view that converts what it reads."""
+        return HDMFZarrArray(self.stored, dtype)
+
+    def with_config(self, config: Any) -> Any:
+        return zarr.Array(self._async_array).with_config(config)
+
+    # Reading
+
+    def __getitem__(self, key: Any) -> Any:
+        stored = self.stored
+        shape = stored.metadata.shape
+        if len(shape) == 1 and isinstance(key, int | np.integer) and self._cast is None and -shape[0] <= key < shape[0]:
+            return stored.item(int(key) % shape[0])
+        selection = parse_selection(key, shape)
+        selection.check_fields(self.dtype, self.name)
+        values = self._converted(stored.select(selection))
+        if len(selection.fields) == 1:
+            values = values[selection.fields[0]].copy()
+        elif selection.fields:
+            values = recfunctions.repack_fields(values[list(selection.fields)])
+        asks_for_array = not shape and (key is ... or (isinstance(key, tuple) and any(item is ... for item in key)))
+        return values if values.ndim or asks_for_array else values[()]
+
+    get_basic_selection = _in_own_type(zarr.Array.get_basic_selection)
+    get_orthogonal_selection = _in_own_type(zarr.Array.get_orthogonal_selection)
+    get_coordinate_selection = _in_own_type(zarr.Array.get_coordinate_selection)
+    get_mask_selection = _in_own_type(zarr.Array.get_mask_selection)
+    get_block_selection = _in_own_type(zarr.Array.get_block_selection)
+
+    def _converted(self, values: np.ndarray) -> np.ndarray:
+        return values if self._cast is None else values.astype(self._cast)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        if copy is False:
+            raise ValueError("reading a lazy array always makes a copy")
+        return np.asarray(self._converted(self.stored.select(Selection.of_region(grid.whole(self.shape)))), dtype)
+
+    def __iter__(self) -> Iterator[Any]:
+        return (row for block in self.row_blocks() for row in block)
+
+    def row_blocks(self) -> Iterator[np.ndarray]:
+        """All rows, a few chunks at a time."""
+        length, rows = len(self), self.chunks[0]
+        row_bytes = max(1, grid.nbytes(self.shape[1:], self.dtype))
+        step = min(rows * max(1, (1 << 16) // (rows * row_bytes)), max(1, 128 * grid.MIB // row_bytes))
+        if self.ndim == 1 and not self.dtype.hasobject and rows * row_bytes <= CACHE.limit // 4:
+            # The cache holds the chunk, and copying all of it out would cost as much as decoding it.
+            step = min(step, max(1, (1 << 16) // row_bytes))
+        return (self[start : start + step] for start in range(0, length, step))
+
+    def read_direct(self, dest: np.ndarray, source_sel: Any = None, dest_sel: Any = None) -> None:
+        dest[... if dest_sel is None else dest_sel] = self[... if source_sel is None else source_sel]
+
+    def asstr(self, *_: Any, **__: Any) -> "HDMFZarrArray":
+        """For code written for h5py. Text is read as ``str`` anyway."""
+        return self
+
+    # Changing
+
+    def _editable(self) -> EditableArray:
+        self.stored.session.begin()
+        if not isinstance(self.stored, EditableArray) or self._cast is not None:
+            raise ReadOnlyError(f"cannot change {self.name} through a view of another type")
+        return self.stored
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self.assign(key, value, changes.path_element)
+
+    def assign(self, key: Any, value: Any, encode_reference: ReferenceEncoder) -> None:
+        """Set values. A column of integers widens to hold them; no other number is ever altered to fit."""
+        changes.assign(self._editable(), key, value, encode_reference)
+
+    def append(self, data: Any, axis: int = 0) -> Shape:
+        return self.append_rows(data, changes.path_element, axis)
+
+    def extend(self, data: Any) -> None:
+        self.append(data)
+
+    def append_rows(self, data: Any, encode_reference: ReferenceEncoder, axis: int = 0) -> Shape:
+        """Grow the array by ``data``. Its type widens where the new values need that."""
+        changes.append(self._editable(), data, encode_reference, axis)
+        return self.shape
+
+    def resize(self, new_shape: Any, axis: int | None = None) -> None:
+        """As zarr's, or as h5py's with a length and an ``axis``."""
+        array = self._editable()
+        lengths = list(self.shape)
+        if axis is not None:
+            lengths[axis] = new_shape
+        shape = tuple(map(operator.index, lengths if axis is not None else np.atleast_1d(new_shape)))
+        if len(shape) != self.ndim or min(shape, default=0) < 0:
+            raise ValueError(f"cannot resize {self.name} from {self.shape} to {shape}")
+        array.resize(shape)
+
+    def update_attributes(self, new_attributes: dict[str, Any]) -> "HDMFZarrArray":
+        self.attrs.update(new_attributes)
+        return self
+
+
+def stored_array_of(array: Any) -> StoredArray:
+    """Our reader for any Zarr v3 array."""
+    if isinstance(array, HDMFZarrArray):
+        return array.stored
+    path = paths.normalize(array.path)
+    session = array.store.session if isinstance(array.store, SessionStore) else open_single_array(array.store, path)
+    return open_array(session, path)  # type: ignore[no-any-return]

@@ -1,0 +1,74 @@
+"""The ``docval`` arguments that the IO classes share, and what they mean to the core."""
+
+import os
+from typing import Any
+
+from hdmf.build import BuildManager, TypeMap
+from zarr.abc.store import Store
+
+from hdmf_zarr.builders.iterators import Streaming
+from hdmf_zarr.places.access import Access
+from hdmf_zarr.runtime.threads import usable_cores
+
+_REQUIRED = object()
+PLACE = (str, os.PathLike, Store)
+
+
+def argument(name: str, kind: Any, doc: str, default: Any = _REQUIRED) -> dict[str, Any]:
+    return {"name": name, "type": kind, "doc": doc, **({} if default is _REQUIRED else {"default": default})}
+
+
+STORAGE_OPTIONS = argument("storage_options", dict, "settings and credentials for a URL", None)
+OPENING = (
+    argument("path", PLACE, "a path, a URL or a zarr Store"),
+    argument("mode", str, "one of r, r-, r+, a, w, w- and x"),
+    argument("manager", (BuildManager, TypeMap), "the BuildManager to use", None),
+    STORAGE_OPTIONS,
+    argument("force_overwrite", bool, "let mode w replace a file or a Zarr v2 store", False),
+)
+HDF5_ONLY = (
+    argument("driver", str, "accepted because pynwb passes it; it has no effect", None),
+    argument("aws_region", str, "the region of an S3 bucket", None),
+)
+OPENING_EXTRAS = (
+    argument("herd_path", (str, os.PathLike), "the HERD file to read and write", None),
+    argument("allowed_locations", (str, list, tuple), "folders and URL prefixes that a remote store may link to", None),
+    argument("index_source", (str, os.PathLike), "where the HDF5 file of a chunk index is, if it has moved", None),
+    *HDF5_ONLY,
+    argument("synchronizer", None, "from hdmf-zarr 0.13; it has no effect", None),
+    argument("object_codec_class", None, "from hdmf-zarr 0.13; it has no effect", None),
+)
+
+CACHE_SPEC = argument("cache_spec", bool, "keep the schemas in the store", True)
+CONSOLIDATE = argument("consolidate_metadata", bool, "copy all metadata into the root, so that it opens quickly", True)
+WRITING = (
+    argument("link_data", bool, "link to arrays of other Zarr stores instead of copying them", True),
+    argument("exhaust_dci", bool, "finish each chunk iterator before the next, instead of taking turns", True),
+)
+EXPORT_SOURCE = argument("export_source", str, "the source of the builders, if they are being exported", None)
+EXPANDABLE = argument("expandable", None, "accepted as for HDF5; every Zarr array can grow", None)
+PARALLEL = (
+    argument("number_of_jobs", int, "processes that read each GenericDataChunkIterator; -1 is one per core", 1),
+    argument("max_threads_per_process", int, "a limit on the threads of each such process", None),
+    argument("multiprocessing_context", str, "how those processes start: fork, forkserver or spawn", None),
+)
+
+
+def access_from(kwargs: dict[str, Any]) -> Access:
+    options = kwargs["storage_options"]
+    if kwargs["aws_region"] is not None:
+        options = {"client_kwargs": {"region_name": kwargs["aws_region"]}} | (options or {})
+    return Access.of(options, kwargs.get("allowed_locations"), kwargs.get("index_source"))
+
+
+def streaming_from(kwargs: dict[str, Any]) -> Streaming:
+    jobs = kwargs.get("number_of_jobs", 1)
+    processes = max(1, usable_cores() + 1 + jobs) if jobs < 0 else jobs
+    return Streaming(
+        kwargs["exhaust_dci"], processes, kwargs.get("max_threads_per_process"), kwargs.get("multiprocessing_context")
+    )
+
+
+def anonymous_options(path: Any) -> dict[str, Any] | None:
+    """For the helpers that take no storage options, and so read S3 without credentials."""
+    return {"anon": True} if isinstance(path, str) and path.startswith("s3://") else None

@@ -1,0 +1,209 @@
+"""hdmf builders as a draft."""
+
+import datetime
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import h5py
+import numpy as np
+from hdmf.build import Builder, DatasetBuilder, LinkBuilder
+from hdmf.data_utils import DataIO
+from hdmf.query import HDMFDataset
+from hdmf.term_set import TermSetWrapper
+
+from hdmf_zarr.builders.datasets import TARGETS, Dataset, DatasetMaker
+from hdmf_zarr.builders.paths import Places
+from hdmf_zarr.builders.reading import Entry, Ledger
+from hdmf_zarr.chunks.source import NodeArray
+from hdmf_zarr.edit.editor import Session
+from hdmf_zarr.errors import DestinationError, HdmfZarrError, UnsupportedDataError
+from hdmf_zarr.formats.snapshot import Source
+from hdmf_zarr.formats.zarr3.documents import is_group
+from hdmf_zarr.formats.zarr3.snapshot import attributes_at, links_at
+from hdmf_zarr.model import paths
+from hdmf_zarr.model.attributes import NoValue, same_value
+from hdmf_zarr.model.casting import as_values, first_leaf
+from hdmf_zarr.model.dtypes import REFERENCE, Kind, holds
+from hdmf_zarr.model.nodes import GroupNode, LinkNode
+from hdmf_zarr.model.references import Reference
+from hdmf_zarr.places.urls import is_url
+from hdmf_zarr.plan.changes import Draft
+
+
+class Drafter:
+    """``session`` is the store that is added to, or ``None`` for a tree that stands alone."""
+
+    def __init__(
+        self,
+        places: Places,
+        session: Session | None,
+        ledger: Ledger,
+        *,
+        link_data: bool,
+        exported: Source | None = None,
+        filled: Mapping[int, str] | None = None,
+    ) -> None:
+        self._places, self._session, self._ledger = places, session, ledger
+        self._link_data, self._exported = link_data, exported
+        self._maker = DatasetMaker(places.element_of, exported, filled)
+        self._draft = Draft(placed=places.placed)
+        self._known_groups: set[str] = set()
+        self._placed = {path: builder for builder, path in reversed(places.placed)}
+
+    def draft(self, data_for: Mapping[int, Any] | None = None) -> Draft:
+        """``data_for`` gives data, by a builder's ``id``, to write in place of the builder's own."""
+        for builder, path in self._places.placed:
+            try:
+                self._add(builder, path, (data_for or {}).get(id(builder)))
+            except HdmfZarrError:
+                raise
+            except (ValueError, TypeError, OverflowError) as error:
+                raise UnsupportedDataError(f"cannot store {path}: {error}") from error
+        return self._draft
+
+    def attributes(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: value if type(value) is str else self._attribute(value) for name, value in values.items()}
+
+    def _add(self, builder: Builder, path: str, data: Any) -> None:
+        exists, entry = self._exists(path), self._ledger.entry(builder)
+        if isinstance(builder, LinkBuilder):
+            if not (exists and entry):
+                self._add_link(path, self._places.reference_to(builder.builder))
+        elif (
+            exists
+            and entry
+            and entry.path == path
+            and not (isinstance(builder, DatasetBuilder) and builder.data is not entry.data)
+        ):
+            self._known_groups.add(path)
+            self._note_changes(entry)
+        elif isinstance(builder, DatasetBuilder):
+            self._add_dataset(builder, path, builder.data if data is None else data)
+        else:
+            self._add_group(builder, path)
+
+    def _exists(self, path: str) -> bool:
+        session = self._session
+        if session is None or self._draft.replaces(path):
+            return False
+        return path in session.documents or self._stored_link(path) is not None
+
+    def _stored_link(self, path: str) -> LinkNode | None:
+        parent, name = paths.split(path)
+        return (
+            links_at(self._session, parent).get(name) if self._session and parent in self._session.documents else None
+        )
+
+    def _make_way(self, path: str) -> None:
+        """Replace what is at ``path``, if the builders that are being written have seen it."""
+        if self._exists(path):
+            if paths.split(path)[0] not in self._known_groups or path == paths.ROOT:
+                assert self._session is not None
+                raise DestinationError(
+                    f"{self._session.location} already has other content at {path}; "
+                    "read it and add to that, or open it in mode 'w' to replace it"
+                )
+            self._draft.replaced.append(path)
+
+    def _note_changes(self, entry: Entry) -> None:
+        now, before = entry.builder.attributes, entry.attributes
+        changed = {
+            name: value
+            for name, value in now.items()
+            if name not in before
+            or (value is not before[name] and not same_value(self._attribute(value), self._attribute(before[name])))
+        }
+        if changed or before.keys() - now.keys():
+            self._draft.attribute_changes[entry.path] = self.attributes(changed), before.keys() - now.keys()
+
+    def _add_link(self, path: str, target: Reference) -> None:
+        stored = self._stored_link(path) if self._exists(path) else None
+        if stored is None or stored.target != target:
+            self._make_way(path)
+            self._draft.tree[path] = LinkNode(target)
+
+    def _add_group(self, builder: Builder, path: str) -> None:
+        document = self._session.documents.get(path) if self._session and self._exists(path) else None
+        stored_id = document and document["attributes"].get("object_id")
+        if document is None or not is_group(document) or stored_id not in (None, builder.attributes.get("object_id")):
+            self._make_way(path)
+        elif stored_id or paths.split(path)[0] in self._known_groups:
+            self._known_groups.add(path)
+        self._draft.tree[path] = GroupNode(self.attributes(builder.attributes))
+
+    def _add_dataset(self, builder: DatasetBuilder, path: str, data: Any) -> None:
+        dataset, attributes = self._maker.make(data, builder.dtype), self.attributes(builder.attributes)
+        stored = dataset.stored
+        if (
+            stored
+            and stored.session is self._session
+            and stored.path == path
+            and not dataset.wrapper
+            and self._exists(path)
+        ):
+            self._draft.attribute_changes[path] = attributes, set()
+        elif target := self._link_target(dataset, path, attributes):
+            self._add_link(path, target)
+        else:
+            self._make_way(path)
+            node = dataset.node
+            node.attributes = attributes
+            node.labels = tuple(builder.dimension_labels) if builder.dimension_labels else node.labels
+            if dataset.origin and holds(node.dtype, Kind.REFERENCE):
+                self._retarget(dataset)
+            self._draft.tree[path], self._draft.datasets[path] = node, dataset
+
+    def _link_target(self, dataset: Dataset, path: str, attributes: dict[str, Any]) -> Reference | None:
+        """The stored array to link to, where that is wanted and says all that a copy would."""
+        stored = dataset.stored
+        is_wanted = getattr(dataset.wrapper, "link_data", False) if dataset.wrapper else self._link_data
+        if stored is None or not is_wanted or isinstance(stored, NodeArray) or stored.path == paths.ROOT:
+            return None
+        found, location = attributes_at(stored.session, stored.path), stored.session.location
+        if not all(name in found and same_value(value, found[name]) for name, value in attributes.items()):
+            return None
+        if stored.session is self._session:
+            before = self._ledger.builder_at(stored.path)
+            is_kept = stored.path != path and self._placed.get(stored.path, before) is before
+            return Reference(stored.path) if is_kept else None
+        can_be_reopened = stored.session.base.is_local or (stored.session.base.is_remote and is_url(location))
+        return Reference(stored.path, location) if can_be_reopened and location not in self._places.homes else None
+
+    def _retarget(self, dataset: Dataset) -> None:
+        """Point a lazy array's references, which are paths in its own file, at where their targets are going."""
+        assert dataset.origin is not None
+        location = dataset.origin[0]
+        if dataset.stored and dataset.stored.session is self._session:
+            return
+        moves = self._places.moves.get(location, {})
+
+        def translate(reference: Reference) -> Reference:
+            if reference.is_external:
+                return reference
+            if path := paths.moved(reference.path, moves):
+                return replace(reference, path=path)
+            if location not in self._places.homes:
+                return replace(reference, source=location)
+            if moves:
+                raise ValueError(f"it refers to {reference.path}, which was removed")
+            return reference
+
+        dataset.node.retarget(translate)
+
+    def _attribute(self, value: Any) -> Any:
+        if isinstance(value, TermSetWrapper):
+            value = value.value
+        if isinstance(value, TARGETS):
+            return self._places.reference_to(value)
+        if isinstance(value, h5py.Empty):
+            return NoValue(value.dtype)
+        if isinstance(value, datetime.date | datetime.time):
+            return value.isoformat()
+        if isinstance(value, set | frozenset):
+            value = sorted(value, key=repr)
+        elif isinstance(value, DataIO | HDMFDataset | h5py.Dataset | range):
+            value = np.asarray(value[:])
+        if isinstance(first_leaf(value), TARGETS):
+            return as_values(value, REFERENCE, self._places.element_of)
+        return value

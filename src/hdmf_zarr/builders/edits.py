@@ -1,0 +1,105 @@
+"""Noticing the edits to containers that hdmf would not write.
+
+hdmf rebuilds only containers that are marked as modified, and then keeps the data of every dataset that it has.
+"""
+
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+from hdmf.build import Builder, BuildManager, GroupBuilder
+from hdmf.container import AbstractContainer, Data
+from hdmf.data_utils import DataIO
+from hdmf.spec import AttributeSpec, DatasetSpec
+from hdmf.term_set import TermSetWrapper
+
+from hdmf_zarr.errors import HdmfZarrWarning
+from hdmf_zarr.workarounds.hdmf import containers_of, forget_builder
+
+_DATA = object()
+# A value itself, and the items of one that can change in place.
+State = dict[Any, tuple[Any, list[Any]]]
+
+
+class EditTracker:
+    def __init__(self, manager: BuildManager, location: str) -> None:
+        self._manager, self._location = manager, location
+        self._states: dict[int, State] = {}
+
+    def remember(self) -> None:
+        """Take all containers as they are now to be what the store holds."""
+        self._states = {id(container): _state(container) for container, _ in self._own()}
+
+    def prepare_rebuild(self) -> None:
+        for container, builder in self._own():
+            before, now = self._states.get(id(container)), _state(container)
+            changed = [] if before is None else [key for key in before | now if _differs(before.get(key), now.get(key))]
+            if changed:
+                container.set_modified()
+            if _DATA in changed:
+                forget_builder(self._manager, container)
+            # A write that failed leaves its new builders behind. hdmf adds again those that are still wanted.
+            if _DATA in changed or (before is None and container.modified):
+                take_out(builder.parent, builder.name, builder)
+            for name in changed:
+                if name is not _DATA:
+                    self._clear_field(container, builder, name)
+
+    def _own(self) -> Iterator[tuple[AbstractContainer, Builder]]:
+        return (pair for pair in containers_of(self._manager) if pair[1].source == self._location)
+
+    def _clear_field(self, container: AbstractContainer, builder: Builder, name: str) -> None:
+        """Take a field's old value out of the builder, so that hdmf puts the new one in."""
+        mapper = self._manager.type_map.get_map(container)
+        spec = mapper.get_attr_spec(name)
+        if not isinstance(spec, AttributeSpec | DatasetSpec) or spec.name is None:
+            return
+        route = []
+        parent = spec.parent
+        while parent is not None and parent is not mapper.spec and parent.name and not parent.data_type_def:
+            route.append(parent.name)
+            parent = parent.parent
+        for step in reversed(route):
+            if not isinstance(builder, GroupBuilder) or step not in builder:
+                return
+            builder = builder[step]
+        if isinstance(spec, AttributeSpec):
+            if builder.attributes.pop(spec.name, None) is not None and isinstance(builder, GroupBuilder):
+                builder.obj_type.pop(spec.name, None)
+        elif spec.data_type is None and container.fields.get(name) is not None:
+            take_out(builder, spec.name)
+        elif spec.data_type is None and isinstance(builder, GroupBuilder) and spec.name in builder:
+            message = f"{name!r} of {container.name!r} stays in {self._location}; removing a dataset takes an export"
+            warnings.warn(message, HdmfZarrWarning, stacklevel=2)
+
+
+def take_out(group: Builder | None, name: str, only: Builder | None = None) -> None:
+    """Remove a member from a builder, which has no method for that."""
+    if isinstance(group, GroupBuilder):
+        for members in group.groups, group.datasets, group.links:
+            if name in members and (only is None or members[name] is only):
+                del members[name], group.obj_type[name]
+
+
+def _state(container: AbstractContainer) -> State:
+    values = {**container.fields, _DATA: container.data} if isinstance(container, Data) else container.fields
+    return {key: (value, _parts(value)) for key, value in values.items()}
+
+
+def _parts(value: Any) -> list[Any]:
+    """All within a value that can be exchanged while the value stays the same object."""
+    if isinstance(value, DataIO | TermSetWrapper):
+        inner = value.data if isinstance(value, DataIO) else value.value
+        return [inner, *_parts(inner)]
+    if not isinstance(value, list):
+        return []
+    if not any(issubclass(kind, list) for kind in set(map(type, value))):
+        return list(value)
+    return [part for item in value for part in (item, *_parts(item))]
+
+
+def _differs(before: tuple[Any, list[Any]] | None, now: tuple[Any, list[Any]] | None) -> bool:
+    if before is None or now is None or before[0] is not now[0]:
+        return True
+    old, new = before[1], now[1]
+    return len(old) != len(new) or any(a is not b for a, b in zip(old, new, strict=True))

@@ -1,0 +1,215 @@
+"""Which builders are in the store, and what they held when they were last read or written."""
+
+import copy
+import warnings
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import h5py
+import numpy as np
+from hdmf.backends.warnings import BrokenLinkWarning
+from hdmf.build import Builder, DatasetBuilder, GroupBuilder, LinkBuilder, ReferenceBuilder
+
+from hdmf_zarr.arrays.lazy_array import HDMFZarrArray
+from hdmf_zarr.builders.references import (
+    BuilderZarrReferenceDataset,
+    BuilderZarrTableDataset,
+    ResolvingIO,
+    field_type_names,
+)
+from hdmf_zarr.edit.buffer import open_array
+from hdmf_zarr.edit.editor import Session
+from hdmf_zarr.errors import ForbiddenLocationError
+from hdmf_zarr.formats.links import BrokenLinkError, Navigator
+from hdmf_zarr.formats.zarr3.documents import is_group
+from hdmf_zarr.formats.zarr3.snapshot import attributes_at, labels_of, links_at, prefetch
+from hdmf_zarr.model import paths
+from hdmf_zarr.model.attributes import SPEC_LOCATION, FixedText, NoValue
+from hdmf_zarr.model.dtypes import Kind, holds, kind_of, tags
+from hdmf_zarr.model.references import NULL, Reference, map_references
+from hdmf_zarr.model.schema import spec_location
+
+
+@dataclass
+class Entry:
+    builder: Builder
+    path: str
+    attributes: dict[str, Any]
+    data: Any
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self._entries: dict[int, Entry] = {}
+        self._by_path: dict[str, Builder] = {}
+
+    def record(self, builder: Builder, path: str) -> None:
+        attributes = {} if isinstance(builder, LinkBuilder) else builder.attributes
+        snapshot = {name: _frozen(value) for name, value in attributes.items()}
+        data = builder.data if isinstance(builder, DatasetBuilder) else None
+        self._entries[id(builder)] = Entry(builder, path, snapshot, data)
+        if not isinstance(builder, LinkBuilder):
+            self._by_path[path] = builder
+
+    def entry(self, builder: Builder) -> Entry | None:
+        return self._entries.get(id(builder))
+
+    def builder_at(self, path: str) -> Builder | None:
+        return self._by_path.get(path)
+
+    def accept_data(self) -> None:
+        """Take each builder's present data as unchanged. Constructing containers unwraps arrays of one element."""
+        for entry in self._entries.values():
+            if isinstance(entry.builder, DatasetBuilder):
+                entry.data = entry.builder.data
+
+
+def _frozen(value: Any) -> Any:
+    return copy.copy(value) if isinstance(value, list | np.ndarray | set) else value
+
+
+ROOT_NAME = "root"
+
+
+class BuilderReader:
+    """Makes one builder per node, in the home store and in those that it links to."""
+
+    def __init__(self, navigator: Navigator, ledger: Ledger, io: ResolvingIO) -> None:
+        self._navigator, self._ledger, self._io = navigator, ledger, io
+        self._builders: dict[tuple[str, str], Builder] = {}
+        # Links and references are filled in last, because they may point at nodes that come later.
+        self._later: deque[Callable[[], None]] = deque()
+        self._members: dict[str, dict[str, list[str]]] = {}
+
+    def known(self, location: str, path: str) -> Builder | None:
+        return self._builders.get((location, path))
+
+    def read(self, session: Session, path: str = paths.ROOT) -> Builder:
+        before = len(self._builders)
+        try:
+            builder = self._subtree(session, path)
+            while self._later:
+                self._later.popleft()()
+        except BaseException:
+            self._builders = dict(list(self._builders.items())[:before])
+            self._later.clear()
+            raise
+        finally:
+            self._members.clear()
+        for (location, place), made in list(self._builders.items())[before:]:
+            if location == self._navigator.home.location:
+                self._ledger.record(made, place)
+        return builder
+
+    def _subtree(self, session: Session, path: str) -> Builder:
+        if (session.location, path) not in self._builders:
+            documents = session.documents
+            inside = [path] if not is_group(documents[path]) else (p for p in documents if paths.is_within(p, path))
+            prefetch(session, inside)
+        return self._node(session, path)
+
+    def _node(self, session: Session, path: str) -> Builder:
+        if (builder := self._builders.get((session.location, path))) is not None:
+            return builder
+        parent, name = paths.split(path)
+        attributes = attributes_at(session, path)
+        if is_group(session.documents[path]):
+            builder = GroupBuilder(name or ROOT_NAME, source=session.location)
+            self._fill_group(session, path, builder, spec_location(attributes) if path == paths.ROOT else None)
+        else:
+            builder = self._dataset(session, path, name)
+        builder.location = parent
+        self._builders[session.location, path] = builder
+        if path == paths.ROOT:
+            attributes.pop(SPEC_LOCATION, None)
+        for key, value in attributes.items():
+            if isinstance(value, Reference) or (isinstance(value, np.ndarray) and holds(value.dtype, Kind.REFERENCE)):
+                self._later.append(partial(self._set_reference, session, path, builder, key, value))
+            elif isinstance(value, FixedText) or (isinstance(value, np.ndarray) and not value.ndim):
+                builder.set_attribute(key, str(value) if isinstance(value, str) else value[()])
+            else:
+                builder.set_attribute(key, h5py.Empty(value.dtype or "f8") if isinstance(value, NoValue) else value)
+        return builder
+
+    def _fill_group(self, session: Session, path: str, builder: GroupBuilder, hidden: str | None) -> None:
+        for member in self._members_of(session).get(path, ()):
+            if member != hidden:
+                child = self._node(session, member)
+                builder.set_group(child) if isinstance(child, GroupBuilder) else builder.set_dataset(child)
+        for name, link in links_at(session, path).items():
+            self._later.append(partial(self._set_link, session, paths.join(path, name), builder, link.target))
+
+    def _members_of(self, session: Session) -> dict[str, list[str]]:
+        if session.location not in self._members:
+            members = self._members[session.location] = {}
+            for path in sorted(session.documents.keys() - {paths.ROOT}):
+                members.setdefault(paths.split(path)[0], []).append(path)
+        return self._members[session.location]
+
+    def _dataset(self, session: Session, path: str, name: str) -> DatasetBuilder:
+        array = HDMFZarrArray(open_array(session, path))
+        has_references = holds(array.dtype, Kind.REFERENCE)
+        dtype = _builder_dtype(array.dtype)
+        data: Any = array
+        if not array.shape:
+            data = array[...] if array.dtype.names or has_references else array[()]
+        elif has_references:
+            data = (BuilderZarrTableDataset if array.dtype.names else BuilderZarrReferenceDataset)(array, self._io)
+        builder = DatasetBuilder(
+            name,
+            dtype=dtype,
+            maxshape=array.shape,
+            dimension_labels=labels_of(session.documents[path]),
+            source=session.location,
+        )
+        builder["data"] = data
+        if has_references and not array.shape:
+            self._later.append(partial(self._set_scalar_reference, session, path, builder))
+        return builder
+
+    def _target(self, session: Session, holder: str, reference: Reference) -> Builder | None:
+        try:
+            return self._subtree(*self._navigator.follow(reference, session))
+        except (BrokenLinkError, ForbiddenLocationError) as error:
+            warnings.warn(f"{holder} in {session.location} is left out: {error}", BrokenLinkWarning, stacklevel=2)
+            return None
+
+    def _resolved(self, session: Session, holder: str, values: np.ndarray) -> np.ndarray:
+        def resolve(element: str) -> Builder | None:
+            return None if element == NULL else self._target(session, holder, Reference.from_element(element))
+
+        return map_references(values, values.dtype, resolve)
+
+    def _set_link(self, session: Session, path: str, group: GroupBuilder, target: Reference) -> None:
+        if (found := self._target(session, f"the link {path}", target)) is not None:
+            link = LinkBuilder(found, paths.split(path)[1], source=session.location)
+            link.location = paths.split(path)[0]
+            group.set_link(link)
+            if session is self._navigator.home:
+                self._ledger.record(link, path)
+
+    def _set_reference(self, session: Session, path: str, builder: Builder, name: str, value: Any) -> None:
+        holder = f"the attribute {name!r} of {path}"
+        found = (
+            self._target(session, holder, value)
+            if isinstance(value, Reference)
+            else self._resolved(session, holder, value)[()]
+        )
+        if found is not None:
+            builder.set_attribute(name, found)
+
+    def _set_scalar_reference(self, session: Session, path: str, builder: DatasetBuilder) -> None:
+        values = self._resolved(session, f"the reference in {path}", builder.data)
+        target = values if values.dtype.names else values.item()
+        builder["data"] = ReferenceBuilder(target) if isinstance(target, Builder) else target
+
+
+def _builder_dtype(dtype: np.dtype) -> Any:
+    if dtype.names:
+        return [{"name": name, "dtype": kind} for name, kind in zip(dtype.names, field_type_names(dtype), strict=True)]
+    if kind_of(dtype) is Kind.TEXT:
+        return "ascii" if tags(dtype).get("vlen") is bytes else "utf8"
+    return "object" if kind_of(dtype) is Kind.REFERENCE else dtype

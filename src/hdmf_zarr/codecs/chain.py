@@ -1,0 +1,164 @@
+"""A chain of Zarr v3 codecs, run without zarr-python's event loop."""
+
+import math
+from collections.abc import Container, Sequence
+from typing import Any
+
+import numcodecs
+import numpy as np
+
+from hdmf_zarr.codecs.compression import BLOSC_SHUFFLES, BYTE_CODECS, CHECKSUMS, MAX_CHUNK_BYTES, Buffer
+from hdmf_zarr.model.elements import blank, data_type_to_json, fill_to_json
+from hdmf_zarr.model.grid import Shape
+from hdmf_zarr.model.text import as_bytes, object_array
+
+Codec = dict[str, Any]
+
+CRC32C: Codec = {"name": "crc32c"}
+_TEXT_SERIALIZERS = {"vlen-utf8": numcodecs.VLenUTF8(), "vlen-bytes": numcodecs.VLenBytes()}
+SERIALIZERS = frozenset({"bytes", *_TEXT_SERIALIZERS})
+
+_SETTINGS: dict[str, Container[Any]] = {
+    "endian": ("little", "big"),
+    "level": range(-(2**17), 23),
+    "clevel": range(10),
+    "cname": ("blosclz", "lz4", "lz4hc", "snappy", "zlib", "zstd"),
+    "shuffle": (*BLOSC_SHUFFLES, -1, 0, 1, 2),
+    "checksum": (False, True),
+    "location": ("start", "end"),
+    **dict.fromkeys(("typesize", "elementsize", "blocksize", "acceleration"), range(2**31)),
+}
+
+
+class MissingCodecError(ValueError):
+    """A codec is not installed, or refuses its settings. The chunks may well be sound."""
+
+
+def codec(name: str, **configuration: Any) -> Codec:
+    return {"name": name, "configuration": configuration}
+
+
+def configuration(spec: Codec) -> dict[str, Any]:
+    return spec.get("configuration") or {}
+
+
+def short_name(spec: Codec) -> str:
+    """The name that a core codec shares with its twin in numcodecs."""
+    return str(spec["name"]).removeprefix("numcodecs.")
+
+
+def check_settings(spec: Codec) -> None:
+    """Refuse settings that make no sense for a codec that this package runs itself."""
+    if spec["name"] in BYTE_CODECS or spec["name"] in SERIALIZERS:
+        for name, value in configuration(spec).items():
+            allowed = _SETTINGS.get(name)
+            if (
+                allowed
+                and value is not None
+                and not (isinstance(value, int if isinstance(allowed, range) else int | str) and value in allowed)
+            ):
+                raise ValueError(f"the codec {spec['name']} cannot have {name} = {value!r:.40}")
+
+
+def decoding_settings(spec: Codec, stored: np.dtype) -> tuple[str, Any]:
+    """A codec's name, and those of its settings that a chunk does not carry itself."""
+    if spec["name"] == "bytes":
+        return "bytes", stored.itemsize > 1 and configuration(spec).get("endian") == "big"
+    describes_itself = short_name(spec) in ("blosc", "zstd", "gzip", "zlib")
+    return spec["name"], {} if describes_itself else configuration(spec)
+
+
+def serializer_for(stored: np.dtype) -> Codec:
+    if stored.kind == "O":
+        return codec("vlen-utf8")
+    return codec("bytes", endian="big" if stored.str[0] == ">" else "little")
+
+
+def without_checksums(codecs: Sequence[Codec]) -> list[Codec]:
+    return [spec for spec in codecs if spec["name"] not in CHECKSUMS]
+
+
+def compressors_of(codecs: Sequence[Codec]) -> list[Codec]:
+    return [spec for spec in without_checksums(codecs) if spec["name"] in BYTE_CODECS]
+
+
+class Chain:
+    """Encodes and decodes whole chunks of one shape and stored type.
+
+    A codec may depend on the array's ``fill``: a shard inside a chunk leaves out the parts that hold nothing else.
+    """
+
+    def __init__(self, codecs: Sequence[Codec], stored: np.dtype, shape: Shape, fill: np.ndarray | None = None) -> None:
+        self.codecs, self.stored, self.shape, self._fill = list(codecs), stored, shape, fill
+        self._count = math.prod(shape)
+        self._serializer = codecs[0]["name"]
+        self._is_native = self._serializer in SERIALIZERS and all(spec["name"] in BYTE_CODECS for spec in codecs[1:])
+        self._stages = [(BYTE_CODECS[spec["name"]], configuration(spec)) for spec in codecs[1:] if self._is_native]
+        is_big = configuration(codecs[0]).get("endian") == "big"
+        self._wire = stored if stored.kind == "O" else stored.newbyteorder(">" if is_big else "<")
+
+    def encode(self, values: np.ndarray) -> Buffer:
+        if not self._is_native:
+            return self._encode_with_zarr(values)
+        if self._serializer == "bytes":
+            data: Buffer = np.ascontiguousarray(values, self._wire).reshape(-1).view(np.uint8).data
+        elif self._serializer == "vlen-bytes":
+            data = _TEXT_SERIALIZERS["vlen-bytes"].encode(object_array([as_bytes(item) for item in values.flat], (-1,)))
+        else:
+            data = _TEXT_SERIALIZERS["vlen-utf8"].encode(np.array(values, dtype=object).reshape(-1))
+        for stage, config in self._stages:
+            data = stage.encode(data, config)
+        return data
+
+    def decode(self, data: Buffer, skipped: int = 0) -> np.ndarray:
+        """The values, perhaps read-only. Bit ``i`` of ``skipped`` leaves out byte codec ``i``, as in HDF5."""
+        if not self._is_native:
+            return self._decode_with_zarr(data)
+        size = self._count * self.stored.itemsize if self._serializer == "bytes" else MAX_CHUNK_BYTES
+        for position in reversed(range(len(self._stages))):
+            if not skipped >> position & 1:
+                stage, config = self._stages[position]
+                # An inner compressor can make data a little larger.
+                data = stage.decode(data, config, size + (size // 64 + 1024 if position else 0))
+        if self._serializer == "bytes":
+            if len(data) != size:
+                raise ValueError(f"it holds {len(data)} bytes where {size} are due")
+            return np.frombuffer(data, self._wire).reshape(self.shape)
+        if len(data) < 4 * (self._count + 1) or int.from_bytes(data[:4], "little") != self._count:
+            raise ValueError(f"it does not hold {self._count} strings")
+        decoded: np.ndarray = _TEXT_SERIALIZERS[self._serializer].decode(data)
+        return decoded.reshape(self.shape)
+
+    def _one_chunk_array(self, contents: dict[str, Any]) -> Any:
+        """Codecs that we do not run ourselves go through zarr-python, as an array of this one chunk."""
+        import zarr
+        from zarr.storage import MemoryStore, StorePath
+
+        document = {
+            "zarr_format": 3,
+            "node_type": "array",
+            "shape": list(self.shape),
+            "data_type": data_type_to_json(self.stored),
+            "chunk_grid": codec("regular", chunk_shape=list(self.shape)),
+            "chunk_key_encoding": codec("default", separator="."),
+            "fill_value": fill_to_json(blank((), self.stored) if self._fill is None else self._fill, self.stored),
+            "codecs": self.codecs,
+        }
+        try:
+            array = zarr.Array.from_dict(StorePath(MemoryStore(contents)), document)  # type: ignore[arg-type]
+        except Exception as error:
+            names = [spec["name"] for spec in self.codecs]
+            raise MissingCodecError(f"zarr-python cannot run the codecs {names!r:.200}: {error}") from error
+        return array.with_config({"write_empty_chunks": True})
+
+    def _encode_with_zarr(self, values: np.ndarray) -> bytes:
+        contents: dict[str, Any] = {}
+        self._one_chunk_array(contents)[...] = values
+        (chunk,) = contents.values()
+        return bytes(chunk.to_bytes())
+
+    def _decode_with_zarr(self, data: Buffer) -> np.ndarray:
+        from zarr.core.buffer.cpu import Buffer as ZarrBuffer
+
+        key = "c" + ".0" * len(self.shape)
+        return np.asarray(self._one_chunk_array({key: ZarrBuffer.from_bytes(bytes(data))})[...]).astype(self.stored)

@@ -1,0 +1,154 @@
+"""The draft for an export, by the cheapest route that loses no edit.
+
+A source that was only opened is copied node for node. One whose builders were read goes through them. Only one
+whose containers were read is rebuilt.
+"""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Any
+
+from hdmf.backends.io import HDMFIO
+from hdmf.build import BuildManager, DatasetBuilder, GroupBuilder
+from hdmf.container import AbstractContainer
+
+from hdmf_zarr.builders.changes import Drafter
+from hdmf_zarr.builders.datasets import stream_of
+from hdmf_zarr.builders.paths import Places, walk
+from hdmf_zarr.builders.reading import Ledger
+from hdmf_zarr.export.merging import Merge, restore_file_detail
+from hdmf_zarr.export.rebuild import Rebuilt, rebuild
+from hdmf_zarr.formats.snapshot import Source
+from hdmf_zarr.model import paths
+from hdmf_zarr.model.schema import label_dimensions
+from hdmf_zarr.plan.changes import Draft
+from hdmf_zarr.workarounds.hdmf import containers_of
+
+
+@dataclass
+class Export:
+    io: HDMFIO
+    #: The source's own nodes, or ``None`` if its backend is one that this package cannot read by itself.
+    file: Source | None
+    #: The root builder, if the source has read it.
+    root: GroupBuilder | None
+    destination: str
+    link_data: bool
+    #: The paths of the iterators and reservations that the source has written, by their ``id``.
+    _filled: dict[int, str] = field(default_factory=dict, init=False)
+
+    def draft(self, container: AbstractContainer | None) -> tuple[Draft, bool]:
+        """The draft, and whether hdmf built any of it."""
+        self._check(container)
+        if self.file is not None and self.root is None:
+            draft, is_rebuilt = Draft({path: replace(node) for path, node in self.file.tree.items()}), False
+        else:
+            draft, is_rebuilt = self._through_builders(self.root or self.io.read_builder(), container)
+        label_dimensions(draft.tree)
+        return draft, is_rebuilt
+
+    @property
+    def _draft_source(self) -> str:
+        """The source of rebuilt builders. The destination's own name may be that of a store that is linked to."""
+        return f"{self.destination} (export)"
+
+    def _check(self, container: AbstractContainer | None) -> None:
+        if container is None:
+            return
+        if self.io.manager is None:
+            raise ValueError(
+                "When a container is provided, src_io must have a non-None manager (BuildManager) property."
+            )
+        builder = self.io.manager.get_builder(container)
+        if builder is None:
+            raise ValueError("The provided container must have been read by the provided src_io.")
+        if builder.parent is not None:
+            raise ValueError(
+                "The provided container must be the root of the hierarchy of the source used to read the container."
+            )
+        self.root = builder
+
+    def _through_builders(self, root: GroupBuilder, container: AbstractContainer | None) -> tuple[Draft, bool]:
+        manager = self.io.manager
+        pairs = list(containers_of(manager)) if manager is not None else []
+        container = (
+            next((found for found, builder in pairs if builder is root), None) if container is None else container
+        )
+        places = self._places(root, manager)
+        self._filled = {
+            id(stream): path
+            for builder, path in (places.placed if self.file else ())
+            if isinstance(builder, DatasetBuilder)
+            and (stream := stream_of(builder.data)) is not None
+            and self.io.get_written(builder)
+        }
+        if container is None:
+            return self._of_read_builders(places), False
+        was_modified = [found for found, _ in pairs if found.modified]
+        rebuilt = rebuild(container, manager, self._draft_source)
+        new_places = self._places(rebuilt.root, rebuilt.manager)
+        unedited = cache(self._unedited(root, places))
+        moves = _moves(pairs, places, rebuilt, new_places)
+        if None in moves.values() and (usual := unedited()) is not None:
+            # hdmf reads some objects that it then attaches to nothing. Nobody has removed those.
+            moves = {old: new for old, new in moves.items() if new is not None or old in usual.tree}
+        if pending := getattr(self.io, "_pending", None):
+            # Rows that were added in place hold placeholders for targets that are not in the store yet.
+            moves |= {mark: _path_of(target, rebuilt, new_places) for mark, target in pending.targets.items()}
+        built = self._of_rebuilt(rebuilt, new_places, moves)
+        if self.file is None:
+            return built, True
+        origins: dict[str, str | None] = {
+            path: None for _, builder in containers_of(rebuilt.manager) if (path := new_places.known_path(builder))
+        }
+        origins |= {new: old for old, new in moves.items() if new is not None}
+        modified = {_path_of(found, rebuilt, new_places) for found in was_modified} - {None}
+        read = self._of_read_builders(places)
+        merged = Merge(self.file, read, built, moves, unedited).run(origins, modified)  # type: ignore[arg-type]
+        return merged, merged is not read
+
+    def _places(self, root: GroupBuilder, manager: BuildManager | None) -> Places:
+        homes = {self._draft_source, self.io.source, *([self.file.location] if self.file else [])}
+        return Places(list(walk(root, paths.ROOT)), homes - {None}, Ledger(), manager)
+
+    def _drafter(self, places: Places) -> Drafter:
+        return Drafter(places, None, Ledger(), link_data=self.link_data, exported=self.file, filled=self._filled)
+
+    def _of_read_builders(self, places: Places) -> Draft:
+        draft = self._drafter(places).draft()
+        if self.file is not None:
+            restore_file_detail(draft, self.file)
+        return draft
+
+    def _of_rebuilt(self, rebuilt: Rebuilt, places: Places, moves: dict[str, str | None]) -> Draft:
+        places.moves = dict.fromkeys(places.homes, moves)
+        return self._drafter(places).draft(rebuilt.hidden)
+
+    def _unedited(self, root: GroupBuilder, places: Places) -> Callable[[], Draft | None]:
+        def draft() -> Draft | None:
+            manager = BuildManager(self.io.manager.type_map)
+            try:
+                with warnings.catch_warnings():
+                    warnings.simplefilter("ignore")  # the caller has had them all once
+                    rebuilt = rebuild(manager.construct(root), manager, self._draft_source)
+                    new_places = self._places(rebuilt.root, rebuilt.manager)
+                    moves = _moves(list(containers_of(manager)), places, rebuilt, new_places)
+                    return self._of_rebuilt(rebuilt, new_places, {old: new for old, new in moves.items() if new})
+            except Exception:
+                # Without it, every difference counts as an edit and nothing of the file is dropped.
+                return None
+
+        return draft
+
+
+def _path_of(container: AbstractContainer, rebuilt: Rebuilt, places: Places) -> str | None:
+    builder = rebuilt.manager.get_builder(container)
+    return None if builder is None else places.known_path(builder)
+
+
+def _moves(pairs: list[tuple[Any, Any]], old: Places, rebuilt: Rebuilt, new: Places) -> dict[str, str | None]:
+    return {
+        path: _path_of(container, rebuilt, new) for container, builder in pairs if (path := old.known_path(builder))
+    }

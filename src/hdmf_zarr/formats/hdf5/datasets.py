@@ -1,0 +1,139 @@
+"""An HDF5 dataset as an array node, with the quickest source that reads it right."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import h5py
+import numpy as np
+
+from hdmf_zarr.chunks.file_sources import ChunkManifest, ContiguousSource, ManifestSource
+from hdmf_zarr.codecs.chain import Codec, serializer_for
+from hdmf_zarr.codecs.equivalents import core_compressors
+from hdmf_zarr.errors import SourceError, UnsupportedDataError
+from hdmf_zarr.formats.hdf5.chunks import counts_user_block, has_chunk_iter, list_chunks
+from hdmf_zarr.formats.hdf5.external_data import external_files, virtual_files
+from hdmf_zarr.formats.hdf5.file import Hdf5File, element_and_axes
+from hdmf_zarr.formats.hdf5.filters import Filter, as_codecs, filters_of, is_available, skips_edge_chunks
+from hdmf_zarr.formats.hdf5.sources import DirectChunks, LibrarySource, read_region
+from hdmf_zarr.model import grid
+from hdmf_zarr.model.dtypes import Kind, kind_of, logical_dtype
+from hdmf_zarr.model.elements import stored_dtype
+from hdmf_zarr.model.nodes import ArrayNode, ArraySource, Layout, MemorySource
+
+
+def array_node(file: Hdf5File, dataset_id: Any, path: str, *, max_listed_chunks: int | None = None) -> ArrayNode:
+    """A node without attributes. A dataset of more than ``max_listed_chunks`` is left to HDF5 to read."""
+    space, file_type = dataset_id.get_space(), dataset_id.get_type()
+    if space.get_simple_extent_type() == h5py.h5s.NULL:
+        raise UnsupportedDataError(f"cannot store {path} of {file.location}: it has a null dataspace, and so no shape")
+    own_shape, native = space.shape, file_type.dtype
+    dtype, axes = element_and_axes(native)
+    node = ArrayNode(own_shape + axes, dtype, LibrarySource(file, path))
+    properties = dataset_id.get_create_plist()
+    storage = properties.get_layout()
+    # Its bytes are what NumPy would hold: no padding bits, odd precision or foreign float.
+    has_fill = (
+        properties.fill_value_defined() == h5py.h5d.FILL_VALUE_USER_DEFINED
+        and properties.get_fill_time() != h5py.h5d.FILL_TIME_NEVER
+    )
+    is_number = kind_of(native) is Kind.NUMBER
+    is_plain = (is_number or (_is_row_of_numbers(native) and not has_fill)) and file_type == h5py.h5t.py_create(
+        native, logical=True
+    )
+    if is_number and has_fill:
+        fill = np.zeros(1, native)
+        properties.get_fill_value(fill)
+        node.layout = Layout(fill=fill[0])
+    if storage == h5py.h5d.CHUNKED:
+        limits = space.get_simple_extent_dims(True)
+        node.maxshape = tuple(None if limit == h5py.h5s.UNLIMITED else limit for limit in limits) + axes
+        node.layout = replace(node.layout, chunks=properties.get_chunk() + axes)
+        is_listed = (
+            max_listed_chunks is None
+            or math.prod(grid.grid_shape(node.shape, node.layout.chunks or ())) <= max_listed_chunks
+        )
+        _describe_chunked(file, dataset_id, path, node, filters_of(properties), is_plain=is_plain, is_listed=is_listed)
+    elif storage == h5py.h5d.VIRTUAL:
+        node.source = LibrarySource(file, path, outside=virtual_files(file, dataset_id, path))
+    elif properties.get_external_count():
+        outside = external_files(file, properties, path, math.prod(own_shape) * file_type.get_size())
+        node.source = LibrarySource(file, path, outside=outside)
+    elif storage == h5py.h5d.CONTIGUOUS and is_plain:
+        if dataset_id.get_storage_size() == 0:
+            node.source = (
+                LibrarySource(file, path, (node.shape, np.zeros((0, len(own_shape)), np.int64)))
+                if own_shape
+                else node.source
+            )
+        elif file.raw is not None:
+            node.source = ContiguousSource(file.raw, dataset_id.get_offset(), node.shape, dtype, path)
+    if not node.shape and isinstance(node.source, LibrarySource) and not node.source.outside:
+        node.source = MemorySource(file.to_logical(read_region(dataset_id, ()), dtype, path))
+    return node
+
+
+def _is_row_of_numbers(dtype: np.dtype) -> bool:
+    """Whether this is a compound whose bytes are those that a store would hold."""
+    return bool(dtype.names) and not dtype.hasobject and stored_dtype(logical_dtype(dtype)) == dtype
+
+
+def _describe_chunked(
+    file: Hdf5File,
+    dataset_id: Any,
+    path: str,
+    node: ArrayNode,
+    filters: list[Filter],
+    *,
+    is_plain: bool,
+    is_listed: bool,
+) -> None:
+    chunks = node.layout.chunks
+    assert chunks is not None
+    codecs = as_codecs(filters, node.dtype)
+    # Compounds with text are mostly padding once stored, which the default codec handles best.
+    if codecs and not (node.dtype.names and node.dtype.hasobject):
+        node.layout = replace(node.layout, compressors=core_compressors(codecs, stored_dtype(node.dtype)) or None)
+    manifest = None
+    if is_listed and is_plain and (codecs is not None or has_chunk_iter(dataset_id)):
+        manifest = list_chunks(dataset_id, path, node.shape, chunks)
+    if manifest is not None and codecs is not None:
+        node.source = _manifest_source(file, dataset_id, path, node, codecs, manifest)
+        return
+    for position, item in enumerate(filters):
+        is_used = manifest is None or not (manifest.masks >> position & 1).all()
+        if is_used and 0 not in node.shape and not is_available(item):
+            raise SourceError(
+                f"cannot read {path} in {file.location}: it needs the HDF5 filter {item.code} "
+                f"({item.name.partition(';')[0] or 'unnamed'}), which is not installed; "
+                "`pip install hdf5plugin` adds the common ones"
+            )
+    if manifest is not None:
+        node.source = LibrarySource(
+            file, path, (chunks, grid.unflatten(manifest.numbers, grid.grid_shape(node.shape, chunks)))
+        )
+
+
+def _manifest_source(
+    file: Hdf5File, dataset_id: Any, path: str, node: ArrayNode, codecs: list[Codec], manifest: ChunkManifest
+) -> ArraySource:
+    chunks = node.layout.chunks
+    assert chunks is not None
+    grid_shape = grid.grid_shape(node.shape, chunks)
+    if codecs:
+        raw_sized = manifest.take((manifest.sizes == math.prod(chunks) * node.dtype.itemsize) & (manifest.masks == 0))
+        is_suspect = ((grid.unflatten(raw_sized.numbers, grid_shape) + 1) * chunks > node.shape).any()
+        if (
+            is_suspect
+            and all(map(is_available, filters_of(dataset_id.get_create_plist())))
+            and skips_edge_chunks(dataset_id)
+        ):
+            return LibrarySource(file, path, (chunks, grid.unflatten(manifest.numbers, grid_shape)))
+    raw, offsets = file.raw, manifest.offsets
+    if raw is None:
+        raw, offsets = DirectChunks(file, path, node.shape, chunks), manifest.numbers
+    elif file.handle.userblock_size and not counts_user_block():
+        offsets = offsets + file.handle.userblock_size
+    fill = 0 if node.layout.fill is None else node.layout.fill
+    chain = [serializer_for(node.dtype), *codecs]
+    return ManifestSource(raw, path, node.shape, node.dtype, chunks, chain, fill, replace(manifest, offsets=offsets))

@@ -1,0 +1,199 @@
+"""An open HDF5 file, with what reading it in bulk needs: its bytes, and the path at each address."""
+
+import functools
+import io
+import os
+from functools import cached_property
+from typing import Any
+
+import h5py
+import numpy as np
+
+from hdmf_zarr.errors import HdmfZarrError, NotFoundError, SourceError, UnsupportedDataError
+from hdmf_zarr.model import paths
+from hdmf_zarr.model.dtypes import REGION, Kind, fields_of, kind_of, logical_dtype, tags
+from hdmf_zarr.model.references import NULL, Reference
+from hdmf_zarr.model.text import object_array, text_array
+from hdmf_zarr.places.block_cache import BlockCache, BlockReader
+from hdmf_zarr.places.file import ByteSource, LocalFile, read_ranges
+from hdmf_zarr.places.locations import canonical
+from hdmf_zarr.places.opening import open_file
+from hdmf_zarr.places.urls import is_url
+
+HDF5_SUFFIXES = (".nwb", ".h5", ".hdf5")
+_CHUNK_CACHE_BYTES = 32 << 20
+_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+
+
+def is_hdf5(file: ByteSource, *, after_user_block: bool = True) -> bool:
+    """Whether the signature is at the start, or after a user block."""
+    if file.size >= 8 and bytes(file.read(0, 8)) == _SIGNATURE:
+        return True
+    if not after_user_block:
+        return False
+    offsets = np.array([512 << power for power in range(40) if (512 << power) + 8 <= file.size], np.int64)
+    return any(
+        bytes(data) == _SIGNATURE
+        for data in read_ranges(file.read, offsets, np.full(len(offsets), 8), gap=0, jobs=file.concurrency)
+    )
+
+
+class Hdf5File:
+    def __init__(self, handle: h5py.File, location: str | None = None, raw: ByteSource | None = None) -> None:
+        self.handle = handle
+        self.location = location or canonical(handle.filename)
+        if handle.mode != "r":
+            handle.flush()
+        #: The file's bytes, where they can be read without HDF5 and its global lock.
+        self.raw = raw or _same_file_on_disk(handle, self.location)
+
+    @property
+    def is_remote(self) -> bool:
+        """Then HDF5 must not be left to open any other file that this one names."""
+        return is_url(self.location)
+
+    @classmethod
+    def open(cls, location: str, storage_options: dict[str, Any] | None = None) -> "Hdf5File":
+        file = open_file(location, storage_options)
+        if file is None and (is_url(location) or not os.path.exists(location)):
+            raise NotFoundError(f"{canonical(location)} does not exist")
+        if file is None:
+            raise SourceError(f"cannot read {location}: it is not an HDF5 file")
+        return cls.of(file)
+
+    @classmethod
+    def of(cls, file: ByteSource) -> "Hdf5File":
+        """HDF5 reads a remote file's metadata through a cache of blocks."""
+        location, cache = file.location, None
+        if is_url(location):
+            cache = file if isinstance(file, BlockCache) else BlockCache(file)
+        try:
+            handle = h5py.File(location if cache is None else BlockReader(cache), "r", rdcc_nbytes=_CHUNK_CACHE_BYTES)
+        except HdmfZarrError:
+            raise
+        except OSError as error:
+            cause = str(error).partition("(")[2].rpartition(")")[0] or str(error)
+            cause = "it is not an HDF5 file" if "signature not found" in cause else cause
+            raise SourceError(f"cannot read {location}: {cause}") from error
+        return cls(handle, location, cache)
+
+    def __reduce__(self) -> Any:
+        return (Hdf5File.open, (self.location,)) if self.raw is None else (Hdf5File.of, (self.raw,))
+
+    @cached_property
+    def paths_by_address(self) -> dict[int, str]:
+        """Each object's first path, in the order in which ``read_tree`` comes to them."""
+        root = h5py.h5g.open(self.handle.id, b"/")
+        found = {h5py.h5o.get_info(root).addr: paths.ROOT}
+
+        def note(name: bytes, link: Any) -> None:
+            if link.type == h5py.h5l.TYPE_HARD:
+                found.setdefault(link.u, "/" + name.decode(errors="surrogateescape"))
+
+        root.links.visit(note, info=True)
+        return found
+
+    def path_at(self, address: int, holder: str) -> str:
+        if address in (0, 2**64 - 1):
+            return NULL
+        if address not in self.paths_by_address:
+            raise UnsupportedDataError(
+                f"{holder} in {self.location} has a reference to an object that no longer exists"
+            )
+        return self.paths_by_address[address]
+
+    def element_for(self, reference: h5py.Reference, holder: str) -> str:
+        if not reference:
+            return NULL
+        try:
+            target = h5py.h5r.dereference(reference, self.handle.id)
+            path = self.path_at(h5py.h5o.get_info(target).addr, holder)
+        except (KeyError, ValueError, OSError, RuntimeError):
+            return self.path_at(-1, holder)
+        if not isinstance(reference, h5py.RegionReference):
+            return path
+        return Reference(path, region=_describe_region(h5py.h5r.get_region(reference, self.handle.id))).to_element()
+
+    def to_logical(self, values: np.ndarray, dtype: np.dtype, holder: str) -> np.ndarray:
+        """Values as h5py reads them, or with addresses in place of references, as values of ``dtype``."""
+        kind = kind_of(dtype)
+        if not dtype.hasobject and (dtype.names is None or values.dtype == dtype):
+            return values.astype(dtype.base, copy=False)
+        if kind is Kind.TEXT:
+            return text_array(values)
+        if kind is Kind.SUBARRAY:
+            return self.to_logical(values, dtype.base, holder)
+        if kind is Kind.COMPOUND:
+            rows = np.empty(values.shape, dtype)
+            for name, field in fields_of(dtype):
+                rows[name] = self.to_logical(values[name], field, holder)
+            return rows
+        if kind is Kind.RAGGED:
+            element = tags(dtype)["vlen"]
+            return object_array(
+                [self.to_logical(ragged_row(row, element), element, holder) for row in values.flat], values.shape
+            )
+        if values.dtype.kind == "O":
+            return object_array([self.element_for(item, holder) for item in values.flat], values.shape)
+        addresses, rows = np.unique(values, return_inverse=True)
+        targets = object_array([self.path_at(address, holder) for address in addresses.tolist()], (-1,))
+        return targets[rows.ravel()].reshape(values.shape)
+
+
+def _describe_region(space: Any) -> dict[str, Any]:
+    kind = space.get_select_type()
+    if kind == h5py.h5s.SEL_HYPERSLABS:
+        return {"blocks": space.get_select_hyper_blocklist().tolist()}
+    if kind == h5py.h5s.SEL_POINTS:
+        return {"points": space.get_select_elem_pointlist().tolist()}
+    return {"all": True} if kind == h5py.h5s.SEL_ALL else {"blocks": []}
+
+
+def _same_file_on_disk(handle: h5py.File, location: str) -> LocalFile | None:
+    if handle.driver != "sec2":
+        return None
+    try:
+        file = LocalFile(location)
+        return file if os.path.samestat(file.status, os.fstat(handle.id.get_vfd_handle())) else None
+    except OSError:
+        return None
+
+
+def address_form(dtype: np.dtype) -> tuple[np.dtype, Any]:
+    """A NumPy type and an HDF5 memory type that read object references as the integers that they are."""
+    if dtype.names is None:
+        is_reference = kind_of(logical := logical_dtype(dtype)) is Kind.REFERENCE and logical is not REGION
+        return (np.dtype(np.uint64), h5py.h5t.STD_REF_OBJ) if is_reference else (dtype, h5py.h5t.py_create(dtype))
+    forms = {name: address_form(field) for name, field in fields_of(dtype)}
+    packed = np.dtype([(name, field) for name, (field, _) in forms.items()])
+    memory_type = h5py.h5t.create(h5py.h5t.COMPOUND, packed.itemsize)
+    for name, (_, field_type) in forms.items():
+        memory_type.insert(name.encode(), packed.fields[name][1], field_type)  # type: ignore[index]
+    return packed, memory_type
+
+
+def element_and_axes(native: np.dtype) -> tuple[np.dtype, tuple[int, ...]]:
+    """The element type within h5py's dtype, and the axes that an array type adds. Array types can nest."""
+    axes: tuple[int, ...] = ()
+    while native.subdtype is not None:
+        native, axes = native.base, axes + native.shape
+    if native.names is None:
+        return logical_dtype(native), axes
+    return np.dtype([(name, *element_and_axes(field)) for name, field in fields_of(native)]), axes
+
+
+def ragged_row(row: Any, element: np.dtype) -> np.ndarray:
+    """One row of a ragged type as h5py reads it, with the byte order that its bytes really have."""
+    values = np.asarray(row)
+    is_suspect = element.kind in "iufc" and not element.isnative and values.dtype.isnative
+    return values.view(element) if is_suspect and _mislabels_byte_order() else values
+
+
+@functools.cache
+def _mislabels_byte_order() -> bool:
+    """Whether h5py hands over a ragged row's bytes as they are in the file, but calls them native."""
+    foreign = np.dtype(np.int16).newbyteorder()
+    with h5py.File(io.BytesIO(), "w") as scratch:
+        dataset = scratch.create_dataset("trial", (1,), h5py.vlen_dtype(foreign))
+        dataset[0] = np.array([1, 2], foreign)
+        return bool(dataset[0][0] != 1)

@@ -1,0 +1,120 @@
+"""A whole HDF5 file as a tree of nodes, through h5py's low-level interface for speed."""
+
+import os
+import warnings
+from contextlib import suppress
+from typing import Any
+
+import h5py
+import numpy as np
+
+from hdmf_zarr.errors import HdmfZarrError, HdmfZarrWarning, SourceError, UnsupportedDataError
+from hdmf_zarr.formats.hdf5.datasets import array_node
+from hdmf_zarr.formats.hdf5.file import Hdf5File, element_and_axes
+from hdmf_zarr.formats.hdf5.sources import HDF5_ERRORS
+from hdmf_zarr.model import paths
+from hdmf_zarr.model.attributes import SPEC_LOCATION, NoValue, scalar_of
+from hdmf_zarr.model.dtypes import REFERENCE, TEXT, Kind, kind_of
+from hdmf_zarr.model.nodes import GroupNode, LinkNode, Tree, root_of
+from hdmf_zarr.model.references import NULL, Reference
+from hdmf_zarr.model.schema import spec_location
+from hdmf_zarr.model.text import as_text
+from hdmf_zarr.places.locations import absolute_source, canonical, split_location
+from hdmf_zarr.workarounds.h5py import HDF5_LOCK
+
+_TEXT_IN_MEMORY = h5py.h5t.py_create(h5py.string_dtype())
+_FLOAT64 = h5py.h5t.NATIVE_DOUBLE
+
+
+def read_tree(file: Hdf5File, *, max_listed_chunks: int | None = None) -> Tree:
+    """Every node, with bulk data left in the file. A second hard link to an object becomes a soft link."""
+    path = paths.ROOT
+    try:
+        root = h5py.h5g.open(file.handle.id, b"/")
+        entries: list[tuple[bytes, int, int]] = []
+        root.links.visit(lambda name, link: entries.append((name, link.type, link.u)), info=True)
+        tree: Tree = {path: GroupNode(read_attributes(file, root, path))}
+        for name, kind, address in entries:
+            path = "/" + name.decode(errors="surrogateescape")
+            paths.check_name(*paths.split(path))
+            if kind != h5py.h5l.TYPE_HARD:
+                tree[path] = _link(file, root, name, kind, path)
+            elif file.paths_by_address[address] != path:
+                tree[path] = LinkNode(Reference(file.paths_by_address[address]))
+            else:
+                with HDF5_LOCK:
+                    if node := _object(file, h5py.h5o.open(root, name), path, max_listed_chunks):
+                        tree[path] = node
+    except HdmfZarrError:
+        raise
+    except HDF5_ERRORS as error:
+        raise SourceError(f"cannot read {path} in {file.location}: {error}") from error
+    attributes = root_of(tree).attributes
+    if location := spec_location(attributes):
+        attributes[SPEC_LOCATION] = location[1:]
+    return tree
+
+
+def _object(file: Hdf5File, object_id: Any, path: str, max_listed_chunks: int | None) -> Any:
+    attributes = read_attributes(file, object_id, path)
+    if isinstance(object_id, h5py.h5g.GroupID):
+        return GroupNode(attributes)
+    if isinstance(object_id, h5py.h5d.DatasetID):
+        node = array_node(file, object_id, path, max_listed_chunks=max_listed_chunks)
+        node.attributes = attributes
+        return node
+    if attributes:
+        raise UnsupportedDataError(f"cannot store {path} of {file.location}: it is a named datatype with attributes")
+    warnings.warn(
+        f"{path} only names a datatype, and is left out; what uses it keeps the type", HdmfZarrWarning, stacklevel=2
+    )
+    return None
+
+
+def _link(file: Hdf5File, root: Any, name: bytes, kind: int, path: str) -> LinkNode:
+    value = root.links.get_val(name)
+    if kind == h5py.h5l.TYPE_SOFT:
+        target = value.decode()
+        return LinkNode(
+            Reference(paths.normalize(target if target.startswith("/") else f"{paths.split(path)[0]}/{target}"))
+        )
+    filename, target = os.fsdecode(value[0]), paths.normalize(value[1].decode())
+    found = absolute_source(filename, split_location(file.location)[0])
+    # HDF5 has its own search rules, so let it say which file it finds. It would search the local disk for any file.
+    if not file.is_remote:
+        with suppress(*HDF5_ERRORS):
+            found = canonical(os.fsdecode(h5py.h5f.get_name(h5py.h5o.open(root, name))))
+    return LinkNode(Reference(target) if found == file.location else Reference(target, found))
+
+
+def read_attributes(file: Hdf5File, object_id: Any, path: str) -> dict[str, Any]:
+    attributes = {}
+    for position in range(h5py.h5a.get_num_attrs(object_id)):
+        attribute = h5py.h5a.open(object_id, index=position)
+        attributes[attribute.name.decode()] = _attribute_value(file, attribute, path)
+    return attributes
+
+
+def _attribute_value(file: Hdf5File, attribute: Any, path: str) -> Any:
+    shape, file_type = attribute.shape, attribute.get_type()
+    # Nearly all attributes are one string or one float, and h5py's general route is slow to find that out.
+    if shape == () and isinstance(file_type, h5py.h5t.TypeStringID) and file_type.is_variable_str():
+        values = np.empty((), TEXT)
+        attribute.read(values, mtype=_TEXT_IN_MEMORY)
+        return as_text(values.item() or "")
+    if shape == () and isinstance(file_type, h5py.h5t.TypeFloatID) and file_type == _FLOAT64:
+        values = np.empty((), np.float64)
+        attribute.read(values, mtype=_FLOAT64)
+        return values[()]
+    native = file_type.dtype
+    dtype = element_and_axes(native)[0]
+    if shape is None:
+        return NoValue(dtype)
+    values = np.zeros(shape, native)
+    attribute.read(values, mtype=h5py.h5t.py_create(native))
+    values = file.to_logical(values, dtype, path).astype(dtype)
+    if values.ndim or kind_of(dtype) is Kind.RAGGED:
+        return values
+    if kind_of(dtype) is Kind.REFERENCE:
+        return Reference.from_element(values.item()) if dtype is REFERENCE and values.item() != NULL else values
+    return values if dtype.names else scalar_of(values)

@@ -1,0 +1,80 @@
+"""The files that an index is made from, and how it names them."""
+
+import os
+import warnings
+from typing import Any
+
+from hdmf_zarr.errors import HdmfZarrWarning, NotFoundError, SourceError, StoreChangedError
+from hdmf_zarr.formats.hdf5.sources import LibrarySource
+from hdmf_zarr.formats.index.source_files import SourceFile, public_url
+from hdmf_zarr.formats.index.stamps import Stamp
+from hdmf_zarr.formats.snapshot import Source
+from hdmf_zarr.model.nodes import ArraySource, arrays_of
+from hdmf_zarr.places.file import ByteSource
+from hdmf_zarr.places.locations import absolute_source, folder_of, relative_source, without_credentials
+from hdmf_zarr.places.opening import open_file
+from hdmf_zarr.places.urls import is_url, parse_url
+
+
+class Origins:
+    """The source comes first. The others are those that it links to, or that hold values of its datasets.
+
+    ``alias`` is where readers will find the source, if not where it is now.
+    """
+
+    def __init__(self, source: Source, linked: list[str], index: str, alias: str | None) -> None:
+        assert source.hdf5 is not None and source.hdf5.raw is not None
+        self._index, self._alias = index, alias
+        sources = (node.source for _, node in arrays_of(source.tree))
+        outside = [each.outside for each in sources if isinstance(each, LibrarySource) and each.outside]
+        self.locations = list(
+            dict.fromkeys([source.location, *linked, *(x for each in outside for x in each.locations)])
+        )
+        self._files = [SourceFile(source.hdf5.raw), *(_open(location, source) for location in self.locations[1:])]
+        named = alias or source.location
+        if is_url(named) and (url := parse_url(named)).revealed() != url:
+            message = (
+                f"the index names its source as {without_credentials(named)}, without what may be credentials. "
+                "If reading needs them, give the whole URL as index_source"
+            )
+            warnings.warn(message, HdmfZarrWarning, stacklevel=3)
+
+    def number(self, source: ArraySource) -> int:
+        return self.locations.index(source.location or "")
+
+    def relative_names(self) -> list[str]:
+        """The source from the index's folder, and the others from the source's."""
+        main, *others = map(without_credentials, self.locations)
+        first = without_credentials(self._alias) if self._alias else _relative(main, without_credentials(self._index))
+        return [first, *(_relative(other, main) for other in others)]
+
+    def absolute_names(self) -> list[str]:
+        """For readers that do not look beside the index. The alias stands as it was given."""
+        main, *others = self.relative_names()
+        if self._alias is None:
+            return list(map(without_credentials, self.locations))
+        is_fixed = is_url(main) or os.path.isabs(main)
+        beside = (absolute_source(x, folder_of(main)) if is_fixed else os.path.join(folder_of(main), x) for x in others)
+        return [main, *beside]
+
+    def to_json(self) -> list[dict[str, Any]]:
+        """Call this last: it raises if a file has changed while it was being read."""
+        entries = []
+        for name, location, file in zip(self.relative_names(), self.locations, self._files, strict=True):
+            entries.append({"location": name, **Stamp.of(file.raw, public_url(location)).to_json()})
+            try:
+                file.check_unchanged()
+            except StoreChangedError:
+                raise SourceError(f"{file.location} changed while it was being indexed") from None
+        return entries
+
+
+def _relative(location: str, neighbour: str) -> str:
+    return relative_source(location, folder_of(neighbour))
+
+
+def _open(location: str, source: Source) -> SourceFile:
+    file: ByteSource | None = open_file(location, source.access.onward(source.location, location).storage_options)
+    if file is None:
+        raise NotFoundError(f"{location}, which {source.location} needs, is not a file")
+    return SourceFile(file)

@@ -1,0 +1,89 @@
+"""Telling whether a file is still the one that was indexed."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import google_crc32c
+import numpy as np
+
+from hdmf_zarr.errors import SourceError
+from hdmf_zarr.model.grid import MIB
+from hdmf_zarr.places.file import ByteSource, LocalFile, read_ranges
+
+#: Files up to these sizes get a checksum of all their bytes.
+MAX_SUMMED_LOCAL_BYTES = 256 * MIB
+MAX_SUMMED_REMOTE_BYTES = MIB
+_BLOCK_BYTES = 4 * MIB
+_SAMPLE_COUNT, _SAMPLE_BYTES = 16, 4096
+
+
+@dataclass(frozen=True)
+class Stamp:
+    size: int
+    #: The crc32c of blocks spread over the file, and of all of it.
+    sample_checksum: int
+    checksum: int | None = None
+    #: Of a local file: when its content and its inode last changed, in nanoseconds.
+    modified: int | None = None
+    changed: int | None = None
+    #: Of a remote file: its ETag, and the URL that gave it.
+    etag: str | None = None
+    url: str | None = None
+
+    @classmethod
+    def of(cls, file: ByteSource, url: str | None) -> "Stamp":
+        checksum = _checksum(file) if _is_small(file) else None
+        if isinstance(file, LocalFile):
+            return cls(file.size, _sample_checksum(file), checksum, file.status.st_mtime_ns, file.status.st_ctime_ns)
+        return cls(file.size, _sample_checksum(file), checksum, etag=file.etag, url=url)
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if value is not None}
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "Stamp":
+        return cls(**{name: fields[name] for name in cls.__dataclass_fields__ if name in fields})
+
+    def check(self, file: ByteSource, url: str | None, index: str, *, is_vouched_for: bool = False) -> None:
+        """Raise unless ``file`` is the one stamped. ``is_vouched_for`` says that the caller named this copy."""
+        if problem := self._difference(file, url, is_vouched_for):
+            raise SourceError(f"{file.location} has changed since {index} was made from it: {problem}")
+
+    def _difference(self, file: ByteSource, url: str | None, is_vouched_for: bool) -> str | None:
+        if file.size != self.size:
+            return f"it has {file.size} bytes, and had {self.size}. Index it again"
+        if self.etag is not None and file.etag == self.etag and url == self.url:
+            return None
+        times = (file.status.st_mtime_ns, file.status.st_ctime_ns) if isinstance(file, LocalFile) else None
+        is_untouched = times == (self.modified, self.changed)
+        can_compare = self.checksum is not None and _is_small(file) and not is_untouched
+        if (_checksum(file) != self.checksum) if can_compare else (_sample_checksum(file) != self.sample_checksum):
+            return "its content differs. Index it again"
+        if can_compare:
+            return None
+        if self.etag is not None and file.etag is not None and url == self.url:
+            return "its ETag differs. Index it again"
+        if times and self.modified not in (None, times[0]) and not is_vouched_for:
+            return (
+                "its modification time differs. Index it again or, if it is an exact copy, "
+                "give its location as index_source (--index-source)"
+            )
+        return None
+
+
+def _is_small(file: ByteSource) -> bool:
+    return file.size <= (MAX_SUMMED_LOCAL_BYTES if isinstance(file, LocalFile) else MAX_SUMMED_REMOTE_BYTES)
+
+
+def _checksum(file: ByteSource) -> int:
+    checksum = 0
+    for offset in range(0, file.size, _BLOCK_BYTES):
+        checksum = google_crc32c.extend(checksum, bytes(file.read(offset, min(_BLOCK_BYTES, file.size - offset))))
+    return checksum
+
+
+def _sample_checksum(file: ByteSource) -> int:
+    size = min(_SAMPLE_BYTES, file.size)
+    offsets = np.array([(file.size - size) * i // (_SAMPLE_COUNT - 1) for i in range(_SAMPLE_COUNT)])
+    blocks = read_ranges(file.read, offsets, np.full(_SAMPLE_COUNT, size), gap=0, jobs=file.concurrency)
+    return int(google_crc32c.value(b"".join(blocks)))

@@ -1,0 +1,45 @@
+"""A store as lines of text."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from hdmf_zarr.formats.snapshot import Source
+from hdmf_zarr.model import grid, paths
+from hdmf_zarr.model.dtypes import type_name
+from hdmf_zarr.model.nodes import ArrayNode, LinkNode, Node, arrays_of
+from hdmf_zarr.model.schema import cached_namespaces, schema_group, type_of
+from hdmf_zarr.runtime.display import format_size
+
+
+def outline(source: Source, depth: int | None = None) -> Iterator[str]:
+    tree, stored = source.tree, _stored_sizes(source)
+    total = sum(grid.nbytes(node.shape, node.dtype) for _, node in arrays_of(tree))
+    on_disk = f", {format_size(sum(stored.values()))} stored" if stored else ""
+    yield f"{source.location}  {source.format.value}, {format_size(total)} of values{on_disk}"
+    if namespaces := cached_namespaces(tree):
+        yield "schemas: " + ", ".join(f"{name} {paths.split(path)[1]}" for name, path in namespaces.items())
+    schemas = schema_group(tree)
+    for path in sorted(tree, key=paths.order):
+        level = path.count("/") if path != paths.ROOT else 0
+        if (depth is None or level <= depth) and not (schemas and paths.is_within(path, schemas)):
+            yield "  " * level + paths.split(path)[1] + _describe(tree[path], stored.get(path))
+
+
+def _describe(node: Node, stored: int | None) -> str:
+    if isinstance(node, LinkNode):
+        return f" -> {node.target.path}" + (f" in {node.target.source}" if node.target.is_external else "")
+    kind = f"  [{name}]" if (name := type_of(node.attributes)) else ""
+    if not isinstance(node, ArrayNode):
+        return f"/{kind}"
+    sizes = [] if node.dtype.kind == "O" else [format_size(grid.nbytes(node.shape, node.dtype))]
+    sizes += [f"{format_size(stored)} stored"] if stored else []
+    return f"  {node.shape or 'scalar'} {type_name(node.dtype)}  {', '.join(sizes)}".rstrip() + kind
+
+
+def _stored_sizes(source: Source) -> Counter[str]:
+    """The bytes that each node takes, where the store can be listed."""
+    sizes: Counter[str] = Counter()
+    if source.storage is not None and source.storage.can_list:
+        for key, size in source.storage.list(""):
+            sizes[paths.nearest("/" + key, source.tree)] += size
+    return sizes

@@ -1,0 +1,177 @@
+"""Reading all of a store's metadata documents: from the root alone, wherever that can be trusted."""
+
+import re
+import warnings
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+from hdmf_zarr.codecs.compression import Buffer
+from hdmf_zarr.errors import (
+    HdmfZarrWarning,
+    InvalidStoreError,
+    StorageError,
+    StoreChangedError,
+)
+from hdmf_zarr.formats.existing import no_store_error
+from hdmf_zarr.formats.zarr3.array_metadata import Document
+from hdmf_zarr.formats.zarr3.documents import (
+    CONSOLIDATED,
+    MAX_DOCUMENT_BYTES,
+    decode_document,
+    encode_document,
+    is_group,
+    is_our_root,
+    take_consolidated,
+)
+from hdmf_zarr.formats.zarr3.journal import COMMIT, sealed_changes
+from hdmf_zarr.model import paths
+from hdmf_zarr.places.place import Storage
+from hdmf_zarr.places.remote.retries import RequestError
+from hdmf_zarr.runtime.threads import parallel_map
+
+_ATTEMPTS = 5
+_NODE_CONTENT = re.compile(r"c([./]\d+)*|.+/zarr\.json")
+
+
+@dataclass
+class Catalog:
+    #: Where the chunks are. It differs from the storage opened if a commit is not yet in place.
+    storage: Storage
+    documents: dict[str, Document]
+    #: Each document's ``Storage.version`` when it was read.
+    versions: dict[str, Hashable] = field(default_factory=dict)
+    #: Nodes of which some consolidated copy is out of date.
+    stale: set[str] = field(default_factory=set)
+    #: Groups other than the root that hold a consolidated copy.
+    nested_copies: set[str] = field(default_factory=set)
+    is_consolidated: bool = True
+    #: Folders that hold what a node would, but no metadata, where there is no consolidated copy to go by.
+    orphans: list[str] = field(default_factory=list)
+
+
+def read_catalog(storage: Storage, *, use_consolidated: bool = True) -> Catalog:
+    for _ in range(_ATTEMPTS):
+        before = storage.version(paths.METADATA_NAME), storage.version(COMMIT)
+        catalog = _read_once(storage, use_consolidated)
+        if before == (storage.version(paths.METADATA_NAME), storage.version(COMMIT)):
+            return catalog
+    raise StoreChangedError(f"{storage.location} kept changing while it was being opened")
+
+
+def _read_once(storage: Storage, use_consolidated: bool) -> Catalog:
+    def read(key: str) -> Buffer | None:
+        try:
+            return _read_document(storage, key)
+        except StorageError as error:
+            # A bucket that may not be listed answers 403 for a missing key, and there rarely is a journal.
+            if key != COMMIT or (isinstance(error, RequestError) and not error.is_refusal):
+                raise
+            return None
+
+    data, commit = parallel_map(read, [paths.METADATA_NAME, COMMIT], storage.concurrency or 1)
+    if commit is not None:
+        storage = sealed_changes(storage, commit)
+        data = _read_document(storage, paths.METADATA_NAME)
+        message = (
+            f"a write to {storage.location} is not yet in place. If it has died, other readers need `hdmf-zarr recover`"
+        )
+        warnings.warn(message, HdmfZarrWarning, stacklevel=2)
+    if data is None:
+        raise no_store_error(storage)
+    root = _parse(storage, paths.ROOT, data)
+    try:
+        if not use_consolidated:
+            root.pop(CONSOLIDATED, None)
+        copy = take_consolidated(root)
+    except ValueError as error:
+        raise InvalidStoreError(f"cannot open {storage.location}: {error}") from error
+    if not is_group(root):
+        raise InvalidStoreError(f"{storage.location} is a single Zarr array, not a group")
+    if copy is not None and not storage.is_local:
+        return Catalog(storage, copy)
+    if not storage.can_list:
+        raise InvalidStoreError(f"{storage.location} cannot be listed, so it opens only through consolidated metadata")
+    catalog = Catalog(storage, {paths.ROOT: root}, is_consolidated=copy is not None or not use_consolidated)
+    _walk(catalog, copy, trusts_copy=is_our_root(data))
+    for path in catalog.orphans:
+        warnings.warn(
+            f"{path} in {storage.location} is left out: its metadata is missing", HdmfZarrWarning, stacklevel=2
+        )
+    return catalog
+
+
+def _walk(catalog: Catalog, copy: dict[str, Document] | None, *, trusts_copy: bool) -> None:
+    """Find the nodes a level at a time, reading only the documents that ``copy`` may have wrong."""
+    storage, documents = catalog.storage, catalog.documents
+    jobs = storage.concurrency or 1
+    root_version: Any = storage.version(paths.METADATA_NAME)
+    catalog.versions[paths.ROOT] = root_version
+    copied_children: dict[str, set[str]] = {}
+    for path in (copy or {}).keys() - {paths.ROOT}:
+        parent, name = paths.split(path)
+        copied_children.setdefault(parent, set()).add(name)
+
+    def children(group: str) -> list[str]:
+        prefix = paths.key_prefix(group)
+        names = set(storage.folders(prefix)) - {paths.CONTROL_FOLDER, paths.METADATA_NAME}
+        # A node whose folder is gone stays listed, so that reading it is an error and not a silence.
+        return [
+            paths.join(group, name)
+            for name in sorted(names | copied_children.get(group, set()))
+            if paths.is_safe_key(name)
+        ]
+
+    def load(path: str) -> Document | None:
+        key, copied = paths.metadata_key(path), (copy or {}).get(path)
+        version: Any = storage.version(key)
+        catalog.versions[path] = version
+        if copied and (version is None or (trusts_copy and _is_unchanged(copied, version, root_version))):
+            return copied
+        if (data := _read_document(storage, key)) is None:
+            names = (name[len(paths.key_prefix(path)) :] for name, _ in storage.list(paths.key_prefix(path)))
+            if copy is None and any(map(_NODE_CONTENT.fullmatch, names)):
+                catalog.orphans.append(path)
+            return None
+        document = _parse(storage, path, data)
+        if document.pop(CONSOLIDATED, None):
+            catalog.nested_copies.add(path)
+        if copy is not None and (copied is None or not same_meaning(document, copied)):
+            catalog.stale.add(path)
+        return document
+
+    level = [paths.ROOT]
+    for _ in range(paths.MAX_DEPTH + 1):
+        found = [path for group in parallel_map(children, level, jobs) for path in group]
+        loaded = {path: doc for path, doc in zip(found, parallel_map(load, found, jobs), strict=True) if doc}
+        documents |= loaded
+        level = [path for path, document in loaded.items() if is_group(document)]
+        if not level:
+            catalog.documents = paths.in_order(documents)
+            return
+    raise InvalidStoreError(f"{storage.location} has groups nested more than {paths.MAX_DEPTH} deep")
+
+
+def _is_unchanged(copied: Document, version: Any, root_version: Any) -> bool:
+    # The size gives away an edit whose time was lost when the store was copied.
+    return bool(version.modified <= root_version.modified and version.size == len(encode_document(copied)))
+
+
+def same_meaning(own: Document, copied: Document) -> bool:
+    return _essence(own) == _essence(copied)
+
+
+def _essence(document: Document) -> str:
+    """What a document says, without the spelling that zarr-python changes when it consolidates."""
+    return repr((document.get("shape"), document.get("chunk_grid"), sorted(document["attributes"].items())))
+
+
+def _read_document(storage: Storage, key: str) -> Buffer | None:
+    return storage.read(key, 0, MAX_DOCUMENT_BYTES + 1) if storage.is_local else storage.read(key)
+
+
+def _parse(storage: Storage, path: str, data: Buffer) -> Document:
+    try:
+        return decode_document(data)
+    except ValueError as error:
+        raise InvalidStoreError(f"cannot read {paths.metadata_key(path)} in {storage.location}: {error}") from error

@@ -1,1 +1,0 @@
-"""HDF5 files to and from trees of nodes."""

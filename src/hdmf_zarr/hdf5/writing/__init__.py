@@ -1,1 +1,0 @@
-"""A tree of nodes to an HDF5 file."""

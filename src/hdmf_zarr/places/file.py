@@ -1,0 +1,95 @@
+"""Reading many byte ranges of one file, with neighbours fetched together."""
+
+import itertools
+import os
+import threading
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+
+from hdmf_zarr.codecs.compression import Buffer
+from hdmf_zarr.errors import SourceError, StoreChangedError
+from hdmf_zarr.runtime.threads import parallel_map
+
+LOCAL_GAP_BYTES = 1 << 14
+REMOTE_GAP_BYTES = 1 << 19
+REMOTE_CONCURRENCY = 32
+MAX_MERGED_BYTES = 1 << 23
+
+
+def read_ranges(
+    read: Callable[[int, int], Buffer], offsets: np.ndarray, sizes: np.ndarray, *, gap: int, jobs: int = 1
+) -> list[Buffer]:
+    """One buffer per range, through as few calls of ``read(offset, size)`` as small gaps allow."""
+    if len(offsets) <= 1:
+        return [read(int(offset), int(size)) for offset, size in zip(offsets, sizes, strict=True)]
+    order = np.argsort(offsets, kind="stable")
+    starts = offsets[order].astype(np.int64)
+    stops = starts + sizes[order].astype(np.int64)
+    reach = np.maximum.accumulate(stops)
+    is_apart = (starts[1:] - reach[:-1] > gap) | (np.diff((starts - starts[0]) // MAX_MERGED_BYTES) > 0)
+    edges = [0, *(np.flatnonzero(is_apart) + 1).tolist(), len(order)]
+
+    def read_run(run: tuple[int, int]) -> list[Buffer]:
+        first, base = run[0], int(starts[run[0]])
+        view = memoryview(read(base, int(reach[run[1] - 1]) - base))
+        spans = zip((starts[first : run[1]] - base).tolist(), (stops[first : run[1]] - base).tolist(), strict=True)
+        return [view[start:stop] for start, stop in spans]
+
+    in_order = [data for run in parallel_map(read_run, list(itertools.pairwise(edges)), jobs) for data in run]
+    return [in_order[position] for position in np.argsort(order).tolist()]
+
+
+class ByteSource(ABC):
+    """A file that is read by ranges. Safe from threads, and picklable."""
+
+    location: str
+    #: The file's length. Not every source of chunks has one.
+    size = 0
+    #: What a service says of this version of the file.
+    etag: str | None = None
+    #: Differs between two versions of the file.
+    stamp: Hashable = None
+    gap = LOCAL_GAP_BYTES
+    concurrency = 1
+
+    @abstractmethod
+    def read(self, offset: int, size: int) -> Buffer:
+        """Exactly ``size`` bytes, or an error."""
+
+    def read_ranges(self, offsets: np.ndarray, sizes: np.ndarray) -> list[Buffer]:
+        return read_ranges(self.read, offsets, sizes, gap=self.gap, jobs=self.concurrency)
+
+
+class LocalFile(ByteSource):
+    def __init__(self, location: str, expected: tuple[int, int] | None = None) -> None:
+        self.location = location
+        self._descriptor = os.open(location, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+        weakref.finalize(self, os.close, self._descriptor)
+        self._seek_lock = threading.Lock()
+        self.status = os.fstat(self._descriptor)
+        self.size = self.status.st_size
+        self.stamp = self.size, self.status.st_mtime_ns
+        if expected not in (None, self.stamp):
+            raise StoreChangedError(f"{location} has changed since it was opened")
+
+    def __reduce__(self) -> Any:
+        return LocalFile, (self.location, self.stamp)
+
+    def read(self, offset: int, size: int) -> Buffer:
+        data = self._read_some(offset, size)
+        while len(data) < size:
+            if not (more := self._read_some(offset + len(data), size - len(data))):
+                raise SourceError(f"{self.location} is truncated: it ends before byte {offset + size}")
+            data += more
+        return data
+
+    def _read_some(self, offset: int, size: int) -> bytes:
+        if hasattr(os, "pread"):
+            return os.pread(self._descriptor, size, offset)
+        with self._seek_lock:
+            os.lseek(self._descriptor, offset, os.SEEK_SET)
+            return os.read(self._descriptor, size)

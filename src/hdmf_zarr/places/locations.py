@@ -1,0 +1,137 @@
+"""From what a user gives as a place (a path, a URL, a zarr ``Store``) to a storage."""
+
+import os
+import posixpath
+from dataclasses import replace
+from functools import partial
+from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+from hdmf_zarr.model.references import THIS_STORE, Reference
+from hdmf_zarr.places.folder import LocalStorage
+from hdmf_zarr.places.opening import open_file, service_for
+from hdmf_zarr.places.place import Storage
+from hdmf_zarr.places.remote.place import RemoteStorage
+from hdmf_zarr.places.urls import is_url, parse_url
+from hdmf_zarr.places.zip import ZIP_SUFFIX, ZipStorage, is_zip
+
+#: A path, a URL or a zarr ``Store``.
+Place = Any
+
+
+def canonical(place: str | os.PathLike[str]) -> str:
+    """One spelling per place: a URL without credentials or a final slash, or an absolute path with links resolved."""
+    location = os.fsdecode(place)
+    if is_url(location):
+        return parse_url(location)
+    if location.lower().startswith("file://"):
+        location = url2pathname(urlsplit(location).path)
+    return os.path.realpath(os.path.expanduser(location))
+
+
+def open_storage(place: Place, storage_options: dict[str, Any] | None = None) -> Storage:
+    """A folder, a prefix, a zip file or a ``Store``. This makes no request."""
+    if isinstance(place, Storage):
+        return place
+    if not isinstance(place, str | os.PathLike):
+        # Imported here because zarr takes long to import, and a conversion does without it.
+        from hdmf_zarr.places.zarr_store import storage_of
+
+        return storage_of(place)
+    location = canonical(place)
+    opener = partial(open_file, location, storage_options)
+    if is_url(location):
+        if has_suffix(location, ZIP_SUFFIX) and "::" not in location:
+            return ZipStorage(location, opener)
+    elif (file := opener()) is not None and is_zip(file):
+        return ZipStorage(location, opener, file)
+    return open_folder(location, storage_options)
+
+
+def open_folder(location: str, storage_options: dict[str, Any] | None = None) -> Storage:
+    """The keys under a canonical location, whatever its name suggests."""
+    if not is_url(location):
+        return LocalStorage(location)
+    if service := service_for(url := parse_url(location), storage_options):
+        return RemoteStorage(service)
+    from hdmf_zarr.places.zarr_store import fsspec_storage
+
+    return fsspec_storage(url, storage_options)
+
+
+def split_location(location: str) -> tuple[str, str]:
+    """The folder or prefix that holds a canonical location, and the name in it."""
+    if not is_url(location):
+        return os.path.split(location)
+    url = parse_url(location)
+    folder, name = posixpath.split(url.path)
+    return url.with_path(folder), name
+
+
+def join_location(location: str, name: str) -> str:
+    if not is_url(location):
+        return os.path.join(location, *name.split("/"))
+    url = parse_url(location)
+    return url.with_path(posixpath.join(url.path, name))
+
+
+def has_suffix(location: str, *suffixes: str) -> bool:
+    return split_location(location)[1].lower().endswith(suffixes)
+
+
+def absolute_source(source: str, store: str) -> str:
+    """The location that a link's ``source`` names. It is relative to the store's root folder itself."""
+    if is_url(source):
+        return canonical(source)
+    if is_url(store) and not source.lower().startswith("file://") and not os.path.isabs(source):
+        url = parse_url(store)
+        return canonical(f"{url.scheme}://{url.host}{posixpath.normpath(posixpath.join('/', url.path, source))}")
+    return canonical(source if source.lower().startswith("file://") else os.path.join(store, source))
+
+
+def relative_source(target: str, store: str) -> str:
+    """The inverse of ``absolute_source``: relative where the two can be moved together."""
+    if not is_url(target) and not is_url(store):
+        return os.path.relpath(target, store).replace(os.sep, "/")
+    if is_same_host(target, store) and parse_url(target).bare == target:
+        return posixpath.relpath(f"/{parse_url(target).path}", f"/{parse_url(store).path}")
+    return str(target)
+
+
+def is_same_host(one: str, other: str) -> bool:
+    """Whether two URLs are on one web server or in one bucket. A chain of URLs may end anywhere, so it never is."""
+    if not (is_url(one) and is_url(other)):
+        return False
+    first, second = parse_url(one), parse_url(other)
+    is_chain = any("::" in url.scheme + url.path for url in (first, second))
+    return bool(first.host) and not is_chain and (first.scheme, first.host) == (second.scheme, second.host)
+
+
+def contains(outer: str, inner: str) -> bool:
+    return inner == outer or inner.startswith((outer.rstrip("/") + "/", outer + os.sep))
+
+
+def folder_of(location: str) -> str:
+    return split_location(location)[0]
+
+
+def without_credentials(location: str) -> str:
+    return str(parse_url(location)) if is_url(location) else location
+
+
+def absolute_reference(reference: Reference, location: str) -> Reference:
+    """A reference as it is stored at ``location``, with its source spelled in full."""
+    if not reference.is_external:
+        return reference
+    source = absolute_source(reference.source, location)
+    return replace(reference, source=THIS_STORE if source == location else source)
+
+
+def stored_reference(reference: Reference, location: str) -> Reference:
+    """The inverse of ``absolute_reference``."""
+    if not reference.is_external:
+        return reference
+    return replace(
+        reference, source=THIS_STORE if reference.source == location else relative_source(reference.source, location)
+    )

@@ -1,0 +1,208 @@
+"""Stores in S3, Google Cloud Storage and Azure, and on web servers."""
+
+import itertools
+import os
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from hdmf_zarr.codecs.compression import Buffer
+from hdmf_zarr.errors import ReadOnlyError, StorageError
+from hdmf_zarr.places.file import REMOTE_CONCURRENCY
+from hdmf_zarr.places.place import Storage, gathered
+from hdmf_zarr.places.remote import relay
+from hdmf_zarr.places.remote.file import RemoteFile
+from hdmf_zarr.places.remote.retries import RequestError
+from hdmf_zarr.places.remote.service import MISSING, NO_RANGE, Service, unless
+from hdmf_zarr.places.remote.transport import (
+    ERROR_WORDS,
+    PART_BYTES,
+    RANGE_IGNORED,
+    Entry,
+    SourceFailure,
+)
+from hdmf_zarr.runtime.threads import parallel_map, run_parallel
+
+_PAGE_KEYS = 1000
+_MAX_CONNECTIONS = 512
+# S3's limits.
+_MAX_PARTS = 10_000
+_MAX_REQUEST_BYTES = 5 * 10**9
+
+
+class RemoteStorage(Storage):
+    is_remote = True
+    concurrency = REMOTE_CONCURRENCY
+
+    def __init__(self, service: Service) -> None:
+        self._service, self.location, self.can_list = service, service.url, not service.is_web
+        self._honours_ranges = True
+        self._held: dict[str, Any] = {}
+        #: What each key that was read in part last looked like, and how often that has changed.
+        self._seen: dict[str, tuple[Hashable, int]] = {}
+
+    def __reduce__(self) -> Any:
+        return RemoteStorage, (self._service,)
+
+    @contextmanager
+    def holding(self, keys: Sequence[str]) -> Iterator[set[str]]:
+        """Fetch keys at once, answer for them from memory until the block ends, and give those that exist."""
+
+        def fetch(key: str) -> Buffer | RequestError | None:
+            try:
+                return self.read(key)
+            except RequestError as error:
+                if not error.is_refusal:
+                    raise
+                return error
+
+        found = dict(zip(keys, parallel_map(fetch, keys, self.concurrency), strict=True))
+        self._held |= found
+        try:
+            yield {key for key, data in found.items() if isinstance(data, bytes)}
+        finally:
+            for key in keys:
+                self._held.pop(key, None)
+
+    def read_many(self, keys: Sequence[str]) -> Any:
+        return parallel_map(self.read, keys, _most_connections())
+
+    def read(self, key: str, start: int = 0, size: int | None = None) -> Buffer | None:
+        if (held := self._held.get(key, self)) is not self:
+            if isinstance(held, RequestError):
+                raise held
+            return None if held is None else held[start:][:size]
+        with unless(MISSING):
+            if not start and size is None:
+                return self._service.get(key, None)[0]
+            data, entry = self._read_part(key, start, size)
+            stamp, changes = self._seen.get(key, (entry.stamp, 0))
+            self._seen[key] = entry.stamp, changes + (stamp != entry.stamp)
+            return data
+        return None
+
+    def _read_part(self, key: str, start: int, size: int | None) -> tuple[Buffer, Entry]:
+        service = self._service
+        if start < 0 and service.connection.service == "azure":  # it has no ranges from the end
+            start = max(0, service.head(key).size + start)
+        stop = None if size is None else start + max(1, size)  # a range cannot be empty
+        span: Any = {"suffix": -start} if start < 0 else {"offset": start} if stop is None else (start, stop)
+        is_ignored = False
+        if self._honours_ranges:
+            try:
+                data, entry = service.get(key, span)
+                return (data or b"")[:size], entry
+            except RequestError as error:
+                if error.status not in NO_RANGE:
+                    raise
+                is_ignored = error.status == RANGE_IGNORED
+        data, entry = service.get(key, None)
+        part = (data or b"")[start:][:size]
+        # A server may rightly send all of an object that the range covers.
+        if is_ignored and len(part) < entry.size:
+            self._honours_ranges = False
+        return part, entry
+
+    def version(self, key: str) -> Hashable:
+        """Costs no request: it moves when a reply shows another ETag than the one before."""
+        return self._seen.get(key, (None, 0))[1] or None
+
+    def entries(self, prefix: str) -> Iterator[Entry]:
+        """Every object under a prefix. Who stops at the first pays for one request."""
+        first = self._listed(prefix, "first_entries", _PAGE_KEYS)
+        yield from self._relative(first, prefix)
+        if len(first) >= _PAGE_KEYS:
+            known = {entry.key for entry in first}
+            yield from self._relative(
+                [item for item in self._listed(prefix, "entries") if item.key not in known], prefix
+            )
+
+    def children(self, prefix: str) -> tuple[set[str], dict[str, Entry]]:
+        """The folders and the objects directly under a prefix, by name."""
+        folders, entries = self._listed(prefix, "children")
+        names = {folder.rpartition("/")[2] for folder in folders}
+        return names, {entry.key[len(prefix) :]: entry for entry in self._relative(entries, prefix)}
+
+    def list(self, prefix: str) -> Iterator[tuple[str, int]]:
+        return ((entry.key, entry.size) for entry in self.entries(prefix))
+
+    def folders(self, prefix: str) -> Iterable[str]:
+        return self.children(prefix)[0]
+
+    def _listed(self, prefix: str, name: str, *arguments: Any) -> Any:
+        if not self.can_list:
+            raise StorageError(f"{self.location} is on a web server, which is neither listed nor written to")
+        return self._service.call("list", prefix, name, self._service.full(prefix), *arguments)
+
+    def _relative(self, entries: Iterable[Entry], prefix: str) -> Iterator[Entry]:
+        """Leaves out the empty object by which some tools mark the folder itself."""
+        root, marker = self._service.root, self._service.full(prefix)
+        return (entry._replace(key=entry.key[len(root) :].lstrip("/")) for entry in entries if entry.key != marker)
+
+    def write(self, key: str, parts: Iterable[Buffer], max_bytes: int = 0) -> None:
+        """An object too large for the usual parts needs ``max_bytes``, a size that it will not exceed."""
+        service = self._writer()
+        part_bytes = max(PART_BYTES, -(-max_bytes // _MAX_PARTS))
+        pieces: Iterator[bytes] = map(bytes, gathered(parts, part_bytes))
+        avoids_parts = ERROR_WORDS.search(f"{self.location}/{key}") and max_bytes <= _MAX_REQUEST_BYTES
+        first = tuple(itertools.islice(pieces, None if avoids_parts else 2))
+        if avoids_parts or len(first) < 2:
+            service.call("write", key, "put", service.full(key), b"".join(first))
+            return
+        pieces = itertools.chain(first, pieces)
+        del first
+        sent = tuple(pieces) if relay.is_needed() else pieces
+        try:
+            service.call("write", key, "put_parts", service.full(key), sent, part_bytes, can_repeat=False)
+        except SourceFailure as failure:
+            raise failure.args[0] from failure.args[0].__cause__
+
+    def promote(self, source: str, target: str) -> None:
+        service = self._writer()
+        if (original := self._entry(source)) is None:
+            return
+        if original.size <= _MAX_REQUEST_BYTES:
+            service.call("write", target, "copy", service.full(source), service.full(target))
+            # S3 may report a failed copy in the body of a 200, and obstore knows only two such reports.
+            if _is_copy(self._entry(target), original):
+                return
+        file = RemoteFile(Service(service.url.with_path(service.full(source)), service.connection), original)
+        starts = range(0, file.size, PART_BYTES)
+        self.write(target, (file.read(at, min(PART_BYTES, file.size - at)) for at in starts), file.size)
+
+    def _entry(self, key: str) -> Entry | None:
+        with unless(MISSING):
+            return self._service.head(key)
+        return None
+
+    def delete(self, key: str) -> None:
+        service = self._writer()
+        with unless(MISSING):
+            service.call("delete", key, "delete", [service.full(key)])
+
+    def delete_all(self, prefix: str) -> None:
+        service = self._writer()
+        keys = [key for key, _ in self.list(prefix)]
+        with unless(MISSING):
+            if keys:
+                service.call("delete", prefix, "delete", [service.full(key) for key in keys])
+            return
+        run_parallel(self.delete, keys, self.concurrency)
+
+    def _writer(self) -> Service:
+        if self._service.is_web:
+            raise ReadOnlyError(f"cannot write to {self.location}: a web server is only read")
+        return self._service
+
+
+def _is_copy(found: Entry | None, original: Entry) -> bool:
+    """A copy has another ETag if the original came in parts, or if a managed key encrypts it."""
+    if found is None or found.size != original.size:
+        return False
+    return found.stamp == original.stamp or found.modified > original.modified
+
+
+def _most_connections() -> int:
+    """Small objects that are needed together go in one wave, as far as the limit on open files allows."""
+    limit = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else 0
+    return max(REMOTE_CONCURRENCY, min(limit // 4, _MAX_CONNECTIONS))

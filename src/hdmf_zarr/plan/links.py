@@ -1,0 +1,220 @@
+"""Replacing external links by copies of what they point to."""
+
+from collections.abc import Container
+from contextlib import ExitStack
+from dataclasses import replace
+from itertools import count
+from typing import Any
+
+from hdmf_zarr.errors import NotFoundError
+from hdmf_zarr.formats.opening import open_source
+from hdmf_zarr.formats.snapshot import Format, Source
+from hdmf_zarr.model import paths
+from hdmf_zarr.model.attributes import map_attribute_references
+from hdmf_zarr.model.nodes import (
+    MAX_LINK_HOPS,
+    ArrayNode,
+    GroupNode,
+    LinkNode,
+    Tree,
+    external_references,
+    object_id,
+    resolve,
+    subtree,
+)
+from hdmf_zarr.model.references import Reference
+from hdmf_zarr.model.schema import Spec, cached_namespaces, names_in, schema_group, specs_by_path
+from hdmf_zarr.places.locations import absolute_source
+
+
+def inline_links(
+    source: Source,
+    cleanup: ExitStack,
+    *,
+    everything: bool = False,
+    skip: Container[str] = (),
+    doomed: str | None = None,
+) -> list[str]:
+    """Copy into the source's tree the targets of its external links and references, and give the locations read.
+
+    Those to Zarr v3 stores stay as they are unless ``everything`` is set; no Zarr reader could follow the others.
+    So do those of the nodes in ``skip``. The store at ``doomed`` is about to be replaced, and is always copied from.
+    The files stay open until ``cleanup`` ends.
+    """
+    links = [path for path in external_links(source.tree) if path not in skip]
+    holders = [path for path, node in source.tree.items() if path not in skip and external_references(node)]
+    return _Inliner(source, cleanup, everything, doomed).run(links, holders) if links or holders else []
+
+
+def leads_outside(tree: Tree) -> bool:
+    return bool(external_links(tree)) or any(map(external_references, tree.values()))
+
+
+def external_links(tree: Tree) -> list[str]:
+    return [path for path, node in tree.items() if isinstance(node, LinkNode) and node.target.is_external]
+
+
+def dangles(source: Source, path: str) -> bool:
+    """Whether the link at ``path`` leads nowhere."""
+    with ExitStack() as cleanup:
+        return _Inliner(source, cleanup, False).find(Reference(path, source.location), source) is None
+
+
+class _Inliner:
+    def __init__(self, source: Source, cleanup: ExitStack, everything: bool, doomed: str | None = None) -> None:
+        self._doomed = doomed
+        self._own, self._tree, self._cleanup, self._everything = source, source.tree, cleanup, everything
+        self._opened: dict[str, Source | None] = {}
+        #: Where each copied subtree went, by its file and its path there.
+        self._placed: dict[str, dict[str, str]] = {}
+        self._waiting: list[tuple[str, Source]] = []
+        #: Nodes that refer to other files, and the files that they were read from.
+        self._holders: list[tuple[str, Source]] = []
+        self._by_object_id: dict[str, str] = {}
+        self._specs: dict[str, list[Spec]] = {}
+
+    def run(self, links: list[str], holders: list[str]) -> list[str]:
+        self._waiting = [(path, self._own) for path in links]
+        self._by_object_id = {name: path for path, node in self._tree.items() if (name := object_id(node))}
+        self._holders = [(path, self._own) for path in holders]
+        # Links come first, so that a reference finds its target where a link has put it.
+        while self._waiting or self._holders:
+            if self._waiting:
+                self._inline(*self._waiting.pop(0))
+            else:
+                self._bring_referenced(*self._holders.pop(0))
+        ordered = paths.in_order(self._tree)
+        self._tree.clear()
+        self._tree.update(ordered)
+        return sorted(self._placed)
+
+    def _inline(self, path: str, holder: Source) -> None:
+        link = self._tree[path]
+        assert isinstance(link, LinkNode)
+        found = self.find(link.target, holder)
+        if found is None:
+            self._tree[path] = LinkNode(link.target, is_dangling=True)
+            return
+        source, target = found
+        if source is self._own:
+            self._tree[path] = LinkNode(Reference(target))
+        elif self._stays_outside(source):
+            self._tree[path] = LinkNode(Reference(target, source.location))
+        elif self._copy_of(source, target) or self._must_stay_a_link(path):
+            self._tree[path] = LinkNode(Reference(self._bring(source, target)))
+        else:
+            del self._tree[path]
+            self._graft(source, target, path)
+
+    def _stays_outside(self, source: Source) -> bool:
+        return source.format is Format.STORE and not self._everything and source.location != self._doomed
+
+    def _bring_referenced(self, path: str, holder: Source) -> None:
+        def translate(reference: Reference) -> Reference:
+            if not reference.is_external:
+                return reference
+            found = self.find(replace(reference, source=absolute_source(reference.source, holder.location)), holder)
+            if found is None or (found[0] is not self._own and self._stays_outside(found[0])):
+                return reference
+            return Reference(found[1] if found[0] is self._own else self._bring(*found), region=reference.region)
+
+        node: Any = replace(self._tree[path])
+        node.attributes = map_attribute_references(node.attributes, translate)
+        if isinstance(node, ArrayNode):
+            node.retarget(translate)
+        self._tree[path] = node
+
+    def find(self, reference: Reference, holder: Source) -> tuple[Source, str] | None:
+        """The file and the path at the end of a chain of links."""
+        for _ in range(MAX_LINK_HOPS):
+            source = self._open(reference.source, holder)
+            found = None if source is None else resolve(source.tree, reference.path)
+            if source is None or found is None:
+                return None
+            if not found.is_external:
+                return source, found.path
+            reference, holder = found, source
+        return None
+
+    def _open(self, location: str, holder: Source) -> Source | None:
+        # Asked first: that another file was allowed to reach this one does not let this holder reach it.
+        access = holder.access if location == holder.location else holder.access.onward(holder.location, location)
+        # While the old store is still there, its location does not stand for the new one.
+        if location == self._own.location != self._doomed:
+            return self._own
+        if location not in self._opened:
+            try:
+                self._opened[location] = self._cleanup.enter_context(open_source(location, access))
+            except NotFoundError:
+                self._opened[location] = None
+        return self._opened[location]
+
+    def _must_stay_a_link(self, path: str) -> bool:
+        """Whether the schema asks for a link here, so that hdmf would not find an object in its place."""
+        parent, name = paths.split(path)
+        if parent not in self._specs:
+            self._specs = specs_by_path(self._tree)
+        return name in names_in(self._specs.get(parent, []), "links")
+
+    def _copy_of(self, source: Source, path: str) -> str | None:
+        return paths.moved(path, self._placed.get(source.location, {}))
+
+    def _bring(self, source: Source, path: str) -> str:
+        """The path of a copy of a node. A new one goes where it is in its own file, as far as that is free."""
+        if known := self._copy_of(source, path) or self._by_object_id.get(object_id(source.tree.get(path)) or ""):
+            return known
+        parent, name = paths.split(path)
+        home = self._group_like(source, parent)
+        names = (name if number == 1 else f"{name}_{number}" for number in count(1))
+        place = next(place for name in names if (place := paths.join(home, name or "root")) not in self._tree)
+        self._graft(source, path, place)
+        return place
+
+    def _group_like(self, source: Source, path: str) -> str:
+        if isinstance(self._tree.get(path), GroupNode):
+            return path
+        if object_id(source.tree.get(path)):
+            # An empty stand-in for a typed group would be invalid, so its members go beside it.
+            return self._group_like(source, paths.split(path)[0])
+        parent = self._group_like(source, paths.split(path)[0])
+        place = paths.join(parent, paths.split(path)[1])
+        return place if isinstance(self._tree.setdefault(place, GroupNode()), GroupNode) else parent
+
+    def _graft(self, source: Source, root: str, place: str) -> None:
+        replace(source, skipped=[entry for entry in source.skipped if paths.is_within(entry[0], root)]).check_whole()
+        self._placed.setdefault(source.location, {})[root] = place
+        copies = {paths.rebase(path, root, place): replace(node) for path, node in subtree(source.tree, root).items()}
+        self._tree |= copies
+        self._copy_schemas(source)
+
+        def translate(reference: Reference) -> Reference:
+            found = reference if reference.is_external else resolve(source.tree, reference.path)
+            if found is None:
+                return replace(reference, source=source.location)
+            found = replace(found, region=reference.region)
+            return found if found.is_external else replace(found, path=self._bring(source, found.path))
+
+        for path, node in copies.items():
+            if isinstance(node, LinkNode):
+                node.target = translate(node.target)
+                if node.target.is_external:
+                    self._waiting.append((path, source))
+            else:
+                node.attributes = map_attribute_references(node.attributes, translate)
+                if isinstance(node, ArrayNode):
+                    node.retarget(translate)
+                if external_references(node):
+                    self._holders.append((path, source))
+
+    def _copy_schemas(self, source: Source) -> None:
+        location = schema_group(self._tree)
+        if location is None or location not in self._tree:
+            return
+        for name, newest in cached_namespaces(source.tree).items():
+            home = paths.join(location, name)
+            if home not in self._tree:
+                self._tree[home], self._specs = GroupNode(), {}
+                folder = paths.split(newest)[0]
+                self._tree |= {
+                    paths.rebase(path, folder, home): node for path, node in subtree(source.tree, newest).items()
+                }

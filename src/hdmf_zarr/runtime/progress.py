@@ -1,0 +1,52 @@
+"""Counting bytes from several threads, for a progress report."""
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from tqdm import tqdm
+
+from hdmf_zarr.runtime.display import printable
+
+#: Told the bytes done and the bytes in all.
+Progress = Callable[[int, int], None]
+
+
+class Tally:
+    def __init__(self, total: int, progress: Progress | None) -> None:
+        self.done, self._total, self._progress, self._lock = 0, total, progress, threading.Lock()
+
+    def add(self, nbytes: int) -> None:
+        with self._lock:
+            self.done += nbytes
+            if self._progress:
+                self._progress(min(self.done, self._total), self._total)
+
+
+class ProgressBar:
+    """Shows one file at a time."""
+
+    def __init__(self) -> None:
+        self._bar: Any = None
+
+    def start(self, name: str, wanted: bool | Progress) -> Progress | None:
+        """What to report to, for the ``progress`` argument of a public function."""
+        if callable(wanted):
+            return wanted
+        if not wanted:
+            return None
+        self.close()
+
+        def show(done: int, total: int) -> None:
+            if self._bar is None:
+                self._bar = tqdm(
+                    desc=printable(name), total=total, initial=done, unit="B", unit_scale=True, disable=None
+                )
+            self._bar.update(done - self._bar.n)
+
+        return show
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+        self._bar = None

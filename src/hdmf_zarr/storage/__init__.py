@@ -1,1 +1,0 @@
-"""Locations, metadata documents, commits and the task runner."""

@@ -1,1 +1,0 @@
-"""Chunk indexes to and from trees of nodes: our own format, and LINDI."""

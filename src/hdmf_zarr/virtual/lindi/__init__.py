@@ -1,1 +1,0 @@
-"""LINDI: a Zarr v2 store flattened into one JSON object, whose chunks may be byte ranges of other files."""

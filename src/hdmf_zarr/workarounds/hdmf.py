@@ -1,0 +1,105 @@
+"""The private parts of hdmf that this package has to touch, each with its reason.
+
+Nothing here changes a class or a module: only the objects that a caller has handed over or been given.
+"""
+
+import posixpath
+import zipfile
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from hdmf.backends import io as hdmf_io
+from hdmf.backends.hdf5 import HDF5IO
+from hdmf.backends.io import HDMFIO
+from hdmf.build import Builder, BuildManager, GroupBuilder
+from hdmf.common import DynamicTableRegion, VectorData, VectorIndex
+from hdmf.container import AbstractContainer, Data
+
+#: ``HDF5IO.export`` calls this last, and only with ``cache_spec=True``. Nothing else tells a source of that argument.
+SPEC_CACHING_METHOD = "_HDF5IO__cache_spec"
+
+
+def hdf5_ios_in_mode_w() -> list[HDF5IO]:
+    """``HDF5IO.export`` tells its source only the name of the destination, and not that it is HDF5."""
+    return [io for io in list(hdmf_io._open_ios) if isinstance(io, HDF5IO) and io.is_open() and io.mode == "w"]
+
+
+def stand_in_once(owner: object, name: str, replacement: Callable[..., Any]) -> Callable[[], None]:
+    """``HDF5IO.export`` has no hook for its source, so single calls that it makes are sent elsewhere.
+
+    The next call of this object's method goes to ``replacement``, with the method first. Gives a way to call that off.
+    """
+    method, was_own = getattr(owner, name), name in vars(owner)
+
+    def restore() -> None:
+        if was_own:
+            setattr(owner, name, method)
+        else:
+            delattr(owner, name)
+
+    def call(*arguments: Any, **options: Any) -> Any:
+        restore()
+        return replacement(method, *arguments, **options)
+
+    setattr(owner, name, call)
+    return restore
+
+
+def h5py_file(io: HDF5IO) -> Any:
+    """``HDF5IO`` does not show its file, which is read and written directly. A closed one is false."""
+    return io._file
+
+
+def set_source(io: HDMFIO, location: str) -> None:
+    """``HDMFIO`` treats every source but ``http`` and ``s3`` as a local path, and mangles other URLs."""
+    io._HDMFIO__source = location
+
+
+def containers_of(manager: BuildManager) -> Iterator[tuple[AbstractContainer, Builder]]:
+    """A manager does not list what it has read or built, and an export must know whether anything was."""
+    containers = list(manager._BuildManager__containers.values())
+    return ((container, builder) for container in containers if (builder := manager.get_builder(container)) is not None)
+
+
+def forget_builder(manager: BuildManager, container: AbstractContainer) -> None:
+    """hdmf keeps the old data when it rebuilds a dataset, so one with new data has to be built afresh."""
+    manager._BuildManager__builders.pop(id(container), None)
+
+
+def cached_root(io: HDMFIO) -> GroupBuilder | None:
+    """``HDF5IO`` does not say whether it has read its builders, and reading them to find out is slow."""
+    root: GroupBuilder | None = io._HDF5IO__read.get(h5py_file(io))
+    return root
+
+
+def allow_growth(container: Data) -> None:
+    """Let rows be added to a column that is in a store.
+
+    hdmf's ``extend_data`` refuses Zarr arrays, and ``VectorIndex`` raises when it wants to widen an index that is
+    not in memory. Our arrays widen themselves.
+    """
+    if isinstance(container, VectorIndex):
+        container._VectorIndex__uint, container._VectorIndex__maxval = np.uint64, 2**64 - 1
+    elif type(container) is VectorData or type(container).extend in (Data.extend, DynamicTableRegion.extend):
+        container.extend = partial(_extend, container)
+
+
+def _extend(container: Data, rows: Any, **options: Any) -> None:
+    if hasattr(container.data, "extend") and not isinstance(container.data, list):
+        container._validate_new_data(rows)
+        container.data.extend(rows)
+    else:
+        type(container).extend(container, rows, **options)
+
+
+def flatten_archive(path: str) -> None:
+    """hdmf stores each table under its whole path, and then finds it again only if that has no folder."""
+    with zipfile.ZipFile(path) as archive:
+        if not any("/" in name for name in archive.namelist()):
+            return
+        tables = {posixpath.basename(name): archive.read(name) for name in archive.namelist()}
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, table in tables.items():
+            archive.writestr(name, table)

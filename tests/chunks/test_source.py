@@ -1,0 +1,69 @@
+"""A file of another format, indexed like an array of a store."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import basic_indices
+
+from hdmf_zarr.arrays.lazy_array import HDMFZarrArray
+from hdmf_zarr.chunks import source as node_array
+from hdmf_zarr.formats.opening import open_for_reading
+from hdmf_zarr.places.access import Access
+from hdmf_zarr.places.file import LocalFile
+from tests.support.hdf5 import hdf5_file
+
+VALUES = np.arange(300 * 200, dtype="f8").reshape(300, 200)
+VALUES[100:200] = -1
+LAYOUTS = {
+    "contiguous": {},
+    "tiny": {"chunks": (7, 9)},
+    "large": {"chunks": (100, 60), "compression": "gzip"},
+    "lzf": {"chunks": (20, 30), "compression": "lzf"},
+}
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    def fill(file):
+        for name, options in LAYOUTS.items():
+            dataset = file.create_dataset(name, VALUES.shape, "f8", fillvalue=-1, **options)
+            dataset[:100], dataset[200:] = VALUES[:100], VALUES[200:]
+
+    # Without a cache, HDF5 stores the chunks in the order in which they are written.
+    return hdf5_file(tmp_path_factory.mktemp("tree") / "a.h5", fill, rdcc_nbytes=0)
+
+
+def array_in(source, name):
+    return HDMFZarrArray(open_for_reading(source, "r", Access(), accept_hdf5=True).arrays[f"/{name}"])
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_any_selection_is_right_and_the_callers_own(source, name, monkeypatch):
+    monkeypatch.setattr(node_array, "BATCH_BYTES", 100_000)
+    array, rows = array_in(source, name), st.lists(st.integers(0, 299), max_size=9)
+    regions = st.tuples(st.builds(slice, st.integers(0, 150), st.integers(150, 300)), st.just(slice(3, 190)))
+
+    @given(st.one_of(basic_indices(VALUES.shape), rows.map(np.intp), regions, st.just(VALUES % 977 == 0)))
+    def check(key):
+        np.testing.assert_array_equal(found := array[key], VALUES[key], strict=True)
+        if found.ndim:
+            found[...] = 0
+            np.testing.assert_array_equal(array[key], VALUES[key])
+
+    check()
+
+
+@pytest.mark.parametrize("key", [np.s_[:100], np.s_[:100:3], np.s_[[1, 10, 20], 5:]])
+def test_neighbouring_chunks_are_one_read(source, key, monkeypatch):
+    array, reads, read = array_in(source, "tiny"), [], LocalFile.read
+    monkeypatch.setattr(LocalFile, "read", lambda *arguments: reads.append(arguments) or read(*arguments))
+    np.testing.assert_array_equal(array[key], VALUES[key])
+    assert len(reads) == 1
+
+
+def test_small_reads_come_from_the_cache(source, monkeypatch):
+    array = array_in(source, "large")
+    assert array[0, 0] == 0
+    monkeypatch.delattr(LocalFile, "read")
+    np.testing.assert_array_equal(array[5:50, 3], VALUES[5:50, 3])
