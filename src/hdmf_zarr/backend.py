@@ -17,7 +17,7 @@ from zarr.storage import FsspecStore, LocalStore
 
 from hdmf_zarr.arrays.lazy_array import HDMFZarrArray
 from hdmf_zarr.arrays.lazy_group import HDMFZarrGroup
-from hdmf_zarr.arrays.places import storage_for
+from hdmf_zarr.arrays.places import place_for
 from hdmf_zarr.builders import arguments
 from hdmf_zarr.builders.arguments import argument
 from hdmf_zarr.builders.edits import EditTracker
@@ -81,11 +81,11 @@ class ZarrIO(NodeIO):
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
-                storage = storage_for(path)
+                place = place_for(path)
                 try:
-                    open_for_reading(storage, "r", Access())
+                    open_for_reading(place, "r", Access())
                 except InvalidStoreError:
-                    root = open_single_array(storage, paths.ROOT).documents[paths.ROOT]
+                    root = open_single_array(place, paths.ROOT).documents[paths.ROOT]
                     return bool(root["node_type"] == "array")
         except Exception:
             return False
@@ -111,8 +111,8 @@ class ZarrIO(NodeIO):
             session = file.session
         else:
             access = arguments.access_from(kwargs)
-            storage = storage_for(path if file is None else file.store, access.storage_options)
-            session = open_for_reading(storage, "r", access)
+            place = place_for(path if file is None else file.store, access.storage_options)
+            session = open_for_reading(place, "r", access)
         return load_namespaces(kwargs["namespace_catalog"], session, kwargs["namespaces"])
 
     @docval(_CATALOG, _NAMESPACES)
@@ -128,7 +128,7 @@ class ZarrIO(NodeIO):
         session = self._opened("read")
         container = super().read()
         if session.is_writable and self._container is None:
-            self._ledger.accept_data()
+            self._stored_builders.accept_data()
             self._track(container)
             for column, _ in workarounds.containers_of(self.manager):
                 if isinstance(column, Data) and isinstance(column.data, HDMFZarrArray | DatasetOfReferences):

@@ -14,22 +14,22 @@ from hdmf_zarr.builders.specs import CachedSpecReader
 from hdmf_zarr.edit.editor import Session
 from hdmf_zarr.edit.modes import READ_MODES
 from hdmf_zarr.errors import IncompleteConversionError, InvalidStoreError, UnsafePickleCodecError
-from hdmf_zarr.formats.existing import Occupant, occupant
+from hdmf_zarr.formats.existing import Existing, existing_at
 from hdmf_zarr.formats.opening import open_for_reading
 from hdmf_zarr.formats.snapshot import Format
 from hdmf_zarr.model import paths
 from hdmf_zarr.places.access import Access
-from hdmf_zarr.places.locations import Place, open_storage
+from hdmf_zarr.places.locations import PlaceLike, open_place
 
 __all__ = ["IncompleteConversionError", "UnsafePickleCodecError", "ZarrV2IO", "ZarrV2SpecReader", "is_zarr_v2_file"]
 
 ALLOW_PICKLE = argument("allow_pickle", bool, "has no effect: plain data is always read, and nothing else is", False)
 
 
-def is_zarr_v2_file(path: Place, storage_options: dict[str, Any] | None = None) -> bool:
+def is_zarr_v2_file(path: PlaceLike, storage_options: dict[str, Any] | None = None) -> bool:
     """Whether a path, a URL or a zarr ``Store`` holds a Zarr v2 store. A place that cannot be read does not."""
     try:
-        return occupant(open_storage(path, storage_options)) is Occupant.LEGACY_STORE
+        return existing_at(open_place(path, storage_options)) is Existing.ZARR2_STORE
     except Exception:
         return False
 
@@ -58,7 +58,7 @@ class ZarrV2IO(ZarrIO):
 
     def _open_for_reading(self) -> Session:
         session = super()._open_for_reading()
-        if not isinstance(session, TreeSession) or session.source.format is not Format.LEGACY_STORE:
+        if not isinstance(session, TreeSession) or session.source.format is not Format.ZARR2_STORE:
             raise InvalidStoreError(f"{session.location} is not a Zarr v2 store; open it with ZarrIO or NWBZarrIO")
         self._legacy = session.source
         return session

@@ -10,22 +10,22 @@ from hdmf_zarr.chunks.source import _array_of
 from hdmf_zarr.formats.opening import open_source
 from hdmf_zarr.formats.zarr3 import array
 from hdmf_zarr.formats.zarr3.catalog import Catalog
-from hdmf_zarr.formats.zarr3.journal import Overlay
+from hdmf_zarr.formats.zarr3.journal import JournalView
 from hdmf_zarr.indexing.index_store import _of_session
 from hdmf_zarr.places.access import Access
 from hdmf_zarr.places.file import LocalFile
-from hdmf_zarr.places.folder import FileVersion, LocalStorage
+from hdmf_zarr.places.folder import FileVersion, Folder
 from hdmf_zarr.places.fsspec_files import FsspecFile
 from hdmf_zarr.places.opening import open_file
 from hdmf_zarr.places.place import Prefixed
 from hdmf_zarr.places.remote.file import RemoteFile
 from hdmf_zarr.places.remote.options import Connection
-from hdmf_zarr.places.remote.place import RemoteStorage
+from hdmf_zarr.places.remote.place import RemotePlace
 from hdmf_zarr.places.remote.service import Service
 from hdmf_zarr.places.remote.transport import Entry
 from hdmf_zarr.places.urls import Url
-from hdmf_zarr.places.zarr_store import ZarrStoreStorage
-from hdmf_zarr.places.zip import ZipStorage
+from hdmf_zarr.places.zarr_store import ZarrStorePlace
+from hdmf_zarr.places.zip import ZipPlace
 from hdmf_zarr.query.clocks import RegularClock, StampedClock
 from hdmf_zarr.runtime.forks import PerProcess
 from hdmf_zarr.utils import ZarrReference
@@ -51,15 +51,15 @@ NAMES = {
     "storage.catalog.Catalog": Catalog,
     "storage.files.open_file": open_file,
     "storage.fsspec_files.FsspecFile": FsspecFile,
-    "storage.journal.Overlay": Overlay,
+    "storage.journal.Overlay": JournalView,
     "storage.local.FileVersion": FileVersion,
-    "storage.local.LocalStorage": LocalStorage,
-    "storage.remote.RemoteStorage": RemoteStorage,
+    "storage.local.LocalStorage": Folder,
+    "storage.remote.RemoteStorage": RemotePlace,
     "storage.remote_file.RemoteFile": RemoteFile,
     "storage.service.Service": Service,
     "storage.service_options.Connection": Connection,
     "storage.transport.Entry": Entry,
     "storage.urls.Url": Url,
-    "storage.zarr_store.ZarrStoreStorage": ZarrStoreStorage,
-    "storage.zipped.ZipStorage": ZipStorage,
+    "storage.zarr_store.ZarrStoreStorage": ZarrStorePlace,
+    "storage.zipped.ZipStorage": ZipPlace,
 }

@@ -21,7 +21,7 @@ from zarr.storage import MemoryStore
 
 from hdmf_zarr import ZarrDataIO, ZarrIO
 from hdmf_zarr.errors import ReadOnlyError, StoreChangedError, UnsupportedDataError
-from hdmf_zarr.places.folder import LocalStorage
+from hdmf_zarr.places.folder import Folder
 from hdmf_zarr.utils import HDMFZarrArray
 from tests.support.arrays import stored, write_arrays
 
@@ -174,8 +174,8 @@ def test_zarrs_own_selections_give_the_reported_type(ours):
 
 @pytest.fixture
 def reads(monkeypatch):
-    keys, read = [], LocalStorage.read
-    monkeypatch.setattr(LocalStorage, "read", lambda self, key, *span: keys.append(key) or read(self, key, *span))
+    keys, read = [], Folder.read
+    monkeypatch.setattr(Folder, "read", lambda self, key, *span: keys.append(key) or read(self, key, *span))
     return keys
 
 

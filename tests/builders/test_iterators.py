@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from hdmf_zarr import ZarrDataIO, ZarrIO, verify
 from hdmf_zarr.errors import HdmfZarrWarning, UnsupportedDataError
-from hdmf_zarr.places.folder import LocalStorage
+from hdmf_zarr.places.folder import Folder
 
 VALUES = np.arange(23 * 10, dtype="i4").reshape(23, 10)
 
@@ -164,8 +164,8 @@ def test_an_iterator_that_fails_leaves_the_old_store(tmp_path):
 
 
 def test_a_stream_writes_each_shard_about_once(tmp_path, monkeypatch):
-    keys, write = [], LocalStorage.write
-    monkeypatch.setattr(LocalStorage, "write", lambda self, key, parts: keys.append(key) or write(self, key, parts))
+    keys, write = [], Folder.write
+    monkeypatch.setattr(Folder, "write", lambda self, key, parts: keys.append(key) or write(self, key, parts))
     values = np.broadcast_to(np.arange(384, dtype="i2"), (200_000, 384))
     written(tmp_path, Buffers(values, buffer_shape=(3000, 384), chunk_shape=(1000, 384)))
     shards = [key for key in keys if key.startswith("0/c")]

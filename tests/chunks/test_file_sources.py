@@ -10,12 +10,12 @@ from hdmf_zarr.chunks.file_sources import ChunkManifest, ContiguousSource, Manif
 from hdmf_zarr.codecs.chain import Chain, codec, serializer_for
 from hdmf_zarr.errors import SourceError
 from hdmf_zarr.model import grid
-from hdmf_zarr.places.file import ByteSource
+from hdmf_zarr.places.file import File
 
 ZLIB = codec("numcodecs.zlib", level=1)
 
 
-class Memory(ByteSource):
+class Memory(File):
     location = "memory"
 
     def __init__(self, data):

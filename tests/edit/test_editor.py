@@ -14,7 +14,7 @@ from pynwb.file import Subject
 
 from hdmf_zarr import NWBZarrIO, ZarrDataIO, verify
 from hdmf_zarr.errors import DestinationError, HdmfZarrWarning, StoreChangedError, UnsupportedDataError
-from hdmf_zarr.places.folder import LocalStorage
+from hdmf_zarr.places.folder import Folder
 from tests.support.files import blank_nwbfile, load, nwbfile_with, save, series, snapshot
 
 
@@ -219,8 +219,8 @@ def test_a_reserved_array_is_filled_later(tmp_path, wrapper):
 
 def test_store_writes_do_not_grow_with_appended_rows(example_file, tmp_path, monkeypatch):
     written = []
-    write = LocalStorage.write
-    monkeypatch.setattr(LocalStorage, "write", lambda self, key, parts: written.append(key) or write(self, key, parts))
+    write = Folder.write
+    monkeypatch.setattr(Folder, "write", lambda self, key, parts: written.append(key) or write(self, key, parts))
 
     def count(rows):
         nwbfile = nwbfile_with(series())

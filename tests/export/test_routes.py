@@ -12,8 +12,8 @@ from pynwb import NWBHDF5IO
 
 from hdmf_zarr import NWBZarrIO, ZarrDataIO, convert, verify
 from hdmf_zarr.errors import UnsupportedDataError
-from hdmf_zarr.formats.links import Navigator
-from hdmf_zarr.places.folder import LocalStorage
+from hdmf_zarr.formats.links import LinkResolver
+from hdmf_zarr.places.folder import Folder
 from tests.support.files import load, nwbfile_with, open_nwb, save, series, snapshot
 
 
@@ -227,8 +227,8 @@ def test_work_does_not_grow_with_reference_rows(tmp_path, monkeypatch, is_edited
         return sorted(calls)
 
     for owner, name in (
-        (LocalStorage, "write"),
-        (Navigator, "follow"),
+        (Folder, "write"),
+        (LinkResolver, "follow"),
         (HDF5IO, "get_container"),
         (AbstractH5TableDataset, "__getitem__"),
         (h5py.h5r, "dereference"),

@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 
 from hdmf_zarr.places import block_cache
 from hdmf_zarr.places.block_cache import BLOCK_BYTES, BlockCache, BlockReader
-from hdmf_zarr.places.file import ByteSource
+from hdmf_zarr.places.file import File
 
 DATA = bytes(range(251)) * (40 * BLOCK_BYTES // 251)
 
 
-class Counted(ByteSource):
+class Counted(File):
     location, size, reads = "somewhere", len(DATA), 0
 
     def read(self, offset, size):
@@ -46,7 +46,7 @@ def test_a_thread_that_serves_h5py_does_not_wait_for_its_lock(tmp_path):
     h5py.File(tmp_path / "a.h5", "w").close()
     content, served = (tmp_path / "a.h5").read_bytes(), []
 
-    class Served(ByteSource):
+    class Served(File):
         location, size = "somewhere", len(content)
 
         def read(self, offset, size):

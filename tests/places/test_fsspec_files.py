@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from hdmf_zarr.places.fsspec_files import FsspecFile, exclusive, filesystem_for
-from hdmf_zarr.places.locations import open_storage
+from hdmf_zarr.places.locations import open_place
 from hdmf_zarr.places.opening import open_file
 from hdmf_zarr.places.urls import parse_url
 from hdmf_zarr.runtime.threads import parallel_map
@@ -55,7 +55,7 @@ def test_a_later_version_of_the_same_size_has_another_stamp(field):
 def test_threads_get_their_own_bytes_of_a_store(member, tmp_path):
     with tarfile.open(tmp_path / "store.tar", "w") as archive:
         archive.add(tmp_path / "data", "store/data")
-    storage = open_storage(f"tar://store::{(tmp_path / 'store.tar').as_uri()}")
+    storage = open_place(f"tar://store::{(tmp_path / 'store.tar').as_uri()}")
     starts = range(0, len(DATA), STEP)
     assert b"".join(parallel_map(lambda at: storage.read("data", at, STEP), starts, 8)) == DATA
 

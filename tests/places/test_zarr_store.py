@@ -7,7 +7,7 @@ import pytest
 from zarr.storage import FsspecStore, LocalStore, MemoryStore, ObjectStore, WrapperStore, ZipStore
 
 from hdmf_zarr import ZarrDataIO, ZarrIO, convert
-from hdmf_zarr.places.zarr_store import storage_of
+from hdmf_zarr.places.zarr_store import place_of_store
 from tests.support.arrays import write_arrays
 
 DIGITS = b"0123456789"
@@ -36,7 +36,7 @@ def test_a_store_is_written_changed_and_read(store):
 
 @pytest.mark.parametrize("data", [DIGITS, b""])
 def test_a_range_gives_the_bytes_that_lie_in_it(store, data):
-    storage = storage_of(store)
+    storage = place_of_store(store)
     storage.write("key", [data])
     for start, size in [(0, 1), (2, 0), (2, 3), (8, 5), (10, 2), (3, None), (20, None), (-4, None), (-4, 2)]:
         assert storage.read("key", start, size) == data[start:][:size]
@@ -44,7 +44,7 @@ def test_a_range_gives_the_bytes_that_lie_in_it(store, data):
 
 
 def test_a_name_is_no_pattern(store):
-    storage = storage_of(store)
+    storage = place_of_store(store)
     for name in "run[1]", "run1":
         storage.write(f"{name}/c", [DIGITS])
     assert sorted(storage.folders("")) == ["run1", "run[1]"]
@@ -67,9 +67,9 @@ def test_pickling_an_array_leaves_its_zip_file_whole(tmp_path, wrap):
 def test_a_forked_child_has_its_own_position_in_a_zip_file(tmp_path):
     with ZipStore(tmp_path / "a.zip", mode="w") as store:
         for key in "ab":
-            storage_of(store).write(key, [DIGITS * 10_000])
+            place_of_store(store).write(key, [DIGITS * 10_000])
     with ZipStore(tmp_path / "a.zip", mode="r") as store:
-        storage = storage_of(store)
+        storage = place_of_store(store)
         position = store._zf.fp.raw.tell()
         child = multiprocessing.get_context("fork").Process(target=lambda: sys.exit(storage.read("a", 0, 2) != b"01"))
         child.start()
@@ -84,7 +84,7 @@ def test_nothing_is_converted_into_a_read_only_store(tmp_path):
 
 
 def test_a_pickle_of_the_attributes_themselves_still_reads():
-    storage = storage_of(MemoryStore())
+    storage = place_of_store(MemoryStore())
     storage.write("key", [b"value"])
 
     class AsOnceStored:

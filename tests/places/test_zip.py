@@ -9,7 +9,7 @@ from pynwb import NWBHDF5IO
 
 from hdmf_zarr import NWBZarrIO, convert, verify
 from hdmf_zarr.errors import DamagedChunkError, HdmfZarrError, InvalidStoreError
-from hdmf_zarr.places.locations import open_storage
+from hdmf_zarr.places.locations import open_place
 from tests.servers.files import holds_noise, noise, small_file, snapshot, values_at
 from tests.support.oracle import assert_same_contents
 
@@ -95,7 +95,7 @@ def test_names_that_climb_out_and_sizes_that_lie(tmp_path):
         for name in "zarr.json", "../outside", "/absolute":
             archive.writestr(name, bytes(1 << 20))
         archive.filelist[0].file_size = 10
-    storage = open_storage(tmp_path / "a.zip")
+    storage = open_place(tmp_path / "a.zip")
     assert list(storage.list("")) == [("zarr.json", 10)]
     with pytest.raises(DamagedChunkError):
         storage.read("zarr.json")

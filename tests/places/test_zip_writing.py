@@ -8,7 +8,7 @@ from hdmf_zarr import convert
 from hdmf_zarr.conversion import to_store as to_zip
 from hdmf_zarr.errors import DamagedChunkError
 from hdmf_zarr.places import zip_writing
-from hdmf_zarr.places.locations import open_storage
+from hdmf_zarr.places.locations import open_place
 from tests.servers.files import noise, small_file
 
 
@@ -26,7 +26,7 @@ def test_members_of_every_size_and_name_are_kept(tmp_path, monkeypatch, zip64_li
     monkeypatch.setattr(zip_writing, "_MAX_HELD_BYTES", 300)
     sizes = {"zarr.json": 5, "empty": 0, "é": 100, "held": 250, "read twice": 1050, ".hdmf-zarr-notes/c": 7}
     members = {key: np.random.default_rng(size).bytes(size) for key, size in sizes.items()}
-    storage = open_storage(tmp_path)
+    storage = open_place(tmp_path)
     for key, data in (members | {".hdmf-zarr/ours": b"x"}).items():
         storage.write(key, [data])
     packed = b"".join(zip_writing.zip_parts(storage))

@@ -12,12 +12,12 @@ from hdmf_zarr.commit.transaction import UNFINISHED
 from hdmf_zarr.errors import DestinationError, HdmfZarrWarning, SourceError
 from hdmf_zarr.formats.opening import open_source
 from hdmf_zarr.places.access import Access
-from hdmf_zarr.places.folder import LocalStorage
-from hdmf_zarr.places.locations import open_storage
+from hdmf_zarr.places.folder import Folder
+from hdmf_zarr.places.locations import open_place
 from hdmf_zarr.plan import cluster
 from hdmf_zarr.plan.options import LayoutOptions
 from hdmf_zarr.plan.planner import plan_tree
-from hdmf_zarr.plan.tasks import ArrayJob, Task
+from hdmf_zarr.plan.tasks import ArrayPlan, Task
 from tests.conversion.test_entry import spoil
 from tests.servers.files import Interrupted, holds_noise, interrupt_at, small_file, snapshot
 
@@ -66,8 +66,8 @@ def test_an_nwb_file_converts_as_it_does_locally(client, example_file, example_s
 
 
 def test_tasks_own_whole_shards_and_carry_no_data(client, large_file, expected, tmp_path, sent, monkeypatch):
-    written, write = [], LocalStorage.write
-    monkeypatch.setattr(LocalStorage, "write", lambda self, key, parts: (written.append(key), write(self, key, parts)))
+    written, write = [], Folder.write
+    monkeypatch.setattr(Folder, "write", lambda self, key, parts: (written.append(key), write(self, key, parts)))
     convert(large_file, tmp_path / "out", client=client, **SHARDS)
     assert snapshot(tmp_path / "out") == expected
     tasks = [pickle.loads(call)[1][0] for call in sent]
@@ -114,7 +114,7 @@ def test_a_destination_that_workers_do_not_share_is_refused(client, tmp_path, mo
     with pytest.raises(DestinationError, match="workers cannot write"):
         convert(source, zarr.storage.MemoryStore(), client=client)
     # The same path leads to another folder for a worker that has a disk of its own.
-    monkeypatch.setattr(LocalStorage, "__reduce__", lambda self: (LocalStorage, (str(tmp_path / "own disk"),)))
+    monkeypatch.setattr(Folder, "__reduce__", lambda self: (Folder, (str(tmp_path / "own disk"),)))
     with pytest.raises(DestinationError, match="do not see the same"):
         convert(source, tmp_path / "out", client=client)
     assert not (tmp_path / "out/zarr.json").exists()
@@ -168,10 +168,10 @@ def test_the_command(client, tmp_path, monkeypatch, capsys, sent):
 @pytest.mark.parametrize("place", ["disk", "bucket"])
 def test_a_task_that_outlives_its_conversion_writes_nothing(place, bucket, tmp_path):
     """Dask cannot stop a task that is running, whether it was cancelled or its worker was given up for dead."""
-    storage = open_storage(tmp_path if place == "disk" else bucket.url)
+    storage = open_place(tmp_path if place == "disk" else bucket.url)
     storage.write(UNFINISHED, [b"first"])
 
-    class Slow(ArrayJob):
+    class Slow(ArrayPlan):
         def encode_object(self, coords):
             storage.write(UNFINISHED, [b"second"])
             storage.write(self.key(coords), [b"of the second"])

@@ -3,11 +3,11 @@ import multiprocessing
 
 import pytest
 
-from hdmf_zarr.runtime.gc_pause import collection_paused
+from hdmf_zarr.runtime.gc_pause import gc_paused
 
 
 def test_the_last_pause_to_end_starts_the_collector():
-    first, second = collection_paused(), collection_paused()
+    first, second = gc_paused(), gc_paused()
     first.__enter__()
     second.__enter__()
     first.__exit__(None, None, None)
@@ -19,7 +19,7 @@ def test_the_last_pause_to_end_starts_the_collector():
 def test_a_collector_that_the_program_stopped_stays_stopped():
     gc.disable()
     try:
-        with collection_paused():
+        with gc_paused():
             pass
         assert not gc.isenabled()
     finally:
@@ -30,7 +30,7 @@ def test_a_collector_that_the_program_stopped_stays_stopped():
 def test_a_child_forked_during_a_pause_collects():
     context = multiprocessing.get_context("fork")
     is_enabled = context.Value("b", False)
-    with collection_paused():
+    with gc_paused():
         child = context.Process(target=lambda: setattr(is_enabled, "value", gc.isenabled()))
         child.start()
     child.join()

@@ -2,7 +2,7 @@ from functools import partial
 
 import pytest
 
-from hdmf_zarr.places.folder import LocalStorage
+from hdmf_zarr.places.folder import Folder
 from hdmf_zarr.samples import TensorStoreZarrReader, ZarrReader
 from tests.samples.groups import cloud, write_group
 
@@ -32,13 +32,13 @@ def clouds(tmp_path_factory):
 @pytest.fixture
 def keys_read(monkeypatch):
     """The path of every file that this package's own storage tries to read."""
-    keys, read = [], LocalStorage.read
+    keys, read = [], Folder.read
 
     def counted(self, key, *span):
         keys.append(f"{self.location}/{key}")
         return read(self, key, *span)
 
-    monkeypatch.setattr(LocalStorage, "read", counted)
+    monkeypatch.setattr(Folder, "read", counted)
     return keys
 
 

@@ -8,25 +8,25 @@ from hdmf_zarr.arrays.store import SessionStore
 from hdmf_zarr.arrays.zarr_view import TreeSession
 from hdmf_zarr.errors import NotFoundError
 from hdmf_zarr.model import paths
-from hdmf_zarr.places.locations import Place, canonical, open_storage
-from hdmf_zarr.places.place import Storage
+from hdmf_zarr.places.locations import PlaceLike, canonical, open_place
+from hdmf_zarr.places.place import Place
 
 
-def storage_for(place: Place, storage_options: dict[str, Any] | None = None) -> Storage:
-    """As ``open_storage``, but the ``.store`` of one of our own nodes is the place that it shows."""
-    if isinstance(place, SessionStore):
-        if not isinstance(place.session, TreeSession):
-            return place.session.base
-        place = place.path
-    if isinstance(place, str) and not place:
+def place_for(given: PlaceLike, storage_options: dict[str, Any] | None = None) -> Place:
+    """As ``open_place``, but the ``.store`` of one of our own nodes is the place that it shows."""
+    if isinstance(given, SessionStore):
+        if not isinstance(given.session, TreeSession):
+            return given.session.base
+        given = given.path
+    if isinstance(given, str) and not given:
         raise NotFoundError("the path is empty; the working directory is '.'")
-    return open_storage(place, storage_options)
+    return open_place(given, storage_options)
 
 
-def place_of(node: Any) -> tuple[str, str]:
+def whereabouts_of(node: Any) -> tuple[str, str]:
     """The location of a node's store, and its path in there."""
     store = node.store
-    return store.path if isinstance(store, SessionStore) else open_storage(store).location, paths.normalize(node.path)
+    return store.path if isinstance(store, SessionStore) else open_place(store).location, paths.normalize(node.path)
 
 
 def get_store_path(store: Any) -> str:

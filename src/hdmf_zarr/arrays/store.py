@@ -141,10 +141,10 @@ class SessionStore(Store):
     def _keys(self, path: str) -> Iterable[str]:
         self.session.flush_arrays()  # the path may lie inside an array
         keys = {paths.metadata_key(other) for other in self.session.documents if paths.is_within(other, path)}
-        if self.session.storage.can_list:
+        if self.session.place.can_list:
             keys |= {
                 key
-                for key, _ in self.session.storage.list(paths.key_prefix(path))
+                for key, _ in self.session.place.list(paths.key_prefix(path))
                 if not key.startswith(paths.CONTROL_PREFIX)
             }
         return sorted(keys)

@@ -24,7 +24,7 @@ from hdmf_zarr.model.attributes import encode_attributes
 from hdmf_zarr.model.elements import field_width
 from hdmf_zarr.model.grid import Shape
 from hdmf_zarr.model.nodes import ArrayNode, GroupNode, LinkNode, Tree, arrays_of
-from hdmf_zarr.places.place import Storage
+from hdmf_zarr.places.place import Place
 from hdmf_zarr.plan.layout import plan_layout
 from hdmf_zarr.plan.options import LayoutOptions
 
@@ -33,9 +33,9 @@ class TreeSession(Session):
     """``reopen`` is picklable, and gives the same source in another process."""
 
     def __init__(self, source: Source, reopen: Callable[[], Source]) -> None:
-        storage = _TreeStorage(self, source.location)
+        place = _TreeStorage(self, source.location)
         self.source, self._reopen = source, reopen
-        super().__init__(storage, Catalog(storage, _documents(source.tree, source.location)))
+        super().__init__(place, Catalog(place, _documents(source.tree, source.location)))
         self._why_read_only = f"is in the {source.format.value} format, which is only read; convert it first"
         self.arrays |= {path: NodeArray(self, path, node) for path, node in arrays_of(source.tree)}
 
@@ -91,7 +91,7 @@ def _array_document(path: str, node: ArrayNode, reference_width: int) -> Documen
     return plan_layout(replace(node, layout=layout), LayoutOptions(), reference_width).to_document(attributes)
 
 
-class _TreeStorage(Storage):
+class _TreeStorage(Place):
     """The documents and chunks that the store would have, made when they are asked for."""
 
     def __init__(self, session: TreeSession, location: str) -> None:

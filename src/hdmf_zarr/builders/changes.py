@@ -13,8 +13,8 @@ from hdmf.query import HDMFDataset
 from hdmf.term_set import TermSetWrapper
 
 from hdmf_zarr.builders.datasets import TARGETS, Dataset, DatasetMaker
-from hdmf_zarr.builders.paths import Places
-from hdmf_zarr.builders.reading import Entry, Ledger
+from hdmf_zarr.builders.paths import BuilderPaths
+from hdmf_zarr.builders.reading import Entry, StoredBuilders
 from hdmf_zarr.chunks.source import NodeArray
 from hdmf_zarr.edit.editor import Session
 from hdmf_zarr.errors import DestinationError, HdmfZarrError, UnsupportedDataError
@@ -28,48 +28,48 @@ from hdmf_zarr.model.dtypes import REFERENCE, Kind, holds
 from hdmf_zarr.model.nodes import GroupNode, LinkNode
 from hdmf_zarr.model.references import Reference
 from hdmf_zarr.places.urls import is_url
-from hdmf_zarr.plan.changes import Draft
+from hdmf_zarr.plan.changes import Changes
 
 
-class Drafter:
+class ChangeCollector:
     """``session`` is the store that is added to, or ``None`` for a tree that stands alone."""
 
     def __init__(
         self,
-        places: Places,
+        builder_paths: BuilderPaths,
         session: Session | None,
-        ledger: Ledger,
+        stored_builders: StoredBuilders,
         *,
         link_data: bool,
         exported: Source | None = None,
         filled: Mapping[int, str] | None = None,
     ) -> None:
-        self._places, self._session, self._ledger = places, session, ledger
+        self._paths, self._session, self._stored_builders = builder_paths, session, stored_builders
         self._link_data, self._exported = link_data, exported
-        self._maker = DatasetMaker(places.element_of, exported, filled)
-        self._draft = Draft(placed=places.placed)
+        self._maker = DatasetMaker(builder_paths.element_of, exported, filled)
+        self._changes = Changes(placed=builder_paths.placed)
         self._known_groups: set[str] = set()
-        self._placed = {path: builder for builder, path in reversed(places.placed)}
+        self._placed = {path: builder for builder, path in reversed(builder_paths.placed)}
 
-    def draft(self, data_for: Mapping[int, Any] | None = None) -> Draft:
+    def collect(self, data_for: Mapping[int, Any] | None = None) -> Changes:
         """``data_for`` gives data, by a builder's ``id``, to write in place of the builder's own."""
-        for builder, path in self._places.placed:
+        for builder, path in self._paths.placed:
             try:
                 self._add(builder, path, (data_for or {}).get(id(builder)))
             except HdmfZarrError:
                 raise
             except (ValueError, TypeError, OverflowError) as error:
                 raise UnsupportedDataError(f"cannot store {path}: {error}") from error
-        return self._draft
+        return self._changes
 
     def attributes(self, values: Mapping[str, Any]) -> dict[str, Any]:
         return {name: value if type(value) is str else self._attribute(value) for name, value in values.items()}
 
     def _add(self, builder: Builder, path: str, data: Any) -> None:
-        exists, entry = self._exists(path), self._ledger.entry(builder)
+        exists, entry = self._exists(path), self._stored_builders.entry(builder)
         if isinstance(builder, LinkBuilder):
             if not (exists and entry):
-                self._add_link(path, self._places.reference_to(builder.builder))
+                self._add_link(path, self._paths.reference_to(builder.builder))
         elif (
             exists
             and entry
@@ -85,7 +85,7 @@ class Drafter:
 
     def _exists(self, path: str) -> bool:
         session = self._session
-        if session is None or self._draft.replaces(path):
+        if session is None or self._changes.replaces(path):
             return False
         return path in session.documents or self._stored_link(path) is not None
 
@@ -104,7 +104,7 @@ class Drafter:
                     f"{self._session.location} already has other content at {path}; "
                     "read it and add to that, or open it in mode 'w' to replace it"
                 )
-            self._draft.replaced.append(path)
+            self._changes.replaced.append(path)
 
     def _note_changes(self, entry: Entry) -> None:
         now, before = entry.builder.attributes, entry.attributes
@@ -115,13 +115,13 @@ class Drafter:
             or (value is not before[name] and not same_value(self._attribute(value), self._attribute(before[name])))
         }
         if changed or before.keys() - now.keys():
-            self._draft.attribute_changes[entry.path] = self.attributes(changed), before.keys() - now.keys()
+            self._changes.attribute_changes[entry.path] = self.attributes(changed), before.keys() - now.keys()
 
     def _add_link(self, path: str, target: Reference) -> None:
         stored = self._stored_link(path) if self._exists(path) else None
         if stored is None or stored.target != target:
             self._make_way(path)
-            self._draft.tree[path] = LinkNode(target)
+            self._changes.tree[path] = LinkNode(target)
 
     def _add_group(self, builder: Builder, path: str) -> None:
         document = self._session.documents.get(path) if self._session and self._exists(path) else None
@@ -130,7 +130,7 @@ class Drafter:
             self._make_way(path)
         elif stored_id or paths.split(path)[0] in self._known_groups:
             self._known_groups.add(path)
-        self._draft.tree[path] = GroupNode(self.attributes(builder.attributes))
+        self._changes.tree[path] = GroupNode(self.attributes(builder.attributes))
 
     def _add_dataset(self, builder: DatasetBuilder, path: str, data: Any) -> None:
         dataset, attributes = self._maker.make(data, builder.dtype), self.attributes(builder.attributes)
@@ -142,7 +142,7 @@ class Drafter:
             and not dataset.wrapper
             and self._exists(path)
         ):
-            self._draft.attribute_changes[path] = attributes, set()
+            self._changes.attribute_changes[path] = attributes, set()
         elif target := self._link_target(dataset, path, attributes):
             self._add_link(path, target)
         else:
@@ -152,7 +152,7 @@ class Drafter:
             node.labels = tuple(builder.dimension_labels) if builder.dimension_labels else node.labels
             if dataset.origin and holds(node.dtype, Kind.REFERENCE):
                 self._retarget(dataset)
-            self._draft.tree[path], self._draft.datasets[path] = node, dataset
+            self._changes.tree[path], self._changes.datasets[path] = node, dataset
 
     def _link_target(self, dataset: Dataset, path: str, attributes: dict[str, Any]) -> Reference | None:
         """The stored array to link to, where that is wanted and says all that a copy would."""
@@ -164,11 +164,11 @@ class Drafter:
         if not all(name in found and same_value(value, found[name]) for name, value in attributes.items()):
             return None
         if stored.session is self._session:
-            before = self._ledger.builder_at(stored.path)
+            before = self._stored_builders.builder_at(stored.path)
             is_kept = stored.path != path and self._placed.get(stored.path, before) is before
             return Reference(stored.path) if is_kept else None
         can_be_reopened = stored.session.base.is_local or (stored.session.base.is_remote and is_url(location))
-        return Reference(stored.path, location) if can_be_reopened and location not in self._places.homes else None
+        return Reference(stored.path, location) if can_be_reopened and location not in self._paths.homes else None
 
     def _retarget(self, dataset: Dataset) -> None:
         """Point a lazy array's references, which are paths in its own file, at where their targets are going."""
@@ -176,14 +176,14 @@ class Drafter:
         location = dataset.origin[0]
         if dataset.stored and dataset.stored.session is self._session:
             return
-        moves = self._places.moves.get(location, {})
+        moves = self._paths.moves.get(location, {})
 
         def translate(reference: Reference) -> Reference:
             if reference.is_external:
                 return reference
             if path := paths.moved(reference.path, moves):
                 return replace(reference, path=path)
-            if location not in self._places.homes:
+            if location not in self._paths.homes:
                 return replace(reference, source=location)
             if moves:
                 raise ValueError(f"it refers to {reference.path}, which was removed")
@@ -195,7 +195,7 @@ class Drafter:
         if isinstance(value, TermSetWrapper):
             value = value.value
         if isinstance(value, TARGETS):
-            return self._places.reference_to(value)
+            return self._paths.reference_to(value)
         if isinstance(value, h5py.Empty):
             return NoValue(value.dtype)
         if isinstance(value, datetime.date | datetime.time):
@@ -205,5 +205,5 @@ class Drafter:
         elif isinstance(value, DataIO | HDMFDataset | h5py.Dataset | range):
             value = np.asarray(value[:])
         if isinstance(first_leaf(value), TARGETS):
-            return as_values(value, REFERENCE, self._places.element_of)
+            return as_values(value, REFERENCE, self._paths.element_of)
         return value

@@ -7,7 +7,7 @@ from typing import Any
 from hdmf.build import Builder, BuildManager, GroupBuilder, LinkBuilder, ReferenceBuilder
 from hdmf.container import AbstractContainer
 
-from hdmf_zarr.builders.reading import ROOT_NAME, Ledger
+from hdmf_zarr.builders.reading import ROOT_NAME, StoredBuilders
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.references import NULL, Reference
 from hdmf_zarr.places.locations import canonical
@@ -31,19 +31,23 @@ def own_path(builder: Builder) -> str:
     return paths.join(paths.ROOT if builder.parent is None else own_path(builder.parent), builder.name)
 
 
-class Places:
+class BuilderPaths:
     """``homes`` are the locations whose builders count as this store's: its own, and an export's source."""
 
     def __init__(
-        self, placed: list[tuple[Builder, str]], homes: Collection[str], ledger: Ledger, manager: BuildManager | None
+        self,
+        placed: list[tuple[Builder, str]],
+        homes: Collection[str],
+        stored_builders: StoredBuilders,
+        manager: BuildManager | None,
     ) -> None:
-        self.placed, self.homes, self._ledger, self._manager = placed, homes, ledger, manager
+        self.placed, self.homes, self._stored_builders, self._manager = placed, homes, stored_builders, manager
         self._paths = {id(builder): path for builder, path in reversed(placed)}
         self._locations: dict[str, str] = {}
         self._elements: dict[int, tuple[Any, str]] = {}
 
     def known_path(self, builder: Builder) -> str | None:
-        entry = self._ledger.entry(builder)
+        entry = self._stored_builders.entry(builder)
         return self._paths.get(id(builder)) or (entry.path if entry else None)
 
     def reference_to(self, target: Any) -> Reference:

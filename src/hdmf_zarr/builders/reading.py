@@ -23,7 +23,7 @@ from hdmf_zarr.builders.references import (
 from hdmf_zarr.edit.buffer import open_array
 from hdmf_zarr.edit.editor import Session
 from hdmf_zarr.errors import ForbiddenLocationError
-from hdmf_zarr.formats.links import BrokenLinkError, Navigator
+from hdmf_zarr.formats.links import BrokenLinkError, LinkResolver
 from hdmf_zarr.formats.zarr3.documents import is_group
 from hdmf_zarr.formats.zarr3.snapshot import attributes_at, labels_of, links_at, prefetch
 from hdmf_zarr.model import paths
@@ -41,7 +41,7 @@ class Entry:
     data: Any
 
 
-class Ledger:
+class StoredBuilders:
     def __init__(self) -> None:
         self._entries: dict[int, Entry] = {}
         self._by_path: dict[str, Builder] = {}
@@ -77,8 +77,8 @@ ROOT_NAME = "root"
 class BuilderReader:
     """Makes one builder per node, in the home store and in those that it links to."""
 
-    def __init__(self, navigator: Navigator, ledger: Ledger, io: ResolvingIO) -> None:
-        self._navigator, self._ledger, self._io = navigator, ledger, io
+    def __init__(self, resolver: LinkResolver, stored_builders: StoredBuilders, io: ResolvingIO) -> None:
+        self._resolver, self._stored_builders, self._io = resolver, stored_builders, io
         self._builders: dict[tuple[str, str], Builder] = {}
         # Links and references are filled in last, because they may point at nodes that come later.
         self._later: deque[Callable[[], None]] = deque()
@@ -100,8 +100,8 @@ class BuilderReader:
         finally:
             self._members.clear()
         for (location, place), made in list(self._builders.items())[before:]:
-            if location == self._navigator.home.location:
-                self._ledger.record(made, place)
+            if location == self._resolver.home.location:
+                self._stored_builders.record(made, place)
         return builder
 
     def _subtree(self, session: Session, path: str) -> Builder:
@@ -172,7 +172,7 @@ class BuilderReader:
 
     def _target(self, session: Session, holder: str, reference: Reference) -> Builder | None:
         try:
-            return self._subtree(*self._navigator.follow(reference, session))
+            return self._subtree(*self._resolver.follow(reference, session))
         except (BrokenLinkError, ForbiddenLocationError) as error:
             warnings.warn(f"{holder} in {session.location} is left out: {error}", BrokenLinkWarning, stacklevel=2)
             return None
@@ -188,8 +188,8 @@ class BuilderReader:
             link = LinkBuilder(found, paths.split(path)[1], source=session.location)
             link.location = paths.split(path)[0]
             group.set_link(link)
-            if session is self._navigator.home:
-                self._ledger.record(link, path)
+            if session is self._resolver.home:
+                self._stored_builders.record(link, path)
 
     def _set_reference(self, session: Session, path: str, builder: Builder, name: str, value: Any) -> None:
         holder = f"the attribute {name!r} of {path}"

@@ -30,7 +30,7 @@ class PendingReferences:
         self._first_rows[array] = min(first_row, self._first_rows.get(array, first_row))
         return element
 
-    def obstacle(self) -> str | None:
+    def why_uncommittable(self) -> str | None:
         if not self.targets:
             return None
         target, array = next(iter(self.targets.values())), next(iter(self._first_rows))

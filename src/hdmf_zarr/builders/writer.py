@@ -6,10 +6,10 @@ from typing import Any
 from hdmf.build import Builder, BuildManager
 from hdmf.container import AbstractContainer
 
-from hdmf_zarr.builders.changes import Drafter
+from hdmf_zarr.builders.changes import ChangeCollector
 from hdmf_zarr.builders.iterators import Streaming
-from hdmf_zarr.builders.paths import Places, walk
-from hdmf_zarr.builders.reading import Ledger
+from hdmf_zarr.builders.paths import BuilderPaths, walk
+from hdmf_zarr.builders.reading import StoredBuilders
 from hdmf_zarr.builders.specs import namespaces_to_cache, outdated_schemas, spec_nodes
 from hdmf_zarr.edit.buffer import open_array
 from hdmf_zarr.edit.editor import Session
@@ -23,14 +23,14 @@ from hdmf_zarr.model.nodes import root_of
 from hdmf_zarr.model.schema import DEFAULT_SPEC_GROUP, cached_namespaces, schema_group, spec_location
 from hdmf_zarr.places.access import Access
 from hdmf_zarr.places.locations import canonical, stored_reference
-from hdmf_zarr.plan.changes import Draft
+from hdmf_zarr.plan.changes import Changes
 
 
 class StoreWriter:
     """Nothing here commits."""
 
-    def __init__(self, session: Session, ledger: Ledger, access: Access) -> None:
-        self._session, self._ledger, self._access = session, ledger, access
+    def __init__(self, session: Session, stored_builders: StoredBuilders, access: Access) -> None:
+        self._session, self._stored_builders, self._access = session, stored_builders, access
 
     def add(
         self,
@@ -47,13 +47,15 @@ class StoreWriter:
         homes = {export_source, canonical(export_source)} if export_source else set()
         if not (self._session.is_replacing and path == paths.ROOT):
             homes.add(self._session.location)
-        places = Places(list(walk(builder, path)), homes, self._ledger, manager)
-        draft = Drafter(places, self._session, self._ledger, link_data=link_data).draft({id(builder): force_data})
+        builder_paths = BuilderPaths(list(walk(builder, path)), homes, self._stored_builders, manager)
+        draft = ChangeCollector(builder_paths, self._session, self._stored_builders, link_data=link_data).collect(
+            {id(builder): force_data}
+        )
         if cache_spec:
             self._cache_specs(draft, manager, manager.namespace_catalog.namespaces)
         self._stage(draft, Saving(self._access, streaming, is_partial=path != paths.ROOT))
         for placed, place in draft.placed:
-            self._ledger.record(placed, place)
+            self._stored_builders.record(placed, place)
 
     def add_export(
         self, export: Export, container: AbstractContainer | None, streaming: Streaming, *, cache_spec: bool
@@ -80,8 +82,8 @@ class StoreWriter:
         self._stage(draft, saving)
 
     def set_attributes(self, path: str, attributes: dict[str, Any], manager: BuildManager) -> None:
-        drafter = Drafter(self._places(manager), self._session, self._ledger, link_data=False)
-        stage(Draft(attribute_changes={path: (drafter.attributes(attributes), set())}), self._session, Saving())
+        drafter = ChangeCollector(self._builder_paths(manager), self._session, self._stored_builders, link_data=False)
+        stage(Changes(attribute_changes={path: (drafter.attributes(attributes), set())}), self._session, Saving())
 
     def element_of(self, target: Any, manager: BuildManager) -> str | None:
         """The element for a reference to something that is in a store by now, or else ``None``."""
@@ -92,16 +94,16 @@ class StoreWriter:
             return None
         if (
             isinstance(builder, Builder)
-            and self._ledger.entry(builder) is None
+            and self._stored_builders.entry(builder) is None
             and builder.source in (None, self._session.location)
         ):
             return None
-        return stored_reference(self._places(manager).reference_to(builder), self._session.location).to_element()
+        return stored_reference(self._builder_paths(manager).reference_to(builder), self._session.location).to_element()
 
-    def _places(self, manager: BuildManager) -> Places:
-        return Places([], {self._session.location}, self._ledger, manager)
+    def _builder_paths(self, manager: BuildManager) -> BuilderPaths:
+        return BuilderPaths([], {self._session.location}, self._stored_builders, manager)
 
-    def _cache_specs(self, draft: Draft, manager: BuildManager, names: Iterable[str]) -> None:
+    def _cache_specs(self, draft: Changes, manager: BuildManager, names: Iterable[str]) -> None:
         root: Any = draft.tree.get(paths.ROOT)
         known = spec_location(attributes_at(self._session, paths.ROOT) | (root.attributes if root else {}))
         location = known or paths.join(paths.ROOT, DEFAULT_SPEC_GROUP)
@@ -115,7 +117,7 @@ class StoreWriter:
             else:
                 draft.attribute_changes.setdefault(paths.ROOT, ({}, set()))[0][SPEC_LOCATION] = location[1:]
 
-    def _stage(self, draft: Draft, saving: Saving) -> None:
+    def _stage(self, draft: Changes, saving: Saving) -> None:
         session = self._session
         old = list(session.documents)
         stage(draft, session, saving)

@@ -15,7 +15,7 @@ from hdmf_zarr.errors import SourceError
 from hdmf_zarr.model import grid
 from hdmf_zarr.model.grid import MIB, SMALL_CHUNK_BYTES, Region, Shape, place_block
 from hdmf_zarr.model.nodes import ArraySource, EncodedChunks
-from hdmf_zarr.places.file import ByteSource
+from hdmf_zarr.places.file import File
 from hdmf_zarr.runtime.threads import run_parallel
 
 
@@ -84,7 +84,7 @@ BATCH_CHUNKS = 1 << 15
 class ManifestSource(ArraySource, EncodedChunks):
     """A chunked array of numbers, or of rows of numbers."""
 
-    file: ByteSource
+    file: File
     path: str
     shape: Shape
     dtype: np.dtype
@@ -216,7 +216,7 @@ class ManifestSource(ArraySource, EncodedChunks):
 class ContiguousSource(ArraySource):
     """An array of numbers that lies in one piece, in row-major order."""
 
-    def __init__(self, file: ByteSource, offset: int, shape: Shape, dtype: np.dtype, path: str = "") -> None:
+    def __init__(self, file: File, offset: int, shape: Shape, dtype: np.dtype, path: str = "") -> None:
         self.file, self.offset, self.shape, self.dtype, self.path = file, offset, shape, dtype, path
         self.location = file.location
 

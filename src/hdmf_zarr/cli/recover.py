@@ -13,9 +13,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     from hdmf_zarr.commit.kinds import recover_store
-    from hdmf_zarr.places.locations import open_storage
+    from hdmf_zarr.places.locations import open_place
 
-    storage = open_storage(options.store, options.storage_options)
-    for step in recover_store(storage) or ["nothing needed recovering"]:
-        print(printable(f"{storage.location}: {step}"))
+    place = open_place(options.store, options.storage_options)
+    for step in recover_store(place) or ["nothing needed recovering"]:
+        print(printable(f"{place.location}: {step}"))
     return 0

@@ -11,10 +11,10 @@ from contextlib import suppress
 
 from hdmf_zarr.commit.lock import FolderLock
 from hdmf_zarr.errors import IncompleteStoreError
-from hdmf_zarr.formats.zarr3.journal import COMMIT, Overlay, sealed_changes
+from hdmf_zarr.formats.zarr3.journal import COMMIT, JournalView, sealed_changes
 from hdmf_zarr.model.paths import CONTROL_FOLDER, CONTROL_PREFIX, METADATA_NAME
-from hdmf_zarr.places.folder import LocalStorage
-from hdmf_zarr.places.place import Storage
+from hdmf_zarr.places.folder import Folder
+from hdmf_zarr.places.place import Place
 from hdmf_zarr.runtime.threads import run_parallel
 
 #: Marks a first write that is under way. It holds what a resumed conversion must match.
@@ -23,9 +23,9 @@ UNFINISHED = f"{CONTROL_FOLDER}/unfinished"
 
 class Transaction(ABC):
     #: Where tasks put objects. They report the keys through ``register``.
-    staging: Storage
+    stage: Place
     #: The store with the changes so far.
-    view: Storage
+    view: Place
 
     def register(self, keys: Iterable[str]) -> None:  # noqa: B027
         pass
@@ -42,27 +42,27 @@ class Transaction(ABC):
         """Let go of any lock."""
 
 
-class Creation(Transaction):
+class FirstWrite(Transaction):
     """A new store, written in place. It is not a store until it has a root."""
 
-    def __init__(self, storage: Storage, *, owns_folder: bool = False) -> None:
-        self.staging = self.view = storage
+    def __init__(self, place: Place, *, owns_folder: bool = False) -> None:
+        self.stage = self.view = place
         self._owns_folder = owns_folder
 
     def commit(self, root: bytes | None) -> None:
-        self.staging.publish(METADATA_NAME, root)
+        self.stage.publish(METADATA_NAME, root)
         with suppress(OSError):  # the store is whole; the next writer tidies up
-            self.staging.delete_all(CONTROL_PREFIX)
+            self.stage.delete_all(CONTROL_PREFIX)
 
     def abort(self) -> bool:
-        self.staging.delete(METADATA_NAME)
-        clear(self.staging)
+        self.stage.delete(METADATA_NAME)
+        clear(self.stage)
         if self._owns_folder:
-            os.rmdir(self.staging.location)
+            os.rmdir(self.stage.location)
         return True
 
 
-class Swap(Transaction):
+class FolderSwap(Transaction):
     """A local store that replaces what is there. It is written beside it, then the two trade places."""
 
     def __init__(self, location: str) -> None:
@@ -70,15 +70,15 @@ class Swap(Transaction):
         self._is_swapped = False
         os.makedirs(self._draft, exist_ok=True)
         self._lock = FolderLock(self._draft, location)
-        self.staging = self.view = LocalStorage(self._draft)
+        self.stage = self.view = Folder(self._draft)
 
     def commit(self, root: bytes | None) -> None:
-        self.staging.write(METADATA_NAME, [root])
-        self.staging.delete_all(CONTROL_PREFIX)
+        self.stage.write(METADATA_NAME, [root])
+        self.stage.delete_all(CONTROL_PREFIX)
         if os.path.isdir(self._location):
             os.chmod(self._draft, stat.S_IMODE(os.stat(self._location).st_mode))
         # The old store is about to go, so the new one must be on the disk.
-        self.staging.make_durable(key for key, _ in self.staging.list(""))
+        self.stage.make_durable(key for key, _ in self.stage.list(""))
         old = self._draft
         if not _exchange(self._draft, self._location):
             old = sibling(self._location, "old")
@@ -87,7 +87,7 @@ class Swap(Transaction):
             os.rename(self._draft, self._location)
         self._is_swapped = True
         with suppress(OSError):
-            LocalStorage(os.path.dirname(self._location)).make_durable([])
+            Folder(os.path.dirname(self._location)).make_durable([])
             _remove(old)
 
     def abort(self) -> bool:
@@ -100,14 +100,14 @@ class Swap(Transaction):
         self._lock.release()
 
 
-class Update(Transaction):
+class Journal(Transaction):
     """Changes to a store through its journal. With ``replaces``, nothing of the old store is kept."""
 
-    def __init__(self, storage: Storage, *, replaces: bool = False) -> None:
-        self._storage, self._replaces, self._is_sealed = storage, replaces, False
-        old = (key for key, _ in storage.list("") if not key.startswith(CONTROL_PREFIX)) if replaces else ()
-        self._overlay = Overlay(storage, deleted=old)
-        self.staging, self.view = self._overlay.pending, self._overlay
+    def __init__(self, place: Place, *, replaces: bool = False) -> None:
+        self._place, self._replaces, self._is_sealed = place, replaces, False
+        old = (key for key, _ in place.list("") if not key.startswith(CONTROL_PREFIX)) if replaces else ()
+        self._overlay = JournalView(place, deleted=old)
+        self.stage, self.view = self._overlay.pending, self._overlay
 
     def register(self, keys: Iterable[str]) -> None:
         self._overlay.written.update(keys)
@@ -120,38 +120,38 @@ class Update(Transaction):
         try:
             if self._replaces:
                 # Other readers know nothing of the journal, and must not see the old root over new chunks.
-                self._storage.delete(METADATA_NAME)
+                self._place.delete(METADATA_NAME)
             self._overlay.apply()
         except Exception as error:
-            location = self._storage.location
+            location = self._place.location
             raise IncompleteStoreError(
                 f"{location}: the changes are saved, but putting them in place failed ({error}); "
                 f"run `hdmf-zarr recover {location}`"
             ) from error
 
     def abort(self) -> bool:
-        if self._storage.read(COMMIT) is not None:
+        if self._place.read(COMMIT) is not None:
             return False
-        self._storage.delete_all(CONTROL_PREFIX)
+        self._place.delete_all(CONTROL_PREFIX)
         return not self._is_sealed
 
 
-def clear(storage: Storage) -> None:
+def clear(place: Place) -> None:
     """Empty an unfinished store. Its marker goes last, so that what is left is always known as ours."""
-    if isinstance(storage, LocalStorage):
-        for name in set(os.listdir(storage.location)) - {CONTROL_FOLDER}:
-            _remove(os.path.join(storage.location, name))
+    if isinstance(place, Folder):
+        for name in set(os.listdir(place.location)) - {CONTROL_FOLDER}:
+            _remove(os.path.join(place.location, name))
     else:
-        keys = [key for key, _ in storage.list("") if key != UNFINISHED]
-        run_parallel(storage.delete, keys, storage.concurrency or 1)
-    storage.delete_all(CONTROL_PREFIX)
+        keys = [key for key, _ in place.list("") if key != UNFINISHED]
+        run_parallel(place.delete, keys, place.concurrency or 1)
+    place.delete_all(CONTROL_PREFIX)
 
 
-def finish_journal(storage: Storage) -> bool:
+def finish_journal(place: Place) -> bool:
     """Put in place a commit that was interrupted, if there is one."""
-    commit = storage.read(COMMIT)
+    commit = place.read(COMMIT)
     if commit is not None:
-        sealed_changes(storage, commit).apply()
+        sealed_changes(place, commit).apply()
     return commit is not None
 
 

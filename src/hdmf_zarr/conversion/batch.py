@@ -12,12 +12,12 @@ from hdmf_zarr.conversion.report import Outcome, Report
 from hdmf_zarr.conversion.settings import Settings
 from hdmf_zarr.conversion.single import convert_one
 from hdmf_zarr.errors import DestinationError, HdmfZarrWarning, SourceError
-from hdmf_zarr.formats.existing import Occupant, occupant
+from hdmf_zarr.formats.existing import Existing, existing_at
 from hdmf_zarr.formats.hdf5.file import HDF5_SUFFIXES
 from hdmf_zarr.model import paths
 from hdmf_zarr.places.locations import join_location, open_folder
-from hdmf_zarr.places.place import Storage
-from hdmf_zarr.places.remote.place import RemoteStorage
+from hdmf_zarr.places.place import Place
+from hdmf_zarr.places.remote.place import RemotePlace
 from hdmf_zarr.places.urls import is_url
 from hdmf_zarr.plan.cluster import Cluster, unshared_error
 from hdmf_zarr.runtime.progress import Progress
@@ -34,7 +34,7 @@ class _Job(NamedTuple):
 
 
 def convert_folder(
-    source: Storage, destination: str, settings: Settings, progress_for: ProgressFor, cluster: Cluster | None = None
+    source: Place, destination: str, settings: Settings, progress_for: ProgressFor, cluster: Cluster | None = None
 ) -> Report:
     to_hdf5 = settings.to == "hdf5"
     found = find_sources(source, stores=to_hdf5)
@@ -71,8 +71,8 @@ def convert_folder(
 
 
 def _check_destination(destination: str, settings: Settings) -> None:
-    found = occupant(open_folder(destination, settings.destination_options))
-    if found not in (Occupant.NOTHING, Occupant.FOREIGN_FOLDER):
+    found = existing_at(open_folder(destination, settings.destination_options))
+    if found not in (Existing.NOTHING, Existing.FOREIGN_FOLDER):
         raise DestinationError(f"{destination} is {found.value}, so it cannot be the folder for a batch")
 
 
@@ -137,7 +137,7 @@ class Found(NamedTuple):
     error: str | None = None
 
 
-def find_sources(root: Storage, *, stores: bool) -> list[Found]:
+def find_sources(root: Place, *, stores: bool) -> list[Found]:
     """HDF5 files and Zarr v2 stores, or with ``stores`` every store. Hidden names are passed over."""
     found: list[Found] = []
     suffixes = (ZIPPED_STORE_SUFFIX,) if stores else HDF5_SUFFIXES
@@ -166,8 +166,8 @@ def find_sources(root: Storage, *, stores: bool) -> list[Found]:
     return sorted(found, key=lambda item: paths.order(item.name))
 
 
-def _children(root: Storage, prefix: str) -> tuple[set[str], dict[str, int]]:
-    if isinstance(root, RemoteStorage):
+def _children(root: Place, prefix: str) -> tuple[set[str], dict[str, int]]:
+    if isinstance(root, RemotePlace):
         folders, objects = root.children(prefix)
         return folders, {name: entry.size for name, entry in objects.items()}
     if not root.is_local:

@@ -10,20 +10,20 @@ from hdmf_zarr.conversion.batch import convert_folder
 from hdmf_zarr.conversion.report import Report
 from hdmf_zarr.conversion.settings import Settings
 from hdmf_zarr.conversion.single import convert_one
-from hdmf_zarr.formats.existing import Occupant, occupant
+from hdmf_zarr.formats.existing import Existing, existing_at
 from hdmf_zarr.places.access import Access
-from hdmf_zarr.places.locations import Place, canonical, open_storage, split_location
-from hdmf_zarr.places.place import Storage
+from hdmf_zarr.places.locations import PlaceLike, canonical, open_place, split_location
+from hdmf_zarr.places.place import Place
 from hdmf_zarr.places.remote.retries import RequestError
-from hdmf_zarr.places.zip import ZipStorage
+from hdmf_zarr.places.zip import ZipPlace
 from hdmf_zarr.plan.cluster import Cluster, unshared_error
 from hdmf_zarr.plan.options import LayoutOptions
 from hdmf_zarr.runtime.progress import Progress, ProgressBar
 
 
 def convert(
-    source: Place,
-    destination: Place,
+    source: PlaceLike,
+    destination: PlaceLike,
     *,
     to: str | None = None,
     overwrite: bool = False,
@@ -39,7 +39,7 @@ def convert(
     storage_options: dict[str, Any] | None = None,
     destination_options: dict[str, Any] | None = None,
     allowed_locations: Iterable[Any] | None = None,
-    index_source: Place | None = None,
+    index_source: PlaceLike | None = None,
 ) -> Report:
     """Convert an HDF5 file to a Zarr store, without building its objects.
 
@@ -78,7 +78,7 @@ def convert(
         requires_schema=not any_hdf5,
     )
     cluster = None if client is None else Cluster(client)
-    origin = open_storage(source, storage_options)
+    origin = open_place(source, storage_options)
     with closing(ProgressBar()) as bar:
         progress_for = partial(bar.start, wanted=progress)
         if _is_batch(origin):
@@ -92,9 +92,9 @@ def convert(
     return Report([outcome])
 
 
-def _is_batch(origin: Storage) -> bool:
+def _is_batch(origin: Place) -> bool:
     try:
-        return origin.can_list and not isinstance(origin, ZipStorage) and occupant(origin) is Occupant.FOREIGN_FOLDER
+        return origin.can_list and not isinstance(origin, ZipPlace) and existing_at(origin) is Existing.FOREIGN_FOLDER
     except RequestError as error:
         if not error.is_refusal:
             raise

@@ -12,7 +12,7 @@ import h5py
 
 from hdmf_zarr.conversion.settings import Settings
 from hdmf_zarr.errors import ForbiddenLocationError
-from hdmf_zarr.formats.existing import Occupant, occupant
+from hdmf_zarr.formats.existing import Existing, existing_at
 from hdmf_zarr.formats.zarr3.catalog import read_catalog
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.attributes import RESERVED
@@ -20,45 +20,47 @@ from hdmf_zarr.model.paths import METADATA_NAME
 from hdmf_zarr.places.access import Access
 from hdmf_zarr.places.locations import has_suffix, open_folder
 from hdmf_zarr.places.opening import open_file
-from hdmf_zarr.places.place import Storage
-from hdmf_zarr.places.remote.place import RemoteStorage
+from hdmf_zarr.places.place import Place
+from hdmf_zarr.places.remote.place import RemotePlace
 from hdmf_zarr.places.remote.retries import RequestError
 from hdmf_zarr.places.urls import is_url
-from hdmf_zarr.places.zip import ZipStorage
+from hdmf_zarr.places.zip import ZipPlace
 
 #: The key, in the root's reserved attribute, of the mark that ``origin_mark`` makes.
 ORIGIN_KEY = "converted_from"
 
 
-def origin_mark(origin: Storage, settings: Settings) -> str:
+def origin_mark(origin: Place, settings: Settings) -> str:
     """Stands for this version of the source, converted with these options."""
     return digest([_state(origin, settings.access, is_strict=False), settings.layout])
 
 
-def input_state(origin: Storage, linked: list[str], access: Access) -> str:
+def input_state(origin: Place, linked: list[str], access: Access) -> str:
     """Changes when the source does, or a file that was copied in through one of its links."""
     remote = [
-        remote_fingerprint(place, _options_for(place, origin.location, access)) for place in linked if is_url(place)
+        remote_fingerprint(location, _options_for(location, origin.location, access))
+        for location in linked
+        if is_url(location)
     ]
     return digest([_state(origin, access, is_strict=True), fingerprint(linked, is_strict=True), remote])
 
 
-def _state(origin: Storage, access: Access, *, is_strict: bool) -> str:
+def _state(origin: Place, access: Access, *, is_strict: bool) -> str:
     if not is_url(origin.location):
         return fingerprint([origin.location], is_strict=is_strict)
-    if not isinstance(origin, RemoteStorage | ZipStorage) and occupant(origin) is not Occupant.NOTHING:
+    if not isinstance(origin, RemotePlace | ZipPlace) and existing_at(origin) is not Existing.NOTHING:
         return digest([bytes(origin.read(key) or b"") for key in (paths.METADATA_NAME, ".zmetadata", ".zattrs")])
     return remote_fingerprint(origin.location, access.storage_options)
 
 
-def _options_for(place: str, holder: str, access: Access) -> dict[str, object] | None:
+def _options_for(location: str, holder: str, access: Access) -> dict[str, object] | None:
     with suppress(ForbiddenLocationError):
-        return access.onward(holder, place).storage_options
+        return access.onward(holder, location).storage_options
     return None
 
 
-def store_has_mark(target: Storage, mark: str) -> bool:
-    if occupant(target) is not Occupant.STORE:
+def store_has_mark(target: Place, mark: str) -> bool:
+    if existing_at(target) is not Existing.STORE:
         return False
     reserved = read_catalog(target).documents[paths.ROOT]["attributes"].get(RESERVED)
     return isinstance(reserved, dict) and reserved.get(ORIGIN_KEY) == mark
@@ -104,17 +106,17 @@ def _local_facts(location: str, is_strict: bool) -> Iterator[object]:
 
 
 def _remote_facts(location: str, storage_options: dict[str, Any] | None) -> list[Any]:
-    storage = open_folder(location, storage_options)
+    place = open_folder(location, storage_options)
 
     def of_file() -> list[Any]:
         return [file.stamp] if (file := open_file(location, storage_options, head_bytes=1)) else []
 
     def of_listing() -> list[Any]:
-        is_listed = isinstance(storage, RemoteStorage) and storage.can_list
-        return sorted((entry.key, entry.stamp) for entry in storage.entries("")) if is_listed else []  # type: ignore[attr-defined]
+        is_listed = isinstance(place, RemotePlace) and place.can_list
+        return sorted((entry.key, entry.stamp) for entry in place.entries("")) if is_listed else []  # type: ignore[attr-defined]
 
     def of_document(key: str) -> list[Any]:
-        return [] if (document := storage.read(key)) is None else [bytes(document)]
+        return [] if (document := place.read(key)) is None else [bytes(document)]
 
     of_store: list[Callable[[], list[Any]]] = [
         of_listing,

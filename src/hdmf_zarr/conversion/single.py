@@ -25,20 +25,22 @@ from hdmf_zarr.model import grid
 from hdmf_zarr.model.attributes import SPEC_LOCATION
 from hdmf_zarr.model.nodes import arrays_of, root_of
 from hdmf_zarr.model.schema import TYPE_KEYS
-from hdmf_zarr.places.locations import Place, contains, has_suffix, open_storage
-from hdmf_zarr.places.place import Storage
+from hdmf_zarr.places.locations import PlaceLike, contains, has_suffix, open_place
+from hdmf_zarr.places.place import Place
 from hdmf_zarr.places.urls import is_url
-from hdmf_zarr.places.zip import ZIP_SUFFIX, ZipStorage
+from hdmf_zarr.places.zip import ZIP_SUFFIX, ZipPlace
 from hdmf_zarr.plan.links import inline_links
 from hdmf_zarr.runtime.progress import Progress
 
 _SCHEMA_MARKS = {"nwb_version", SPEC_LOCATION, *TYPE_KEYS}
 
 
-def convert_one(source: Place, destination: Place, settings: Settings, progress: Progress | None = None) -> Outcome:
+def convert_one(
+    source: PlaceLike, destination: PlaceLike, settings: Settings, progress: Progress | None = None
+) -> Outcome:
     started = time.perf_counter()
-    origin = open_storage(source, settings.access.storage_options)
-    target = open_storage(destination, settings.destination_options)
+    origin = open_place(source, settings.access.storage_options)
+    target = open_place(destination, settings.destination_options)
     if contains(target.location, origin.location) or contains(origin.location, target.location):
         raise DestinationError(f"cannot convert {origin.location} to {target.location}: one lies inside the other")
     if is_url(target.location) and target.location.startswith(("http:", "https:")):
@@ -46,7 +48,7 @@ def convert_one(source: Place, destination: Place, settings: Settings, progress:
     if getattr(destination, "read_only", False):
         raise DestinationError(f"cannot write to {target.location}: its Store is read-only")
     is_path = isinstance(destination, str | os.PathLike)
-    is_zipped = is_path and (isinstance(target, ZipStorage) or has_suffix(target.location, ZIP_SUFFIX))
+    is_zipped = is_path and (isinstance(target, ZipPlace) or has_suffix(target.location, ZIP_SUFFIX))
     outcome = partial(Outcome, str(origin.location), str(target.location))
     mark = origin_mark(origin, settings)
     if settings.resume and not settings.overwrite and _is_finished(target, mark, settings, is_zipped):
@@ -79,7 +81,7 @@ def _check_schema(source: Source) -> None:
         raise SourceError(f"{source.location} is not an NWB file; pass --any-hdf5 to convert it all the same")
 
 
-def _is_finished(target: Storage, mark: str, settings: Settings, is_zipped: bool) -> bool:
+def _is_finished(target: Place, mark: str, settings: Settings, is_zipped: bool) -> bool:
     if is_zipped and not holds_zipped_store(target.location, settings.destination_options):
         return False
     if target.is_local and os.path.isfile(target.location):

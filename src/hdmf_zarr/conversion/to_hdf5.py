@@ -13,7 +13,7 @@ from hdmf_zarr.formats.hdf5.writing.layout import Choices, expandable_arrays
 from hdmf_zarr.formats.hdf5.writing.tree import TreeWriter
 from hdmf_zarr.formats.snapshot import Source
 from hdmf_zarr.model.nodes import arrays_of
-from hdmf_zarr.places.atomic_file import drafted, taken_error
+from hdmf_zarr.places.atomic_file import atomic_file, taken_error
 from hdmf_zarr.places.locations import contains
 from hdmf_zarr.plan.options import LEVELS
 from hdmf_zarr.runtime.progress import Progress
@@ -28,7 +28,7 @@ def write_hdf5(
     _check_destination(location, inputs, overwrite=settings.overwrite)
     before = fingerprint(inputs, is_strict=True)
     writer = TreeWriter(source.tree, location, _choices(source, settings))
-    with drafted(location, overwrite=settings.overwrite) as draft:
+    with atomic_file(location, overwrite=settings.overwrite) as draft:
         file = h5py.File(draft, "x", **writer.file_keywords)
         try:
             writer.write(file, settings.jobs, progress)

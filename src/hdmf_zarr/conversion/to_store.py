@@ -15,17 +15,17 @@ from hdmf_zarr.conversion.origin import (
 from hdmf_zarr.conversion.settings import Settings
 from hdmf_zarr.edit.modes import create_session
 from hdmf_zarr.errors import DestinationError, HdmfZarrError, SourceError, StorageError
-from hdmf_zarr.formats.existing import Occupant, occupant
+from hdmf_zarr.formats.existing import Existing, existing_at
 from hdmf_zarr.formats.snapshot import Source
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.attributes import RESERVED
 from hdmf_zarr.model.paths import CONTROL_FOLDER, METADATA_NAME
 from hdmf_zarr.model.schema import label_dimensions
-from hdmf_zarr.places.folder import LocalStorage
-from hdmf_zarr.places.locations import join_location, open_folder, open_storage, split_location
+from hdmf_zarr.places.folder import Folder
+from hdmf_zarr.places.locations import join_location, open_folder, open_place, split_location
 from hdmf_zarr.places.opening import open_file
-from hdmf_zarr.places.place import Storage
-from hdmf_zarr.places.remote.place import RemoteStorage
+from hdmf_zarr.places.place import Place
+from hdmf_zarr.places.remote.place import RemotePlace
 from hdmf_zarr.places.urls import is_url
 from hdmf_zarr.places.zip_writing import max_zip_bytes, zip_parts
 from hdmf_zarr.plan.checks import check_plan
@@ -51,7 +51,7 @@ class StoreWriting:
         root[RESERVED] = root.get(RESERVED, {}) | {ORIGIN_KEY: self.mark}
         return plan
 
-    def write(self, plan: Plan, target: Storage, *, replaces: bool, then: Callable[[], None] | None = None) -> None:
+    def write(self, plan: Plan, target: Place, *, replaces: bool, then: Callable[[], None] | None = None) -> None:
         """``then`` runs after the commit, while other writers are still kept out."""
         settings = self.settings
         token = f"{self._before} {settings.layout}".encode()
@@ -75,20 +75,20 @@ class StoreWriting:
             session.discard()
 
 
-def write_folder(writing: StoreWriting, target: Storage) -> None:
+def write_folder(writing: StoreWriting, target: Place) -> None:
     settings, location = writing.settings, target.location
     # In a bucket a prefix can have the name of an object, which would then hide it.
-    is_hidden = isinstance(target, RemoteStorage) and open_file(location, settings.destination_options, head_bytes=1)
-    if is_hidden or (target.is_local and occupant(target) is Occupant.FILE):
+    is_hidden = isinstance(target, RemotePlace) and open_file(location, settings.destination_options, head_bytes=1)
+    if is_hidden or (target.is_local and existing_at(target) is Existing.FILE):
         raise DestinationError(f"{location} already exists, and is a file; a store never replaces one")
-    if target.is_local and occupant(target) is Occupant.LEGACY_STORE:
+    if target.is_local and existing_at(target) is Existing.ZARR2_STORE:
         raise DestinationError(f"{location} already exists, and is a Zarr v2 store; convert to another place")
-    if not (settings.overwrite or settings.resume) and occupant(target) is Occupant.UNFINISHED:
+    if not (settings.overwrite or settings.resume) and existing_at(target) is Existing.UNFINISHED:
         raise DestinationError(f"{location} already exists, and is an unfinished store; pass --resume or --overwrite")
     writing.write(writing.plan(location), target, replaces=settings.overwrite)
 
 
-def write_zip(writing: StoreWriting, target: Storage) -> None:
+def write_zip(writing: StoreWriting, target: Place) -> None:
     settings, location = writing.settings, target.location
     options = settings.destination_options
     check_zip_destination(location, options, overwrite=settings.overwrite)
@@ -111,7 +111,7 @@ _PACKING = f"{CONTROL_FOLDER}/packing/"
 def holds_zipped_store(location: str, storage_options: dict[str, Any] | None) -> bool:
     with suppress(HdmfZarrError):
         if open_file(location, storage_options, head_bytes=1) is not None:
-            return occupant(open_storage(location, storage_options)) in (Occupant.STORE, Occupant.LEGACY_STORE)
+            return existing_at(open_place(location, storage_options)) in (Existing.STORE, Existing.ZARR2_STORE)
     return False
 
 
@@ -124,30 +124,30 @@ def check_zip_destination(location: str, storage_options: dict[str, Any] | None,
         raise DestinationError(f"{location} already exists, and is a zipped Zarr store")
 
 
-def draft_of(location: str, storage_options: dict[str, Any] | None) -> Storage:
+def draft_of(location: str, storage_options: dict[str, Any] | None) -> Place:
     folder, name = split_location(location)
     return open_folder(join_location(folder, f".{name}.hdmf-zarr-parts"), storage_options)
 
 
-def pack(draft: Storage, location: str, storage_options: dict[str, Any] | None, overwrite: bool) -> None:
+def pack(draft: Place, location: str, storage_options: dict[str, Any] | None, overwrite: bool) -> None:
     """The zip file appears whole or not at all, even if a cluster runs this twice."""
     folder, name = split_location(location)
     parts = zip_parts(draft)
-    if isinstance(draft, LocalStorage):
+    if isinstance(draft, Folder):
         draft.delete_all(_PACKING)  # what an interrupted run left
         packed = _PACKING + uuid.uuid4().hex
         draft.write(packed, parts)
         draft.make_durable([packed])
         check_zip_destination(location, storage_options, overwrite=overwrite)
         os.replace(os.path.join(draft.location, packed), location)
-        LocalStorage(folder).make_durable([])
-    elif isinstance(target := open_folder(folder, storage_options), RemoteStorage):
+        Folder(folder).make_durable([])
+    elif isinstance(target := open_folder(folder, storage_options), RemotePlace):
         target.write(name, parts, max_zip_bytes(draft))
     else:
         target.write(name, parts)
 
 
-def remove_draft(draft: Storage) -> None:
+def remove_draft(draft: Place) -> None:
     # Unmarked and without its root, what an interruption left of it could be neither resumed nor replaced.
     draft.write(UNFINISHED, [])
     draft.delete(METADATA_NAME)

@@ -192,7 +192,7 @@ def ragged_mismatch(session: Session, path: str) -> str | None:
 
 
 class EditableArray(BufferedArray):
-    def obstacle(self) -> str | None:
+    def why_uncommittable(self) -> str | None:
         return ragged_mismatch(self.session, self.path) if self._was_resized else None
 
     def write(self, selection: Selection, values: np.ndarray) -> None:

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, Protocol
 
 from hdmf_zarr.commit.lock import FolderLock
-from hdmf_zarr.commit.transaction import Swap, Transaction, Update
+from hdmf_zarr.commit.transaction import FolderSwap, Journal, Transaction
 from hdmf_zarr.edit.tables import is_category, uneven_column
 from hdmf_zarr.edit.thread_lock import ThreadLock
 from hdmf_zarr.errors import ReadOnlyError, StoreChangedError, UnsupportedDataError
@@ -22,7 +22,7 @@ from hdmf_zarr.formats.zarr3.documents import (
     rename_dimensions,
 )
 from hdmf_zarr.model import paths
-from hdmf_zarr.places.place import Storage
+from hdmf_zarr.places.place import Place
 from hdmf_zarr.runtime.threads import run_parallel
 
 _sessions: "weakref.WeakSet[Session]" = weakref.WeakSet()
@@ -37,7 +37,7 @@ class OpenArray(Protocol):
     def reload(self) -> None:
         """Drop what is buffered, because the array's document or objects were replaced."""
 
-    def obstacle(self) -> str | None:
+    def why_uncommittable(self) -> str | None:
         """Why the array cannot be committed as it is."""
 
     def has_unsaved_values(self) -> bool:
@@ -50,7 +50,7 @@ class OpenArray(Protocol):
 class Session:
     def __init__(
         self,
-        base: Storage,
+        base: Place,
         catalog: Catalog,
         *,
         is_writable: bool = False,
@@ -66,7 +66,7 @@ class Session:
         self.has_failed = False
         #: Leave an unfinished store for a later conversion to resume.
         self.keeps_unfinished = False
-        self.replaces = isinstance(creation, Swap | Update)
+        self.replaces = isinstance(creation, FolderSwap | Journal)
         self.arrays: dict[str, OpenArray] = {}
         self.lock = ThreadLock()
         self.owner: weakref.ref[Any] | None = None
@@ -86,8 +86,8 @@ class Session:
             _unsaved.add(self)
 
     @property
-    def storage(self) -> Storage:
-        return self._transaction.view if self._transaction else self.catalog.storage
+    def place(self) -> Place:
+        return self._transaction.view if self._transaction else self.catalog.place
 
     @property
     def is_dirty(self) -> bool:
@@ -103,7 +103,7 @@ class Session:
         if not self.is_writable:
             raise ReadOnlyError(f"cannot change {self.location}: it {self._why_read_only}")
         if self._transaction is None:
-            self._transaction = Update(self.base)
+            self._transaction = Journal(self.base)
             self._committed = dict(self.documents)
         self._is_dirty = True
         _unsaved.add(self)
@@ -121,7 +121,7 @@ class Session:
                 raise
 
     @contextmanager
-    def staging(self) -> Iterator[None]:
+    def writing(self) -> Iterator[None]:
         """While a write is under way. The user's code runs within it, and must not cause a commit of half of it."""
         was_staging, self._is_staging = self._is_staging, True
         try:
@@ -158,14 +158,14 @@ class Session:
                 if paths.is_within(path, under):
                     array.flush()
 
-    def obstacle(self) -> str | None:
+    def why_uncommittable(self) -> str | None:
         """Why committing now would leave the store inconsistent."""
         self.flush_arrays()
         groups = self._resized | {
             paths.split(group)[0] for group in self._resized if is_category(self.documents, group)
         }
         torn = [uneven_column(self.documents, group) for group in sorted(groups)]
-        torn += [array.obstacle() for array in list(self.arrays.values())]
+        torn += [array.why_uncommittable() for array in list(self.arrays.values())]
         return next(filter(None, [*torn, *(guard() for guard in self.guards)]), None)
 
     def committed_view(self, path: str, *, is_outdated: bool = False) -> "Session":
@@ -179,7 +179,7 @@ class Session:
         with self.lock:
             if not (self._is_dirty or self.is_new):
                 return
-            if problem := self.obstacle():
+            if problem := self.why_uncommittable():
                 raise UnsupportedDataError(f"nothing was saved to {self.location}, because {problem}")
             with self.changing() as transaction:
                 transaction.commit(self._stage_documents(transaction.view, consolidate))
@@ -188,7 +188,7 @@ class Session:
             self._folder = self._folder_identity()
             _unsaved.discard(self)
 
-    def _stage_documents(self, view: Storage, consolidate: bool | None) -> bytes | None:
+    def _stage_documents(self, view: Place, consolidate: bool | None) -> bytes | None:
         catalog = self.catalog
         if consolidate is not None and consolidate != catalog.is_consolidated:
             catalog.is_consolidated = consolidate
@@ -203,7 +203,7 @@ class Session:
             settled.clear()
         return encode_root(self.documents, consolidate=catalog.is_consolidated)
 
-    def _write_documents(self, view: Storage, nodes: Iterable[str]) -> None:
+    def _write_documents(self, view: Place, nodes: Iterable[str]) -> None:
         def write(path: str) -> None:
             view.write(paths.metadata_key(path), [encode_document(self.documents[path])])
 
@@ -256,11 +256,11 @@ class Session:
         if self.is_writable or not self.base.is_local or path not in self.catalog.versions:
             return None
         key = paths.metadata_key(path)
-        version = self.storage.version(key)
+        version = self.place.version(key)
         if version == self.catalog.versions[path]:
             return None
         try:
-            root, document = (decode_document(self.storage.read(name) or b"") for name in (paths.METADATA_NAME, key))
+            root, document = (decode_document(self.place.read(name) or b"") for name in (paths.METADATA_NAME, key))
         except ValueError:
             raise self.changed_error(path) from None
         identifiers = {doc["attributes"].get("object_id") for doc in (root, self.documents[paths.ROOT])}
@@ -278,7 +278,7 @@ class Session:
         version: Any = self.base.version("") if self.base.is_local else None
         return version.inode if version else None
 
-    def excerpt(self, path: str | None = None) -> tuple[Storage, Catalog, int | None]:
+    def excerpt(self, path: str | None = None) -> tuple[Place, Catalog, int | None]:
         """What another process needs to read one array, or all. It sees only what is committed, so this commits."""
         if self.is_writable and not self._is_staging:
             self.commit()
@@ -297,11 +297,11 @@ class Session:
             versions = {path: versions[path]} if path in versions else {}
         if self.is_writable:
             versions = self._versions_of(documents)
-        storage = self.catalog.storage if self.is_writable else self.storage
-        return self.base, Catalog(storage, documents, versions), self._folder
+        place = self.catalog.place if self.is_writable else self.place
+        return self.base, Catalog(place, documents, versions), self._folder
 
     @classmethod
-    def from_excerpt(cls, base: Storage, catalog: Catalog, folder: int | None) -> "Session":
+    def from_excerpt(cls, base: Place, catalog: Catalog, folder: int | None) -> "Session":
         session = cls(base, catalog)
         session._folder = folder
         return session

@@ -6,10 +6,10 @@ from hdmf_zarr.formats.zarr3.array import StoredArray
 from hdmf_zarr.formats.zarr3.snapshot import session_tree
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.nodes import LinkNode, MemorySource, object_id, references_of
-from hdmf_zarr.plan.changes import Draft
+from hdmf_zarr.plan.changes import Changes
 
 
-def check_replaced_targets(draft: Draft, session: Session) -> None:
+def check_replaced_targets(draft: Changes, session: Session) -> None:
     """Links and references are paths, so those to an object that moves would pass to what takes its place."""
     places = {object_id(node): path for path, node in draft.tree.items() if draft.replaced and object_id(node)}
     ousted = [
@@ -28,7 +28,7 @@ def check_replaced_targets(draft: Draft, session: Session) -> None:
                 )
 
 
-def hold_unsaved_sources(draft: Draft, session: Session) -> None:
+def hold_unsaved_sources(draft: Changes, session: Session) -> None:
     """Read now any array that is about to be removed and has changes that would go with it."""
     for dataset in draft.datasets.values() if draft.replaced else ():
         stored = dataset.stored
@@ -36,7 +36,7 @@ def hold_unsaved_sources(draft: Draft, session: Session) -> None:
             dataset.node.source = MemorySource(dataset.node.values())
 
 
-def rewritten_arrays(draft: Draft, session: Session) -> list[StoredArray]:
+def rewritten_arrays(draft: Changes, session: Session) -> list[StoredArray]:
     """Those that are written again in their own place, in another layout. Containers go on holding them."""
     found = ((path, dataset.stored) for path, dataset in draft.datasets.items())
     return [array for path, array in found if array and array.session is session and array.path == path]

@@ -16,7 +16,7 @@ from hdmf_zarr.model import paths
 from hdmf_zarr.model.attributes import map_attribute_references, update_attributes
 from hdmf_zarr.places.access import Access
 from hdmf_zarr.places.locations import stored_reference
-from hdmf_zarr.plan.changes import Draft
+from hdmf_zarr.plan.changes import Changes
 from hdmf_zarr.plan.checks import check_plan
 from hdmf_zarr.plan.execution import execute
 from hdmf_zarr.plan.links import inline_links, leads_outside
@@ -35,16 +35,16 @@ class Saving:
     origin: str | None = None
 
 
-def stage(draft: Draft, session: Session, saving: Saving) -> None:
+def stage(draft: Changes, session: Session, saving: Saving) -> None:
     """Write a draft, without committing. What is wrong with it is raised before anything changes."""
-    with session.staging(), ExitStack() as cleanup:
+    with session.writing(), ExitStack() as cleanup:
         with session.lock:
             session.flush_arrays()
             documents = _documents_after(draft, session)
             check_replaced_targets(draft, session)
             _inline(draft, session, saving, cleanup)
             hold_unsaved_sources(draft, session)
-            with session.lock.lending():
+            with session.lock.allowing_reads():
                 plan = plan_tree(draft.tree, session.location, existing=documents, is_partial=saving.is_partial)
             check_plan(plan, session)
             rewritten = rewritten_arrays(draft, session)
@@ -62,7 +62,7 @@ def stage(draft: Draft, session: Session, saving: Saving) -> None:
         _stream(draft, session, saving.streaming)
 
 
-def _documents_after(draft: Draft, session: Session) -> dict[str, Document]:
+def _documents_after(draft: Changes, session: Session) -> dict[str, Document]:
     """The store's documents, less what is replaced and with attributes changed."""
     documents = {path: document for path, document in session.documents.items() if not draft.replaces(path)}
     for parent, name in map(paths.split, draft.replaced):
@@ -77,7 +77,7 @@ def _documents_after(draft: Draft, session: Session) -> dict[str, Document]:
     return documents
 
 
-def _inline(draft: Draft, session: Session, saving: Saving, cleanup: ExitStack) -> None:
+def _inline(draft: Changes, session: Session, saving: Saving, cleanup: ExitStack) -> None:
     if not leads_outside(draft.tree):
         return
     old = {
@@ -91,7 +91,7 @@ def _inline(draft: Draft, session: Session, saving: Saving, cleanup: ExitStack) 
     draft.tree = {path: node for path, node in whole.tree.items() if path not in old}
 
 
-def _stream(draft: Draft, session: Session, streaming: Streaming) -> None:
+def _stream(draft: Changes, session: Session, streaming: Streaming) -> None:
     waiting = {path: dataset for path, dataset in draft.datasets.items() if dataset.node.source is None}
     arrays = {path: HDMFZarrArray(open_array(session, path)) for path in waiting}
     try:

@@ -18,7 +18,7 @@ class ThreadLock:
         self._lock.release()
 
     @contextmanager
-    def lending(self) -> Iterator[None]:
+    def allowing_reads(self) -> Iterator[None]:
         """Let other threads read while the holder changes no array. Its sources may wait for them, as Dask's do."""
         self._is_lent = True
         try:

@@ -27,7 +27,7 @@ from hdmf_zarr.model.nodes import (
 )
 from hdmf_zarr.model.references import Reference
 from hdmf_zarr.model.schema import TYPE_KEYS, schema_group
-from hdmf_zarr.plan.changes import Draft
+from hdmf_zarr.plan.changes import Changes
 from hdmf_zarr.plan.links import dangles
 
 _ABSENT = object()
@@ -44,10 +44,10 @@ class Merge:
     def __init__(
         self,
         file: Source,
-        read: Draft,
-        built: Draft,
+        read: Changes,
+        built: Changes,
         moves: dict[str, str | None],
-        unedited: Callable[[], Draft | None],
+        unedited: Callable[[], Changes | None],
     ) -> None:
         self._file, self._read, self._built, self._moves = file, read, built, moves
         self._unedited = unedited
@@ -56,7 +56,7 @@ class Merge:
         #: The result will claim a newer schema than the file's, so it needs that schema's shapes and types.
         self._is_upgrade = not _same(*versions)
 
-    def run(self, origins: dict[str, str | None], modified: set[str]) -> Draft:
+    def run(self, origins: dict[str, str | None], modified: set[str]) -> Changes:
         """``origins`` gives the old path of each built container, and ``modified`` the new paths of those so marked."""
         built = self._built
         self._has_edits = bool(modified) or any(old != new for old, new in self._moves.items())
@@ -85,7 +85,7 @@ class Merge:
                     tree[path] = self._carried(old, path)
                     self._drop_renamed_twin(tree, path)
 
-    def _as_read(self) -> Draft:
+    def _as_read(self) -> Changes:
         """The file's builders, without the newer types that pynwb gives some objects of older files."""
         for path, node in self._read.tree.items():
             stored, attributes = attributes_of(self._file.tree.get(path)), attributes_of(node)
@@ -203,7 +203,7 @@ def _same(left: Any, right: Any) -> bool:
     return left is right if left is _ABSENT or right is _ABSENT else same_value(left, right)
 
 
-def restore_file_detail(draft: Draft, file: Source) -> None:
+def restore_file_detail(draft: Changes, file: Source) -> None:
     """Give a draft of a file's own builders what reading left out: exact types, schemas and dangling links."""
     for path, node in draft.tree.items():
         original = file.tree.get(path)
@@ -229,11 +229,11 @@ def restore_file_detail(draft: Draft, file: Source) -> None:
             draft.tree[path] = node
 
 
-def _is_lazy(draft: Draft, path: str) -> bool:
+def _is_lazy(draft: Changes, path: str) -> bool:
     return path in draft.datasets and draft.datasets[path].origin is not None
 
 
-def holds_unchanged(draft: Draft, path: str, other: Node | None, origin: tuple[str, str] | None) -> bool:
+def holds_unchanged(draft: Changes, path: str, other: Node | None, origin: tuple[str, str] | None) -> bool:
     """Whether the draft's array at ``path`` has the values of ``other``, which is at ``origin``, and no new layout."""
     node, dataset = draft.tree[path], draft.datasets.get(path)
     if (

@@ -14,16 +14,16 @@ from hdmf.backends.io import HDMFIO
 from hdmf.build import BuildManager, DatasetBuilder, GroupBuilder
 from hdmf.container import AbstractContainer
 
-from hdmf_zarr.builders.changes import Drafter
+from hdmf_zarr.builders.changes import ChangeCollector
 from hdmf_zarr.builders.datasets import stream_of
-from hdmf_zarr.builders.paths import Places, walk
-from hdmf_zarr.builders.reading import Ledger
+from hdmf_zarr.builders.paths import BuilderPaths, walk
+from hdmf_zarr.builders.reading import StoredBuilders
 from hdmf_zarr.export.merging import Merge, restore_file_detail
 from hdmf_zarr.export.rebuild import Rebuilt, rebuild
 from hdmf_zarr.formats.snapshot import Source
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.schema import label_dimensions
-from hdmf_zarr.plan.changes import Draft
+from hdmf_zarr.plan.changes import Changes
 from hdmf_zarr.workarounds.hdmf import containers_of
 
 
@@ -39,11 +39,11 @@ class Export:
     #: The paths of the iterators and reservations that the source has written, by their ``id``.
     _filled: dict[int, str] = field(default_factory=dict, init=False)
 
-    def draft(self, container: AbstractContainer | None) -> tuple[Draft, bool]:
+    def draft(self, container: AbstractContainer | None) -> tuple[Changes, bool]:
         """The draft, and whether hdmf built any of it."""
         self._check(container)
         if self.file is not None and self.root is None:
-            draft, is_rebuilt = Draft({path: replace(node) for path, node in self.file.tree.items()}), False
+            draft, is_rebuilt = Changes({path: replace(node) for path, node in self.file.tree.items()}), False
         else:
             draft, is_rebuilt = self._through_builders(self.root or self.io.read_builder(), container)
         label_dimensions(draft.tree)
@@ -70,7 +70,7 @@ class Export:
             )
         self.root = builder
 
-    def _through_builders(self, root: GroupBuilder, container: AbstractContainer | None) -> tuple[Draft, bool]:
+    def _through_builders(self, root: GroupBuilder, container: AbstractContainer | None) -> tuple[Changes, bool]:
         manager = self.io.manager
         pairs = list(containers_of(manager)) if manager is not None else []
         container = (
@@ -109,25 +109,27 @@ class Export:
         merged = Merge(self.file, read, built, moves, unedited).run(origins, modified)  # type: ignore[arg-type]
         return merged, merged is not read
 
-    def _places(self, root: GroupBuilder, manager: BuildManager | None) -> Places:
+    def _places(self, root: GroupBuilder, manager: BuildManager | None) -> BuilderPaths:
         homes = {self._draft_source, self.io.source, *([self.file.location] if self.file else [])}
-        return Places(list(walk(root, paths.ROOT)), homes - {None}, Ledger(), manager)
+        return BuilderPaths(list(walk(root, paths.ROOT)), homes - {None}, StoredBuilders(), manager)
 
-    def _drafter(self, places: Places) -> Drafter:
-        return Drafter(places, None, Ledger(), link_data=self.link_data, exported=self.file, filled=self._filled)
+    def _drafter(self, places: BuilderPaths) -> ChangeCollector:
+        return ChangeCollector(
+            places, None, StoredBuilders(), link_data=self.link_data, exported=self.file, filled=self._filled
+        )
 
-    def _of_read_builders(self, places: Places) -> Draft:
-        draft = self._drafter(places).draft()
+    def _of_read_builders(self, places: BuilderPaths) -> Changes:
+        draft = self._drafter(places).collect()
         if self.file is not None:
             restore_file_detail(draft, self.file)
         return draft
 
-    def _of_rebuilt(self, rebuilt: Rebuilt, places: Places, moves: dict[str, str | None]) -> Draft:
+    def _of_rebuilt(self, rebuilt: Rebuilt, places: BuilderPaths, moves: dict[str, str | None]) -> Changes:
         places.moves = dict.fromkeys(places.homes, moves)
-        return self._drafter(places).draft(rebuilt.hidden)
+        return self._drafter(places).collect(rebuilt.hidden)
 
-    def _unedited(self, root: GroupBuilder, places: Places) -> Callable[[], Draft | None]:
-        def draft() -> Draft | None:
+    def _unedited(self, root: GroupBuilder, places: BuilderPaths) -> Callable[[], Changes | None]:
+        def draft() -> Changes | None:
             manager = BuildManager(self.io.manager.type_map)
             try:
                 with warnings.catch_warnings():
@@ -143,12 +145,14 @@ class Export:
         return draft
 
 
-def _path_of(container: AbstractContainer, rebuilt: Rebuilt, places: Places) -> str | None:
+def _path_of(container: AbstractContainer, rebuilt: Rebuilt, places: BuilderPaths) -> str | None:
     builder = rebuilt.manager.get_builder(container)
     return None if builder is None else places.known_path(builder)
 
 
-def _moves(pairs: list[tuple[Any, Any]], old: Places, rebuilt: Rebuilt, new: Places) -> dict[str, str | None]:
+def _moves(
+    pairs: list[tuple[Any, Any]], old: BuilderPaths, rebuilt: Rebuilt, new: BuilderPaths
+) -> dict[str, str | None]:
     return {
         path: _path_of(container, rebuilt, new) for container, builder in pairs if (path := old.known_path(builder))
     }

@@ -13,7 +13,7 @@ from hdmf.utils import docval
 
 from hdmf_zarr.arrays.attributes import NodeAttributes
 from hdmf_zarr.arrays.lazy_group import open_node
-from hdmf_zarr.arrays.places import place_of
+from hdmf_zarr.arrays.places import whereabouts_of
 from hdmf_zarr.builders import arguments
 from hdmf_zarr.builders.arguments import argument
 from hdmf_zarr.builders.paths import own_path
@@ -37,8 +37,10 @@ class NodeIO(StoreIO):
     @docval(argument("zarr_obj", _NODE, "a group or array that has been read"))
     def get_builder(self, **kwargs: Any) -> Builder:
         """The builder of a node that has been read."""
-        location, path = place_of(kwargs["zarr_obj"])
-        builder = self._ledger.builder_at(path) if location == self.abspath else self._reader.known(location, path)
+        location, path = whereabouts_of(kwargs["zarr_obj"])
+        builder = (
+            self._stored_builders.builder_at(path) if location == self.abspath else self._reader.known(location, path)
+        )
         if builder is None:
             raise ValueError(f"{path} has not been built")
         return builder
@@ -57,15 +59,15 @@ class NodeIO(StoreIO):
         else:
             reference = Reference.from_json({**zarr_ref, "path": zarr_ref.get("path") or paths.ROOT})
         try:
-            session, path = self._navigator.follow(reference, self._navigator.home)
+            session, path = self._resolver.follow(reference, self._resolver.home)
         except BrokenLinkError as error:
             location = absolute_reference(reference, self.abspath).source if reference.is_external else self.abspath
             raise ValueError(f"Found bad link to object {reference.path} in file {location}") from error
         return paths.split(path)[1] or ROOT_NAME, open_node(session, path)
 
     def _follow(self, reference: Reference, origin: str | None) -> Any:
-        session, path = self._navigator.follow(reference, self._navigator.session_at(origin))
-        if session is not self._navigator.home or self._ledger.builder_at(path) is None:
+        session, path = self._resolver.follow(reference, self._resolver.session_at(origin))
+        if session is not self._resolver.home or self._stored_builders.builder_at(path) is None:
             self._reader.read(session, path)
         return open_node(session, path)
 
@@ -81,13 +83,13 @@ class NodeIO(StoreIO):
 
     def get_written(self, builder: Builder, check_on_disk: bool = False) -> bool:
         """Whether this IO has written or read the builder."""
-        is_known = self._ledger.entry(builder) is not None
+        is_known = self._stored_builders.entry(builder) is not None
         return is_known and (not check_on_disk or self.get_builder_exists_on_disk(builder))
 
     @docval(argument("builder", Builder, "the builder"))
     def get_builder_exists_on_disk(self, **kwargs: Any) -> bool:
         """Whether the store has a node at the builder's path."""
-        path, documents = self._path_of(kwargs["builder"]), self._navigator.home.documents
+        path, documents = self._path_of(kwargs["builder"]), self._resolver.home.documents
         parent, name = paths.split(path)
         return path in documents or (parent in documents and name in links_of(documents[parent]))
 
@@ -97,7 +99,7 @@ class NodeIO(StoreIO):
         return os.path.join(kwargs["filepath"] or self.abspath, self._path_of(kwargs["builder"])[1:])
 
     def _path_of(self, builder: Builder) -> str:
-        entry = self._ledger.entry(builder)
+        entry = self._stored_builders.entry(builder)
         return entry.path if entry else own_path(builder)
 
     # Writing. What these write is saved by the next ``write`` or by ``close``.
@@ -147,7 +149,7 @@ class NodeIO(StoreIO):
     @contextmanager
     def _writing_to(self, node: Any) -> Iterator[tuple[StoreIO, Session, str]]:
         """The IO, the session and the path for a node. A node of another store is written there, and saved at once."""
-        location, path = place_of(node)
+        location, path = whereabouts_of(node)
         with nullcontext(self) if location == self.abspath else self._open_other(node.store) as io:
             if path not in io._opened("write to").documents:
                 raise NotFoundError(

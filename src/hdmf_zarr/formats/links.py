@@ -16,7 +16,7 @@ class BrokenLinkError(ValueError):
     pass
 
 
-class Navigator:
+class LinkResolver:
     """Opens each store that it is led to once."""
 
     def __init__(self, session: Session, access: Access) -> None:

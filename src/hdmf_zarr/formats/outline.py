@@ -39,7 +39,7 @@ def _describe(node: Node, stored: int | None) -> str:
 def _stored_sizes(source: Source) -> Counter[str]:
     """The bytes that each node takes, where the store can be listed."""
     sizes: Counter[str] = Counter()
-    if source.storage is not None and source.storage.can_list:
-        for key, size in source.storage.list(""):
+    if source.place is not None and source.place.can_list:
+        for key, size in source.place.list(""):
             sizes[paths.nearest("/" + key, source.tree)] += size
     return sizes

@@ -10,13 +10,13 @@ from hdmf_zarr.formats.hdf5.file import Hdf5File
 from hdmf_zarr.model.nodes import Tree, external_references
 from hdmf_zarr.places.access import Access
 from hdmf_zarr.places.locations import absolute_source
-from hdmf_zarr.places.place import Storage
+from hdmf_zarr.places.place import Place
 from hdmf_zarr.places.urls import is_url
 
 
 class Format(Enum):
     STORE = "Zarr v3"
-    LEGACY_STORE = "Zarr v2"
+    ZARR2_STORE = "Zarr v2"
     HDF5 = "HDF5"
     INDEX = "chunk index"
     LINDI = "LINDI"
@@ -31,7 +31,7 @@ class Source:
     close: Callable[[], Any] = lambda: None
     hdf5: Hdf5File | None = None
     #: The keys of a store, as opposed to a file.
-    storage: Storage | None = None
+    place: Place | None = None
     #: The path of each node that could not be read, and why.
     skipped: list[tuple[str, str]] = field(default_factory=list)
 

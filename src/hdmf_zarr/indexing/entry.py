@@ -17,12 +17,12 @@ from hdmf_zarr.formats.snapshot import Format, Source
 from hdmf_zarr.indexing.writer import encode_index
 from hdmf_zarr.model.schema import label_dimensions
 from hdmf_zarr.places.access import Access
-from hdmf_zarr.places.atomic_file import drafted, taken_error
+from hdmf_zarr.places.atomic_file import atomic_file, taken_error
 from hdmf_zarr.places.locations import canonical, has_suffix, open_folder, split_location
 from hdmf_zarr.places.opening import open_file
 from hdmf_zarr.places.urls import is_url
 from hdmf_zarr.plan.links import inline_links
-from hdmf_zarr.runtime.progress import Progress, ProgressBar, Tally
+from hdmf_zarr.runtime.progress import ByteCounter, Progress, ProgressBar
 
 
 def index_hdf5(
@@ -58,9 +58,9 @@ def index_hdf5(
         if file.raw is None:
             raise SourceError(f"cannot index {file.location}: it is not one plain file")
         bar = cleanup.enter_context(closing(ProgressBar()))
-        tally = Tally(file.raw.size, bar.start(split_location(origin)[1], progress))
-        tally.add(0)
-        with reporting_to(tally.add):
+        counter = ByteCounter(file.raw.size, bar.start(split_location(origin)[1], progress))
+        counter.add(0)
+        with reporting_to(counter.add):
             tree = read_tree(file, max_listed_chunks=threshold)
             opened = Source(file.location, Format.HDF5, tree, Access.of(storage_options, allowed_locations), hdf5=file)
             linked = inline_links(opened, cleanup)
@@ -68,7 +68,7 @@ def index_hdf5(
         origins = Origins(opened, linked, target, None if source_location is None else os.fsdecode(source_location))
         encode = encode_lindi if has_suffix(target, LINDI_SUFFIX) else encode_index
         write_file(target, encode(tree, origins, target, threshold), storage_options, overwrite=overwrite)
-        tally.add(file.raw.size)
+        counter.add(file.raw.size)
 
 
 LINDI_SUFFIX = ".lindi.json"
@@ -92,6 +92,6 @@ def write_file(
     location: str, parts: Iterable[Buffer], storage_options: dict[str, Any] | None, *, overwrite: bool
 ) -> None:
     # An upload is all or nothing by itself.
-    with nullcontext(location) if is_url(location) else drafted(location, overwrite=overwrite) as written:
+    with nullcontext(location) if is_url(location) else atomic_file(location, overwrite=overwrite) as written:
         folder, name = split_location(written)
         open_folder(folder, storage_options).write(name, parts)

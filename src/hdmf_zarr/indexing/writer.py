@@ -5,7 +5,7 @@ from typing import Any
 
 from hdmf_zarr.chunks.file_sources import ContiguousSource, ManifestSource
 from hdmf_zarr.codecs.compression import Buffer
-from hdmf_zarr.formats.hdf5.sources import LibrarySource
+from hdmf_zarr.formats.hdf5.sources import H5pySource
 from hdmf_zarr.formats.index.container import Blobs
 from hdmf_zarr.formats.index.origins import Origins
 from hdmf_zarr.formats.index.pages import write_pages
@@ -51,9 +51,9 @@ def _is_eager(tree: Tree, path: str, node: ArrayNode) -> bool:
 
 def _pointer(node: ArrayNode, placement: Placement, origins: Origins, blobs: Blobs) -> dict[str, Any]:
     source = node.source
-    assert isinstance(source, ManifestSource | ContiguousSource | LibrarySource)
+    assert isinstance(source, ManifestSource | ContiguousSource | H5pySource)
     where = {"source": origins.number(source)}
-    if isinstance(source, LibrarySource) or placement is Placement.HDF5:
+    if isinstance(source, H5pySource) or placement is Placement.HDF5:
         return {"kind": "hdf5", **where, "path": source.path}
     if isinstance(source, ContiguousSource):
         return {"kind": "contiguous", **where, "offset": source.offset}

@@ -6,23 +6,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from hdmf_zarr.errors import DestinationError
-from hdmf_zarr.places.folder import LocalStorage
+from hdmf_zarr.places.folder import Folder
 
 # Leaves room in a file name for what the draft adds.
 _NAME_CHARACTERS = 50
 
 
 @contextmanager
-def drafted(location: str, *, overwrite: bool) -> Iterator[str]:
+def atomic_file(location: str, *, overwrite: bool) -> Iterator[str]:
     """A path to write to, beside ``location``. Unless the block raises, that file then takes its place."""
     folder, name = os.path.split(location)
     draft = os.path.join(folder, f".{name[:_NAME_CHARACTERS]}.{secrets.token_hex(4)}.partial")
     os.makedirs(folder, exist_ok=True)
     try:
         yield draft
-        LocalStorage(folder).make_durable([os.path.basename(draft)])
+        Folder(folder).make_durable([os.path.basename(draft)])
         _publish(draft, location, overwrite=overwrite)
-        LocalStorage(folder).make_durable([])
+        Folder(folder).make_durable([])
     finally:
         with suppress(FileNotFoundError):
             os.unlink(draft)

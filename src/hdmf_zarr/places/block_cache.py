@@ -5,18 +5,18 @@ import os
 from typing import Any
 
 from hdmf_zarr.codecs.compression import Buffer
-from hdmf_zarr.places.file import ByteSource
-from hdmf_zarr.runtime.gc_pause import collection_paused
+from hdmf_zarr.places.file import File
+from hdmf_zarr.runtime.gc_pause import gc_paused
 
 BLOCK_BYTES = 1 << 18
 CACHE_BYTES = 1 << 26
 _MAX_BLOCKS_AHEAD = 16
 
 
-class BlockCache(ByteSource):
+class BlockCache(File):
     """``read_through`` fills the cache. ``read`` only draws on it, so that bulk data does not push metadata out."""
 
-    def __init__(self, file: ByteSource) -> None:
+    def __init__(self, file: File) -> None:
         self._file, self.location, self.size, self.etag = file, file.location, file.size, file.etag
         self.gap, self.concurrency, self.stamp = file.gap, file.concurrency, file.stamp
         # The least recently used come first. There is no lock: a thread may stop anywhere to collect garbage, and then
@@ -33,7 +33,7 @@ class BlockCache(ByteSource):
     def read_through(self, offset: int, size: int) -> Buffer:
         if (data := self._cached(offset, size)) is not None:
             return data
-        with collection_paused():
+        with gc_paused():
             return self._file.read(offset, size) if size > _MAX_BLOCKS_AHEAD * BLOCK_BYTES else self._fill(offset, size)
 
     def _fill(self, offset: int, size: int) -> Buffer:

@@ -43,7 +43,7 @@ def read_ranges(
     return [in_order[position] for position in np.argsort(order).tolist()]
 
 
-class ByteSource(ABC):
+class File(ABC):
     """A file that is read by ranges. Safe from threads, and picklable."""
 
     location: str
@@ -64,7 +64,7 @@ class ByteSource(ABC):
         return read_ranges(self.read, offsets, sizes, gap=self.gap, jobs=self.concurrency)
 
 
-class LocalFile(ByteSource):
+class LocalFile(File):
     def __init__(self, location: str, expected: tuple[int, int] | None = None) -> None:
         self.location = location
         self._descriptor = os.open(location, os.O_RDONLY | getattr(os, "O_BINARY", 0))

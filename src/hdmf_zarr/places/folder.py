@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from hdmf_zarr.codecs.compression import Buffer
 from hdmf_zarr.model.paths import CONTROL_FOLDER
-from hdmf_zarr.places.place import Storage, gathered
+from hdmf_zarr.places.place import Place, gathered
 from hdmf_zarr.runtime.threads import run_parallel
 
 _BINARY = getattr(os, "O_BINARY", 0)
@@ -28,7 +28,7 @@ class FileVersion(NamedTuple):
     size: int
 
 
-class LocalStorage(Storage):
+class Folder(Place):
     is_local = True
 
     def __init__(self, root: str) -> None:

@@ -8,9 +8,9 @@ from typing import Any
 
 from hdmf_zarr.codecs.compression import Buffer
 from hdmf_zarr.errors import HdmfZarrError, SourceError, StorageError
-from hdmf_zarr.places.file import REMOTE_GAP_BYTES, ByteSource
+from hdmf_zarr.places.file import REMOTE_GAP_BYTES, File
 from hdmf_zarr.places.urls import Url, scrubbed
-from hdmf_zarr.runtime.gc_pause import collection_paused
+from hdmf_zarr.runtime.gc_pause import gc_paused
 
 # fsspec leaves the name of the time to each file system.
 _TIME_FIELDS = ("mtime", "created", "modify", "LastModified", "last_modified", "updated", "modificationTime")
@@ -31,7 +31,7 @@ def exclusive(filesystem: Any) -> Iterator[None]:
     if inner.async_impl or isinstance(inner, LocalFileSystem | MemoryFileSystem):
         yield
     else:
-        with collection_paused(), _Turns.lock:
+        with gc_paused(), _Turns.lock:
             yield
 
 
@@ -57,7 +57,7 @@ def filesystem_for(url: Url, storage_options: dict[str, Any] | None) -> tuple[An
         return url_to_fs(url.revealed(), **storage_options or {})
 
 
-class FsspecFile(ByteSource):
+class FsspecFile(File):
     gap = REMOTE_GAP_BYTES
 
     def __init__(self, url: Url, storage_options: dict[str, Any] | None, details: dict[str, Any]) -> None:

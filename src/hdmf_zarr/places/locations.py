@@ -9,20 +9,20 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from hdmf_zarr.model.references import THIS_STORE, Reference
-from hdmf_zarr.places.folder import LocalStorage
+from hdmf_zarr.places.folder import Folder
 from hdmf_zarr.places.opening import open_file, service_for
-from hdmf_zarr.places.place import Storage
-from hdmf_zarr.places.remote.place import RemoteStorage
+from hdmf_zarr.places.place import Place
+from hdmf_zarr.places.remote.place import RemotePlace
 from hdmf_zarr.places.urls import is_url, parse_url
-from hdmf_zarr.places.zip import ZIP_SUFFIX, ZipStorage, is_zip
+from hdmf_zarr.places.zip import ZIP_SUFFIX, ZipPlace, is_zip
 
 #: A path, a URL or a zarr ``Store``.
-Place = Any
+PlaceLike = Any
 
 
-def canonical(place: str | os.PathLike[str]) -> str:
+def canonical(given: str | os.PathLike[str]) -> str:
     """One spelling per place: a URL without credentials or a final slash, or an absolute path with links resolved."""
-    location = os.fsdecode(place)
+    location = os.fsdecode(given)
     if is_url(location):
         return parse_url(location)
     if location.lower().startswith("file://"):
@@ -30,34 +30,34 @@ def canonical(place: str | os.PathLike[str]) -> str:
     return os.path.realpath(os.path.expanduser(location))
 
 
-def open_storage(place: Place, storage_options: dict[str, Any] | None = None) -> Storage:
+def open_place(given: PlaceLike, storage_options: dict[str, Any] | None = None) -> Place:
     """A folder, a prefix, a zip file or a ``Store``. This makes no request."""
-    if isinstance(place, Storage):
-        return place
-    if not isinstance(place, str | os.PathLike):
+    if isinstance(given, Place):
+        return given
+    if not isinstance(given, str | os.PathLike):
         # Imported here because zarr takes long to import, and a conversion does without it.
-        from hdmf_zarr.places.zarr_store import storage_of
+        from hdmf_zarr.places.zarr_store import place_of_store
 
-        return storage_of(place)
-    location = canonical(place)
+        return place_of_store(given)
+    location = canonical(given)
     opener = partial(open_file, location, storage_options)
     if is_url(location):
         if has_suffix(location, ZIP_SUFFIX) and "::" not in location:
-            return ZipStorage(location, opener)
+            return ZipPlace(location, opener)
     elif (file := opener()) is not None and is_zip(file):
-        return ZipStorage(location, opener, file)
+        return ZipPlace(location, opener, file)
     return open_folder(location, storage_options)
 
 
-def open_folder(location: str, storage_options: dict[str, Any] | None = None) -> Storage:
+def open_folder(location: str, storage_options: dict[str, Any] | None = None) -> Place:
     """The keys under a canonical location, whatever its name suggests."""
     if not is_url(location):
-        return LocalStorage(location)
+        return Folder(location)
     if service := service_for(url := parse_url(location), storage_options):
-        return RemoteStorage(service)
-    from hdmf_zarr.places.zarr_store import fsspec_storage
+        return RemotePlace(service)
+    from hdmf_zarr.places.zarr_store import fsspec_place
 
-    return fsspec_storage(url, storage_options)
+    return fsspec_place(url, storage_options)
 
 
 def split_location(location: str) -> tuple[str, str]:

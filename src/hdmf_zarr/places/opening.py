@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 from hdmf_zarr.errors import SourceError
-from hdmf_zarr.places.file import ByteSource, LocalFile
+from hdmf_zarr.places.file import File, LocalFile
 from hdmf_zarr.places.fsspec_files import FsspecFile, filesystem_for
 from hdmf_zarr.places.remote.file import HEAD_BYTES, RemoteFile
 from hdmf_zarr.places.remote.options import SERVICES, connection_for
@@ -33,7 +33,7 @@ def service_for(url: Url, storage_options: dict[str, Any] | None) -> Service | N
 
 def open_file(
     location: str, storage_options: dict[str, Any] | None = None, *, head_bytes: int = HEAD_BYTES
-) -> ByteSource | None:
+) -> File | None:
     """``None`` if there is no file at this location. A remote one's first bytes come with the request that opens it."""
     if is_url(location):
         service = service_for(url := parse_url(location), storage_options)

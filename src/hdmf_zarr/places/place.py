@@ -21,7 +21,7 @@ def gathered(parts: Iterable[Buffer], piece_bytes: int) -> Iterator[Buffer]:
         yield b"".join(waiting)
 
 
-class Storage(ABC):
+class Place(ABC):
     """Synchronous, safe from threads, and picklable. A prefix is empty or ends in ``/``."""
 
     #: The one canonical spelling of where this is, without credentials.
@@ -76,10 +76,10 @@ class Storage(ABC):
         """See that these keys survive a power cut, where writing does not already."""
 
 
-class Prefixed(Storage):
+class Prefixed(Place):
     """The part of a storage under one prefix."""
 
-    def __init__(self, base: Storage, prefix: str) -> None:
+    def __init__(self, base: Place, prefix: str) -> None:
         self.base, self.prefix = base, prefix
         self.location = base.location
         self.is_local, self.is_remote, self.concurrency = base.is_local, base.is_remote, base.concurrency

@@ -17,9 +17,9 @@ from zarr.storage import FsspecStore, LocalStore, ObjectStore, WrapperStore, Zip
 from hdmf_zarr.codecs.compression import Buffer
 from hdmf_zarr.model.paths import CONTROL_PREFIX
 from hdmf_zarr.places.file import REMOTE_CONCURRENCY
-from hdmf_zarr.places.folder import LocalStorage
+from hdmf_zarr.places.folder import Folder
 from hdmf_zarr.places.fsspec_files import exclusive, filesystem_for, reported
-from hdmf_zarr.places.place import Storage
+from hdmf_zarr.places.place import Place
 from hdmf_zarr.places.urls import Url, is_url, parse_url, scrubbed
 
 
@@ -56,22 +56,22 @@ def _for_another_process(store: Any) -> Any:
     return store
 
 
-def storage_of(store: Any) -> Storage:
+def place_of_store(store: Any) -> Place:
     if type(store) is LocalStore:
-        return LocalStorage(store_location(store))
+        return Folder(store_location(store))
     if not isinstance(store, Store):
         raise TypeError(f"a {type(store).__name__} is not a path, a URL or a zarr Store")
-    return ZarrStoreStorage(store)
+    return ZarrStorePlace(store)
 
 
-def fsspec_storage(url: Url, storage_options: dict[str, Any] | None) -> Storage:
+def fsspec_place(url: Url, storage_options: dict[str, Any] | None) -> Place:
     filesystem_for(url, storage_options)  # says what is missing
     with reported("open", url, storage_options):
         store = FsspecStore.from_url(url.revealed(), storage_options=storage_options)
-    return ZarrStoreStorage(store, url)
+    return ZarrStorePlace(store, url)
 
 
-class ZarrStoreStorage(Storage):
+class ZarrStorePlace(Place):
     def __init__(self, store: Store, location: str | None = None) -> None:
         self.store, inner = store, _innermost(store)
         self.location = location or store_location(store)
@@ -84,11 +84,11 @@ class ZarrStoreStorage(Storage):
         sync(store._ensure_open())
 
     def __reduce__(self) -> Any:
-        return ZarrStoreStorage, (_for_another_process(self._given), self.location)
+        return ZarrStorePlace, (_for_another_process(self._given), self.location)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A pickle that was kept may hold the attributes themselves."""
-        ZarrStoreStorage.__init__(self, state["store"], state["location"])
+        ZarrStorePlace.__init__(self, state["store"], state["location"])
 
     def _run(self, action: str, key: str, request: Any) -> Any:
         if self._process != os.getpid():

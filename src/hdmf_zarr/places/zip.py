@@ -12,8 +12,8 @@ from hdmf_zarr.codecs.compression import MAX_CHUNK_BYTES, Buffer
 from hdmf_zarr.errors import DamagedChunkError, InvalidStoreError, NotFoundError, ReadOnlyError
 from hdmf_zarr.model import paths
 from hdmf_zarr.places.block_cache import BlockCache, BlockReader
-from hdmf_zarr.places.file import REMOTE_CONCURRENCY, ByteSource
-from hdmf_zarr.places.place import Storage
+from hdmf_zarr.places.file import REMOTE_CONCURRENCY, File
+from hdmf_zarr.places.place import Place
 from hdmf_zarr.places.urls import is_url
 
 ZIP_SUFFIX = ".zip"
@@ -24,14 +24,14 @@ _HEADER_SLACK = 256
 _ROOT_DOCUMENTS = (paths.METADATA_NAME, ".zgroup", ".zarray")
 
 
-def is_zip(file: ByteSource) -> bool:
+def is_zip(file: File) -> bool:
     return file.size >= _HEADER.size and bytes(file.read(0, len(_SIGNATURE))) == _SIGNATURE
 
 
-class ZipStorage(Storage):
+class ZipPlace(Place):
     """The store may be the whole archive, or its one folder. ``opener`` is picklable, and is called on first use."""
 
-    def __init__(self, location: str, opener: Callable[[], ByteSource | None], file: ByteSource | None = None) -> None:
+    def __init__(self, location: str, opener: Callable[[], File | None], file: File | None = None) -> None:
         self.location, self._opener, self._given = location, opener, file
         self.is_remote = is_url(location)
         self.concurrency = REMOTE_CONCURRENCY if self.is_remote else None
@@ -39,7 +39,7 @@ class ZipStorage(Storage):
         self._inflated: tuple[str | None, bytes] = None, b""
 
     def __reduce__(self) -> Any:
-        return ZipStorage, (self.location, self._opener, self._given)
+        return ZipPlace, (self.location, self._opener, self._given)
 
     @cached_property
     def file(self) -> BlockCache:

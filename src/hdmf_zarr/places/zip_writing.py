@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from hdmf_zarr.codecs.compression import Buffer
 from hdmf_zarr.errors import DamagedChunkError
 from hdmf_zarr.model import paths
-from hdmf_zarr.places.place import Storage
+from hdmf_zarr.places.place import Place
 
 _PIECE_BYTES = 1 << 23
 _PIECE_KEYS = 256
@@ -16,36 +16,36 @@ _MAX_HELD_BYTES = 1 << 27
 _RECORD_BYTES = 256
 
 
-def _member_sizes(storage: Storage) -> dict[str, int]:
-    sizes = {key: size for key, size in storage.list("") if not key.startswith(paths.CONTROL_PREFIX)}
+def _member_sizes(place: Place) -> dict[str, int]:
+    sizes = {key: size for key, size in place.list("") if not key.startswith(paths.CONTROL_PREFIX)}
     if paths.METADATA_NAME not in sizes:
-        raise _changed(storage, paths.METADATA_NAME)
+        raise _changed(place, paths.METADATA_NAME)
     return sizes
 
 
-def max_zip_bytes(storage: Storage) -> int:
-    sizes = _member_sizes(storage)
+def max_zip_bytes(place: Place) -> int:
+    sizes = _member_sizes(place)
     return _RECORD_BYTES + sum(size + 2 * len(key.encode()) + _RECORD_BYTES for key, size in sizes.items())
 
 
-def zip_parts(storage: Storage) -> Iterator[Buffer]:
+def zip_parts(place: Place) -> Iterator[Buffer]:
     """Chunks are compressed already, so members are not."""
-    sizes, records = _member_sizes(storage), _Records()
+    sizes, records = _member_sizes(place), _Records()
     # Small members go last, the root at the very end, where they come along when the directory is read.
     keys = sorted(sizes, key=lambda key: (key == paths.METADATA_NAME, sizes[key] < 1 << 15, key))
     with zipfile.ZipFile(records, "w") as archive:  # type: ignore[call-overload]
         for group in _groups(keys, sizes):
-            for key, data in zip(group, storage.read_many(group) if group[1:] else [None], strict=True):
+            for key, data in zip(group, place.read_many(group) if group[1:] else [None], strict=True):
                 info = zipfile.ZipInfo(key)
                 info.file_size, info.external_attr = sizes[key], 0o100644 << 16
-                held = list(_pieces(storage, key, sizes[key], data)) if sizes[key] <= _MAX_HELD_BYTES else None
+                held = list(_pieces(place, key, sizes[key], data)) if sizes[key] <= _MAX_HELD_BYTES else None
                 with archive.open(info, "w") as member:
                     records.is_counting = True
-                    for piece in held or _pieces(storage, key, sizes[key], data):
+                    for piece in held or _pieces(place, key, sizes[key], data):
                         member.write(piece)
                     records.is_counting = False
                 yield from records.drain()
-                yield from held or _pieces(storage, key, sizes[key], data)
+                yield from held or _pieces(place, key, sizes[key], data)
     yield from records.drain()
 
 
@@ -81,16 +81,16 @@ class _Records:
         return written.values()
 
 
-def _pieces(storage: Storage, key: str, size: int, data: Buffer | None) -> Iterator[Buffer]:
+def _pieces(place: Place, key: str, size: int, data: Buffer | None) -> Iterator[Buffer]:
     for start in range(0, size, _PIECE_BYTES):
-        piece = storage.read(key, start, _PIECE_BYTES) if data is None else data
+        piece = place.read(key, start, _PIECE_BYTES) if data is None else data
         if piece is None or len(piece) != min(_PIECE_BYTES, size - start):
-            raise _changed(storage, key)
+            raise _changed(place, key)
         yield piece
 
 
-def _changed(storage: Storage, key: str) -> DamagedChunkError:
-    return DamagedChunkError(f"{key} in {storage.location} changed while it was being zipped")
+def _changed(place: Place, key: str) -> DamagedChunkError:
+    return DamagedChunkError(f"{key} in {place.location} changed while it was being zipped")
 
 
 def _groups(keys: list[str], sizes: dict[str, int]) -> Iterator[list[str]]:

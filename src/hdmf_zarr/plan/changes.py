@@ -11,7 +11,7 @@ from hdmf_zarr.model.nodes import Tree
 
 
 @dataclass
-class Draft:
+class Changes:
     tree: Tree = field(default_factory=dict)
     datasets: dict[str, Dataset] = field(default_factory=dict)
     #: Nodes of the store that make way for new ones.

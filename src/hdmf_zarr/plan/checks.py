@@ -4,7 +4,7 @@ import unicodedata
 
 from hdmf_zarr.edit.editor import Session
 from hdmf_zarr.errors import UnsupportedDataError
-from hdmf_zarr.places.folder import LocalStorage
+from hdmf_zarr.places.folder import Folder
 from hdmf_zarr.places.locations import contains
 from hdmf_zarr.plan.planner import Plan
 
@@ -27,8 +27,8 @@ def _check_names_differ(plan: Plan, session: Session) -> None:
     for path in {**session.documents, **plan.documents}:
         twin = seen.setdefault(unicodedata.normalize("NFC", path).casefold(), path)
         if twin != path:
-            disk = session.storage if isinstance(session.storage, LocalStorage) else session.base
-            if isinstance(disk, LocalStorage) and disk.ignores_case():
+            disk = session.place if isinstance(session.place, Folder) else session.base
+            if isinstance(disk, Folder) and disk.ignores_case():
                 raise UnsupportedDataError(
                     f"cannot store both {twin} and {path}: the disk of {session.location} ignores case"
                 )

@@ -16,8 +16,8 @@ from hdmf_zarr.conversion.settings import Settings
 from hdmf_zarr.errors import DestinationError, StorageError
 from hdmf_zarr.model.grid import MIB
 from hdmf_zarr.model.paths import CONTROL_FOLDER
-from hdmf_zarr.places.folder import LocalStorage
-from hdmf_zarr.places.place import Prefixed, Storage
+from hdmf_zarr.places.folder import Folder
+from hdmf_zarr.places.place import Place, Prefixed
 from hdmf_zarr.places.urls import is_url
 from hdmf_zarr.plan.executors import reads_remotely, threads
 from hdmf_zarr.plan.tasks import Objects, Task, batch, total_bytes
@@ -116,17 +116,17 @@ class Cluster:
     def _threads(self) -> int:
         return max(_MIN_THREADS, sum(self._client.nthreads().values()))
 
-    def _execute(self, jobs: int | None, objects: Objects, storage: Storage, on_done: Callable[[Task], None]) -> None:
-        if not (storage.is_local or storage.is_remote):
-            raise DestinationError(f"workers cannot write to {storage.location}; give a shared folder or a URL")
+    def _execute(self, jobs: int | None, objects: Objects, place: Place, on_done: Callable[[Task], None]) -> None:
+        if not (place.is_local or place.is_remote):
+            raise DestinationError(f"workers cannot write to {place.location}; give a shared folder or a URL")
         total = total_bytes(objects)
         size = min(MAX_TASK_BYTES, max(MIN_TASK_BYTES, total // (_TASKS_PER_THREAD * self._threads())))
         errors: list[BaseException] = []
         tasks = (task.narrowed() for task in batch(objects, size, _TASK_OBJECTS))
         # After an error, the tasks under way are let finish, so that none writes to a store that is being removed.
         unsent = itertools.takewhile(lambda _: not errors, tasks)
-        token = bytes(storage.read(UNFINISHED) or b"")
-        for task, error in self._as_finished(run_task, unsent, storage, token, jobs):
+        token = bytes(place.read(UNFINISHED) or b"")
+        for task, error in self._as_finished(run_task, unsent, place, token, jobs):
             if error is None:
                 on_done(task)
             else:
@@ -148,17 +148,17 @@ def _result_or_error(future: Any) -> Any:
         raise StorageError(f"the Dask scheduler dropped the work ({type(error).__name__}); resume to go on") from error
 
 
-def run_task(task: Task, storage: Storage, token: bytes, jobs: int | None) -> None:
-    _check_marker(storage, token)
-    storage = _WholeWrites(storage.location, token) if type(storage) is LocalStorage else _Uploads(storage, token)
-    is_waiting = storage.is_remote or any(reads_remotely(job) for job, _ in task.objects)
+def run_task(task: Task, place: Place, token: bytes, jobs: int | None) -> None:
+    _check_marker(place, token)
+    place = _WholeWrites(place.location, token) if type(place) is Folder else _Uploads(place, token)
+    is_waiting = place.is_remote or any(reads_remotely(job) for job, _ in task.objects)
     # Dask has a thread per core already, so more only help while others wait for the network.
-    threads(jobs or (None if is_waiting else 1))(task.objects, storage, lambda done: None)
+    threads(jobs or (None if is_waiting else 1))(task.objects, place, lambda done: None)
 
 
-def _check_marker(storage: Storage, token: bytes) -> None:
-    if (found := storage.read(UNFINISHED)) is None or bytes(found) != token:
-        raise _unshared(storage.location)
+def _check_marker(place: Place, token: bytes) -> None:
+    if (found := place.read(UNFINISHED)) is None or bytes(found) != token:
+        raise _unshared(place.location)
 
 
 def unshared_error(destination: str) -> Exception | None:
@@ -172,7 +172,7 @@ def _unshared(location: str) -> Exception:
     )
 
 
-class _WholeWrites(LocalStorage):
+class _WholeWrites(Folder):
     """A worker that was given up for dead may still run, so it must never cut short what another has written."""
 
     def __init__(self, root: str, token: bytes) -> None:
@@ -194,8 +194,8 @@ class _WholeWrites(LocalStorage):
 class _Uploads(Prefixed):
     """A cancelled task runs on, so each object ends only if the store is still the one that it was made for."""
 
-    def __init__(self, storage: Storage, token: bytes) -> None:
-        super().__init__(storage, "")
+    def __init__(self, place: Place, token: bytes) -> None:
+        super().__init__(place, "")
         self._token = token
 
     def write(self, key: str, parts: Iterable[Buffer]) -> None:

@@ -4,7 +4,7 @@ from hdmf_zarr.edit.editor import Session
 from hdmf_zarr.plan.executors import Executor, missing_objects, threads
 from hdmf_zarr.plan.planner import Plan
 from hdmf_zarr.plan.tasks import total_bytes
-from hdmf_zarr.runtime.progress import Progress, Tally
+from hdmf_zarr.runtime.progress import ByteCounter, Progress
 
 
 def execute(
@@ -18,12 +18,12 @@ def execute(
     """Stage the plan's objects and documents. With ``resume``, objects that are already whole are kept."""
     with session.changing() as transaction:
         objects = list(plan.objects())
-        missing = missing_objects(objects, transaction.staging) if resume else objects
+        missing = missing_objects(objects, transaction.stage) if resume else objects
         total = total_bytes(objects) if progress else 0
-        tally = Tally(total, progress)
-        tally.add(total - total_bytes(missing) if progress and resume else 0)
-        with session.lock.lending():
-            (executor or threads())(missing, transaction.staging, lambda task: tally.add(task.nbytes))
+        counter = ByteCounter(total, progress)
+        counter.add(total - total_bytes(missing) if progress and resume else 0)
+        with session.lock.allowing_reads():
+            (executor or threads())(missing, transaction.stage, lambda task: counter.add(task.nbytes))
         transaction.register(job.key(coords) for job, coords in objects)
         for path, document in plan.documents.items():
             session.put(path, document)

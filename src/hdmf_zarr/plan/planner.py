@@ -18,17 +18,17 @@ from hdmf_zarr.model.references import Reference
 from hdmf_zarr.places.locations import absolute_source, stored_reference
 from hdmf_zarr.plan.layout import plan_layout
 from hdmf_zarr.plan.options import LayoutOptions
-from hdmf_zarr.plan.tasks import ArrayJob
+from hdmf_zarr.plan.tasks import ArrayPlan
 
 
 @dataclass
 class Plan:
     documents: dict[str, Document] = field(default_factory=dict)
-    jobs: list[ArrayJob] = field(default_factory=list)
+    jobs: list[ArrayPlan] = field(default_factory=list)
     #: What reference fields must be able to hold.
     reference_width: int = MIN_REFERENCE_WIDTH
 
-    def objects(self) -> Iterator[tuple[ArrayJob, Shape]]:
+    def objects(self) -> Iterator[tuple[ArrayPlan, Shape]]:
         for job in self.jobs:
             assert job.metadata.record is not None
             if job.occupied is None:
@@ -155,7 +155,7 @@ class _Planner:
             if record.count > MAX_OBJECTS:
                 raise ValueError(f"it would take more than {MAX_OBJECTS} files; use larger chunks or shards")
             metadata = replace(metadata, record=record)
-            self._plan.jobs.append(ArrayJob(path, metadata, node.source, occupied))
+            self._plan.jobs.append(ArrayPlan(path, metadata, node.source, occupied))
         else:
             metadata = replace(metadata, record=record)
         attributes = encode_attributes(self._attributes(path, node), path) | node.label_attribute()

@@ -13,14 +13,14 @@ from hdmf_zarr.formats.zarr3.copying import chunk_copier, copy_chunks
 from hdmf_zarr.model import grid, paths
 from hdmf_zarr.model.grid import MIB, Region, Shape
 from hdmf_zarr.model.nodes import ArraySource
-from hdmf_zarr.places.place import Storage
+from hdmf_zarr.places.place import Place
 
 # A shard is produced a slab at a time, so memory does not depend on its size.
 _SLAB_BYTES = 4 * MIB
 
 
 @dataclass
-class ArrayJob:
+class ArrayPlan:
     """One array's values on their way to its objects."""
 
     path: str
@@ -35,13 +35,13 @@ class ArrayJob:
     def region(self, coords: Shape) -> Region:
         return grid.block_region(coords, self.metadata.object_shape, self.metadata.shape)
 
-    def narrowed(self, coords: Shape) -> "ArrayJob":
+    def narrowed(self, coords: Shape) -> "ArrayPlan":
         """This job for one object only, small enough to send to a worker."""
         region, occupied = self.region(coords), self.occupied
         if occupied is not None:
             numbers = self._numbers(grid.position_array(grid.covering(region, self.metadata.chunks)))
             occupied = numbers[self._is_occupied(numbers)]
-        return ArrayJob(self.path, replace(self.metadata, record=None), self.source.narrowed(region), occupied)
+        return ArrayPlan(self.path, replace(self.metadata, record=None), self.source.narrowed(region), occupied)
 
     def encode_object(self, coords: Shape) -> Iterator[Buffer]:
         metadata, region = self.metadata, self.region(coords)
@@ -82,7 +82,7 @@ class ArrayJob:
 
 
 #: Chunks or shards, each by its array and its position.
-Objects = list[tuple[ArrayJob, Shape]]
+Objects = list[tuple[ArrayPlan, Shape]]
 
 
 @dataclass
@@ -91,15 +91,15 @@ class Task:
     #: The size of its values before compression.
     nbytes: int = 0
 
-    def run(self, storage: Storage) -> None:
+    def run(self, place: Place) -> None:
         for job, coords in self.objects:
-            storage.write(job.key(coords), job.encode_object(coords))
+            place.write(job.key(coords), job.encode_object(coords))
 
     def narrowed(self) -> "Task":
         return Task([(job.narrowed(coords), coords) for job, coords in self.objects], self.nbytes)
 
 
-def object_bytes(job: ArrayJob, coords: Shape) -> int:
+def object_bytes(job: ArrayPlan, coords: Shape) -> int:
     return math.prod(grid.region_shape(job.region(coords))) * grid.element_bytes(job.metadata.dtype)
 
 
@@ -107,7 +107,7 @@ def total_bytes(objects: Objects) -> int:
     return sum(object_bytes(*item) for item in objects)
 
 
-def batch(objects: Iterable[tuple[ArrayJob, Shape]], max_bytes: int, max_objects: int) -> Iterator[Task]:
+def batch(objects: Iterable[tuple[ArrayPlan, Shape]], max_bytes: int, max_objects: int) -> Iterator[Task]:
     task = Task()
     for job, coords in objects:
         task.objects.append((job, coords))

@@ -11,7 +11,7 @@ from hdmf_zarr.chunks.selection import Selection
 from hdmf_zarr.edit.buffer import open_array
 from hdmf_zarr.edit.editor import Session
 from hdmf_zarr.errors import InvalidStoreError, UnsupportedDataError
-from hdmf_zarr.formats.links import BrokenLinkError, Navigator
+from hdmf_zarr.formats.links import BrokenLinkError, LinkResolver
 from hdmf_zarr.formats.opening import open_for_reading
 from hdmf_zarr.formats.zarr3.array import StoredArray
 from hdmf_zarr.formats.zarr3.documents import is_group
@@ -19,7 +19,7 @@ from hdmf_zarr.formats.zarr3.snapshot import attributes_at, links_at
 from hdmf_zarr.model import grid, paths
 from hdmf_zarr.model.references import Reference
 from hdmf_zarr.places.access import Access
-from hdmf_zarr.places.locations import Place
+from hdmf_zarr.places.locations import PlaceLike
 from hdmf_zarr.query.clocks import Clock, RegularClock, StampedClock
 
 
@@ -69,9 +69,9 @@ class Series:
 
 
 class NWBStore:
-    def __init__(self, place: Place, access: Access) -> None:
+    def __init__(self, place: PlaceLike, access: Access) -> None:
         self._session = open_for_reading(place, "r", access)
-        self._navigator = Navigator(self._session, access)
+        self._resolver = LinkResolver(self._session, access)
         weakref.finalize(self, _release, self._session).atexit = False
         self.location = self._session.location
         self.object_id = self._session.documents[paths.ROOT]["attributes"].get("object_id")
@@ -128,7 +128,7 @@ class NWBStore:
 
     def _members(self, path: str) -> list[str]:
         try:
-            session, group = self._navigator.follow(Reference(path), self._session)
+            session, group = self._resolver.follow(Reference(path), self._session)
         except BrokenLinkError:
             return []
         if not is_group(session.documents[group]):
@@ -145,7 +145,7 @@ class NWBStore:
 
     def _follow(self, path: str) -> tuple[Session, str]:
         try:
-            return self._navigator.follow(Reference(path), self._session)
+            return self._resolver.follow(Reference(path), self._session)
         except BrokenLinkError as error:
             raise InvalidStoreError(f"the link {path} in {self.location} is broken: {error}") from error
 

@@ -16,7 +16,7 @@ _owed: list[None] = []
 
 
 @contextmanager
-def collection_paused() -> Iterator[None]:
+def gc_paused() -> Iterator[None]:
     """The collector runs again when the last pause of any thread ends, unless the program itself had stopped it."""
     _pauses.add(pause := object())
     try:

@@ -12,7 +12,7 @@ from hdmf_zarr.runtime.display import printable
 Progress = Callable[[int, int], None]
 
 
-class Tally:
+class ByteCounter:
     def __init__(self, total: int, progress: Progress | None) -> None:
         self.done, self._total, self._progress, self._lock = 0, total, progress, threading.Lock()
 

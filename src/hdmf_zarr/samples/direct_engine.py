@@ -12,7 +12,7 @@ from hdmf_zarr.chunks.cache import ChunkCache
 from hdmf_zarr.chunks.selection import Piece, Selection
 from hdmf_zarr.model import grid
 from hdmf_zarr.model.grid import MIB, Shape
-from hdmf_zarr.places.place import Storage
+from hdmf_zarr.places.place import Place
 from hdmf_zarr.runtime.threads import usable_cores
 from hdmf_zarr.samples.fields import Field
 from hdmf_zarr.samples.workers import Pending, Workers
@@ -58,16 +58,16 @@ def allocate(field: Field, shape: Shape, dtype: np.dtype) -> np.ndarray:
     try:
         return np.empty(shape, dtype)
     except (MemoryError, ValueError):
-        raise MemoryError(f"{shape} values of /{field.name} in {field.storage.location} do not fit in memory") from None
+        raise MemoryError(f"{shape} values of /{field.name} in {field.place.location} do not fit in memory") from None
 
 
 class DirectEngine:
-    def __init__(self, storage: Storage, limits: Limits) -> None:
-        self._limits, self._is_remote = limits, storage.is_remote
+    def __init__(self, place: Place, limits: Limits) -> None:
+        self._limits, self._is_remote = limits, place.is_remote
         self._cache = ChunkCache(limits.cache_bytes)
-        requests = min(limits.io_concurrency, storage.concurrency or limits.io_concurrency)
+        requests = min(limits.io_concurrency, place.concurrency or limits.io_concurrency)
         # The caller works too.
-        self.workers = Workers((requests if storage.is_remote else limits.decoding_threads) - 1)
+        self.workers = Workers((requests if place.is_remote else limits.decoding_threads) - 1)
 
     def start(self, reads: list[Read]) -> Pending[list[np.ndarray]]:
         """Begin all reads of a sample, which come with the largest chunks first."""
@@ -94,12 +94,12 @@ class DirectEngine:
         for coords, pieces in by_object.items():
             for first in range(0, len(pieces), step):
                 batch = pieces[first : first + step]
-                job = partial(self._place, opened, coords, batch, values)
+                job = partial(self._put, opened, coords, batch, values)
                 is_heavy = self._is_remote or len(batch) * field.chunk_bytes >= _THREADED_JOB_BYTES
                 jobs.append(self.workers.start(job) if is_heavy else job)
         return values, jobs
 
-    def _place(self, opened: OpenField, coords: Shape, pieces: list[Piece], values: np.ndarray) -> None:
+    def _put(self, opened: OpenField, coords: Shape, pieces: list[Piece], values: np.ndarray) -> None:
         chunks = [piece[0] for piece in pieces]
         is_cached = self._limits.is_worth_caching(opened.field)
         loaded = self._through_cache(opened, coords, chunks) if is_cached else opened.field.load(chunks)
@@ -108,7 +108,7 @@ class DirectEngine:
 
     def _through_cache(self, opened: OpenField, coords: Shape, chunks: list[Shape]) -> list[np.ndarray | None]:
         field = opened.field
-        version = field.storage.version(field.key(coords))
+        version = field.place.version(field.key(coords))
         found = {chunk: self._cache.get((opened.token, version, chunk)) for chunk in chunks}
         if absent := [chunk for chunk, values in found.items() if values is None]:
             for chunk, values in zip(absent, field.load(absent), strict=True):

@@ -15,7 +15,7 @@ from hdmf_zarr.formats.zarr3.array import StoredArray
 from hdmf_zarr.formats.zarr3.array_metadata import ArrayMetadata, Document
 from hdmf_zarr.model import grid
 from hdmf_zarr.model.grid import Shape
-from hdmf_zarr.places.place import Storage
+from hdmf_zarr.places.place import Place
 
 _TEXT_AND_RAW_TYPES = re.compile(r"string|bytes|variable_length_bytes|r\d+")
 
@@ -34,8 +34,8 @@ def holds_numbers(document: Document) -> bool:
 
 
 class Field(ABC):
-    def __init__(self, name: str, storage: Storage, metadata: ArrayMetadata) -> None:
-        self.name, self.storage, self.metadata = name, storage, metadata
+    def __init__(self, name: str, place: Place, metadata: ArrayMetadata) -> None:
+        self.name, self.place, self.metadata = name, place, metadata
         self.nbytes = grid.nbytes(metadata.shape, metadata.dtype)
         self.chunk_bytes = grid.nbytes(metadata.chunks, metadata.dtype)
 
@@ -55,7 +55,7 @@ class Field(ABC):
 class V3Field(Field):
     def __init__(self, name: str, session: Session) -> None:
         self._array = StoredArray(session, f"/{name}")
-        super().__init__(name, session.storage, self._array.metadata)
+        super().__init__(name, session.place, self._array.metadata)
 
     def load(self, chunks: list[Shape]) -> list[np.ndarray | None]:
         found = self._array.fetch(np.array(chunks, np.int64))
@@ -71,24 +71,24 @@ class V3Field(Field):
 
 
 class V2Field(Field):
-    def __init__(self, name: str, storage: Storage, document: Document) -> None:
+    def __init__(self, name: str, place: Place, document: Document) -> None:
         self._document = document
         try:
             found = parse_metadata(document)
             self._pipeline = Pipeline(found)
             self._pipeline.check_installed()
         except ValueError as error:
-            raise InvalidStoreError(f"cannot read /{name} in {storage.location}: {error}") from error
+            raise InvalidStoreError(f"cannot read /{name} in {place.location}: {error}") from error
         assert found.fill is not None  # only arrays of objects lack one
         # The same grid, type and chunk keys in the terms of Zarr v3. The codecs stay with the pipeline.
         metadata = ArrayMetadata(
             found.shape, found.stored, found.stored, found.chunks, [], found.fill, None, None, "v2", found.separator
         )
-        super().__init__(name, storage, metadata)
+        super().__init__(name, place, metadata)
 
     def load(self, chunks: list[Shape]) -> list[np.ndarray | None]:
         return [
-            None if (data := self.storage.read(self.key(chunk))) is None else self._decode(chunk, data)
+            None if (data := self.place.read(self.key(chunk))) is None else self._decode(chunk, data)
             for chunk in chunks
         ]
 
@@ -96,7 +96,7 @@ class V2Field(Field):
         try:
             return self._pipeline.decode(data)
         except Exception as error:
-            what = f"chunk {self.metadata.object_name(chunk)} of /{self.name} in {self.storage.location}"
+            what = f"chunk {self.metadata.object_name(chunk)} of /{self.name} in {self.place.location}"
             raise DamagedChunkError(f"{what} is damaged: {error}") from error
 
     def tensorstore_spec(self) -> dict[str, Any]:

@@ -8,13 +8,13 @@ from fnmatch import fnmatchcase
 from hdmf_zarr.errors import InvalidStoreError, NotFoundError
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.json_values import MALFORMED
-from hdmf_zarr.places.folder import LocalStorage
+from hdmf_zarr.places.folder import Folder
 from hdmf_zarr.places.locations import join_location
-from hdmf_zarr.places.place import Prefixed, Storage
+from hdmf_zarr.places.place import Place, Prefixed
 from hdmf_zarr.runtime.threads import parallel_map
 
 
-def find_samples(folder: Storage, pattern: str) -> list[str]:
+def find_samples(folder: Place, pattern: str) -> list[str]:
     """The paths, sorted, of the groups that match a glob pattern."""
     if not isinstance(pattern, str) or not paths.is_safe_key(pattern.rstrip("/")):
         raise ValueError(f"group_pattern must be a glob pattern inside {folder.location}, not {pattern!r:.80}")
@@ -29,7 +29,7 @@ def find_samples(folder: Storage, pattern: str) -> list[str]:
     raise InvalidStoreError(f"no Zarr group in {folder.location} matches {pattern!r}")
 
 
-def named_samples(folder: Storage, names: list[str]) -> list[str]:
+def named_samples(folder: Place, names: list[str]) -> list[str]:
     """The caller's own choice of groups, checked."""
     if not names or not all(map(paths.is_safe_key, names)):
         raise ValueError(f"sample_names must name groups inside {folder.location}, not {names!r:.120}")
@@ -39,15 +39,15 @@ def named_samples(folder: Storage, names: list[str]) -> list[str]:
     return names
 
 
-def sample_storage(folder: Storage, name: str) -> Storage:
-    if isinstance(folder, LocalStorage):
+def sample_place(folder: Place, name: str) -> Place:
+    if isinstance(folder, Folder):
         path = join_location(folder.location, name)
-        return LocalStorage(os.path.realpath(path) if os.path.islink(path) else path)
+        return Folder(os.path.realpath(path) if os.path.islink(path) else path)
     return _Subfolder(folder, name)
 
 
 class _Subfolder(Prefixed):
-    def __init__(self, base: Storage, name: str) -> None:
+    def __init__(self, base: Place, name: str) -> None:
         super().__init__(base, f"{name}/")
         self.location, self.can_list = join_location(base.location, name), base.can_list
 
@@ -55,14 +55,14 @@ class _Subfolder(Prefixed):
         return self.base.folders(self.prefix + prefix)
 
 
-def _check_folder(folder: Storage) -> None:
+def _check_folder(folder: Place) -> None:
     if folder.is_local and not os.path.isdir(folder.location):
         if os.path.exists(folder.location):
             raise InvalidStoreError(f"{folder.location} is a file, not a folder of Zarr groups")
         raise NotFoundError(f"there is no folder at {folder.location}")
 
 
-def _matches(folder: Storage, prefix: str, pattern: list[str]) -> Iterator[str]:
+def _matches(folder: Place, prefix: str, pattern: list[str]) -> Iterator[str]:
     head, *rest = pattern
     if head == "**":
         yield from _matches(folder, prefix, rest or ["*"])
@@ -76,12 +76,12 @@ def _matches(folder: Storage, prefix: str, pattern: list[str]) -> Iterator[str]:
             yield from _matches(folder, f"{prefix}{name}/", rest) if rest else [prefix + name]
 
 
-def _groups_among(folder: Storage, names: list[str]) -> list[str]:
+def _groups_among(folder: Place, names: list[str]) -> list[str]:
     types = parallel_map(lambda name: _node_type(folder, name), names, folder.concurrency or 1)
     return [name for name, node_type in zip(names, types, strict=True) if node_type == "group"]
 
 
-def _node_type(folder: Storage, name: str) -> str | None:
+def _node_type(folder: Place, name: str) -> str | None:
     if (data := folder.read(f"{name}/{paths.METADATA_NAME}")) is None:
         if folder.read(f"{name}/.zgroup") is not None:
             return "group"

@@ -17,7 +17,7 @@ from hdmf_zarr.model import paths
 from hdmf_zarr.model.attributes import RESERVED, NoValue, decode_attributes
 from hdmf_zarr.model.json_values import MALFORMED
 from hdmf_zarr.model.references import Reference
-from hdmf_zarr.places.place import Storage
+from hdmf_zarr.places.place import Place
 from hdmf_zarr.runtime.threads import parallel_map
 from hdmf_zarr.samples.fields import Field, V2Field, V3Field, holds_numbers
 from hdmf_zarr.samples.output import as_numbers
@@ -30,8 +30,8 @@ _CHUNK_KEY = re.compile(r"(c|\d+)([./]\d+)*|\.zattrs")
 class SampleGroup:
     """Reads only the documents that it is asked about, and remembers their versions."""
 
-    def __init__(self, storage: Storage) -> None:
-        self.storage, self.location = storage, storage.location
+    def __init__(self, place: Place) -> None:
+        self.place, self.location = place, place.location
         self._versions: dict[str, Hashable] = {}
         self._nodes: dict[str, Document | None] = {}
         self._file_names = _V3_FIRST
@@ -42,18 +42,18 @@ class SampleGroup:
             self._file_names, root["attributes"] = _V2_FIRST, self._json(".zattrs") or {}
         self._consolidated = root.pop(CONSOLIDATED, None)
         self._is_ours = root["zarr_format"] == 3 and RESERVED in root["attributes"]
-        catalog = self._own_catalog() if self._is_ours else Catalog(storage, {paths.ROOT: group_document({})})
-        self._session = Session(storage, catalog)
+        catalog = self._own_catalog() if self._is_ours else Catalog(place, {paths.ROOT: group_document({})})
+        self._session = Session(place, catalog)
         self.numbers, self.notes = self._attributes(catalog.documents[paths.ROOT] if self._is_ours else root)
 
     def is_current(self) -> bool:
         """Whether no document that was read has changed since. Only a local disk can tell."""
-        return all(self.storage.version(key) == version for key, version in self._versions.items())
+        return all(self.place.version(key) == version for key, version in self._versions.items())
 
     def array_names(self) -> list[str]:
         """The paths of all arrays of numbers, sorted."""
         if not self._is_ours:
-            self._walk() if self.storage.can_list else self._load(self._consolidated_names())
+            self._walk() if self.place.can_list else self._load(self._consolidated_names())
         return sorted(name for name, node in self._nodes.items() if node and not is_group(node) and holds_numbers(node))
 
     def fields(self, names: list[str]) -> dict[str, Field]:
@@ -68,15 +68,15 @@ class SampleGroup:
                 raise UnsupportedDataError(f"{name!r} in {self.location} does not hold numbers, so it is no field")
             self._session.documents[f"/{name}"] = document
             is_v2 = document["zarr_format"] == 2
-            found[name] = V2Field(name, self.storage, document) if is_v2 else V3Field(name, self._session)
+            found[name] = V2Field(name, self.place, document) if is_v2 else V3Field(name, self._session)
         return found
 
     def _own_catalog(self) -> Catalog:
         """A store that this package wrote knows all its nodes, and may have a commit that is not yet in place."""
         self._watch(COMMIT)
-        catalog = read_catalog(self.storage)
+        catalog = read_catalog(self.place)
         self._nodes = {path[1:]: document for path, document in catalog.documents.items() if path != paths.ROOT}
-        if catalog.storage is self.storage and self.storage.is_local:
+        if catalog.place is self.place and self.place.is_local:
             self._versions |= {paths.metadata_key(path): version for path, version in catalog.versions.items()}
         return catalog
 
@@ -107,7 +107,7 @@ class SampleGroup:
 
     def _children(self, prefix: str) -> list[str]:
         self._watch(prefix)
-        names = set(self.storage.folders(prefix)) - {paths.CONTROL_FOLDER, ".zattrs", ".zmetadata", *_V3_FIRST}
+        names = set(self.place.folders(prefix)) - {paths.CONTROL_FOLDER, ".zattrs", ".zmetadata", *_V3_FIRST}
         return [prefix + name for name in names if paths.is_safe_key(name)]
 
     def _consolidated_names(self) -> list[str]:
@@ -129,7 +129,7 @@ class SampleGroup:
 
     def _holds_only_chunks(self, prefix: str) -> bool:
         found = False
-        for key, _ in self.storage.list(prefix) if self.storage.can_list else ():
+        for key, _ in self.place.list(prefix) if self.place.can_list else ():
             if not (found := _CHUNK_KEY.fullmatch(key[len(prefix) :]) is not None):
                 break
         return found
@@ -150,7 +150,7 @@ class SampleGroup:
 
     def _json(self, key: str) -> Document | None:
         self._watch(key)
-        if (data := self.storage.read(key)) is None:
+        if (data := self.place.read(key)) is None:
             return None
         try:
             if isinstance(document := json.loads(bytes(data)), dict):
@@ -160,9 +160,9 @@ class SampleGroup:
             raise InvalidStoreError(f"cannot read {key} in {self.location}: {error}") from error
 
     def _watch(self, key: str) -> None:
-        if self.storage.is_local:
-            self._versions.setdefault(key, self.storage.version(key))
+        if self.place.is_local:
+            self._versions.setdefault(key, self.place.version(key))
 
     @property
     def _jobs(self) -> int:
-        return self.storage.concurrency or 1
+        return self.place.concurrency or 1

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 from hdmf_zarr.errors import InvalidStoreError
-from hdmf_zarr.places.locations import Place, join_location, open_storage
-from hdmf_zarr.places.place import Storage
+from hdmf_zarr.places.locations import PlaceLike, join_location, open_place
+from hdmf_zarr.places.place import Place
 from hdmf_zarr.runtime.forks import HandleCache, PerProcess
 from hdmf_zarr.runtime.threads import parallel_map
 from hdmf_zarr.samples.arguments import name_list, whole_number
 from hdmf_zarr.samples.direct_engine import DirectEngine, Limits, OpenField
-from hdmf_zarr.samples.folder import find_samples, named_samples, sample_storage
+from hdmf_zarr.samples.folder import find_samples, named_samples, sample_place
 from hdmf_zarr.samples.group import SampleGroup
 from hdmf_zarr.samples.output import Output, copy_of
 from hdmf_zarr.samples.reader import Reader, Sample, source_metadata
@@ -39,7 +39,7 @@ class _OpenSample:
 
 @dataclass
 class _Resources:
-    folder: Storage
+    folder: Place
     engine: DirectEngine
     samples: HandleCache[_OpenSample]
 
@@ -69,7 +69,7 @@ class ZarrReader(Reader):
 
     def __init__(
         self,
-        path: Place,
+        path: PlaceLike,
         *,
         fields: Iterable[str] | None = None,
         default_values: Mapping[str, Any] | None = None,
@@ -89,7 +89,7 @@ class ZarrReader(Reader):
         read_ahead: int = 4,
     ) -> None:
         self._check_installation()
-        folder = open_storage(path, storage_options)
+        folder = open_place(path, storage_options)
         self.path = Path(folder.location) if folder.is_local else str(folder.location)
         self.group_pattern, self.pin_memory = group_pattern, pin_memory
         # Each process opens a URL or a zip file for itself.
@@ -154,11 +154,11 @@ class ZarrReader(Reader):
     def _check_installation(self) -> None:
         pass
 
-    def _engine_for(self, folder: Storage) -> DirectEngine:
+    def _engine_for(self, folder: Place) -> DirectEngine:
         return DirectEngine(folder, self._limits)
 
     def _acquire(self) -> _Resources:
-        folder = open_storage(self._place, self._storage_options)
+        folder = open_place(self._place, self._storage_options)
         return _Resources(folder, self._engine_for(folder), HandleCache(self._max_open_samples))
 
     def _arrays_in(self, names: list[str]) -> list[str]:
@@ -167,7 +167,7 @@ class ZarrReader(Reader):
 
         def add(name: str) -> None:
             with suppress(InvalidStoreError):  # a damaged sample is reported when it is read
-                found.update(SampleGroup(sample_storage(folder, name)).array_names())
+                found.update(SampleGroup(sample_place(folder, name)).array_names())
 
         parallel_map(add, names, folder.concurrency or 1)
         return sorted(found)
@@ -206,7 +206,7 @@ class ZarrReader(Reader):
         return finish
 
     def _open(self, resources: _Resources, name: str) -> _OpenSample:
-        group = SampleGroup(sample_storage(resources.folder, name))
+        group = SampleGroup(sample_place(resources.folder, name))
         wanted = group.array_names() if self._wanted is None else self._wanted
         found = group.fields(wanted)
         supplied = {*found, *group.numbers, *group.notes, *self.default_values}
@@ -234,7 +234,7 @@ class TensorStoreZarrReader(ZarrReader):
     def _check_installation(self) -> None:
         import_tensorstore()
 
-    def _engine_for(self, folder: Storage) -> DirectEngine:
+    def _engine_for(self, folder: Place) -> DirectEngine:
         return TensorStoreEngine(folder, self._limits) if can_use_tensorstore(folder) else super()._engine_for(folder)
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from hdmf_zarr.errors import HdmfZarrWarning, StoreChangedError
 from hdmf_zarr.model.grid import Shape
 from hdmf_zarr.places.access import Access
-from hdmf_zarr.places.locations import Place, canonical, open_storage
+from hdmf_zarr.places.locations import PlaceLike, canonical, open_place
 from hdmf_zarr.places.urls import is_url
 from hdmf_zarr.query.clocks import Clock, RegularClock
 from hdmf_zarr.query.series import NWBStore, Series
@@ -74,7 +74,7 @@ class NWBWindowReader(Reader):
 
     def __init__(
         self,
-        sources: Place | Iterable[Place],
+        sources: PlaceLike | Iterable[PlaceLike],
         series: Iterable[str] | Mapping[str, str],
         *,
         duration: float | None = None,
@@ -146,7 +146,7 @@ class NWBWindowReader(Reader):
     def _series_fields(self) -> list[str]:
         return [name for key in self._series for name in (key, f"{key}/times")]
 
-    def _survey(self, apply_conversion: bool, place: Place) -> _Recording:
+    def _survey(self, apply_conversion: bool, place: PlaceLike) -> _Recording:
         store, tracks, duration = NWBStore(place, self._access), {}, self._cutter.duration
         for key, name in self._series.items():
             path = store.series_path(name)
@@ -221,13 +221,13 @@ class NWBWindowReader(Reader):
         return {key: values.astype(track.dtype, copy=False), f"{key}/times": times}
 
 
-def _places(sources: Any) -> list[Place]:
+def _places(sources: Any) -> list[PlaceLike]:
     """Paths are made absolute, because a worker may have another working directory."""
     is_one = isinstance(sources, str | os.PathLike) or not isinstance(sources, Iterable)
     places = [sources] if is_one else list(sources)
     if not places:
         raise ValueError("sources is empty: there is no store to cut windows from")
-    return [canonical(place) if isinstance(place, str | os.PathLike) else open_storage(place) for place in places]
+    return [canonical(place) if isinstance(place, str | os.PathLike) else open_place(place) for place in places]
 
 
 def _columns_of(recording: _Recording) -> dict[str, np.ndarray]:

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from hdmf_zarr.places.folder import LocalStorage
-from hdmf_zarr.places.place import Storage
+from hdmf_zarr.places.folder import Folder
+from hdmf_zarr.places.place import Place
 from hdmf_zarr.samples.direct_engine import DirectEngine, Limits, OpenField, Read, allocate
 from hdmf_zarr.samples.fields import Field
 from hdmf_zarr.samples.workers import Pending
@@ -50,9 +50,9 @@ def import_tensorstore() -> Any:
     return tensorstore
 
 
-def can_use_tensorstore(storage: Storage) -> bool:
+def can_use_tensorstore(place: Place) -> bool:
     """Anything but a folder goes through this package's storage, with its options, retries and checks."""
-    return isinstance(storage, LocalStorage) and not _is_inherited
+    return isinstance(place, Folder) and not _is_inherited
 
 
 @dataclass
@@ -68,8 +68,8 @@ class _Handle:
 class TensorStoreEngine(DirectEngine):
     """Whatever TensorStore refuses is read directly, which gives either the values or our account of the damage."""
 
-    def __init__(self, storage: Storage, limits: Limits) -> None:
-        super().__init__(storage, limits)
+    def __init__(self, place: Place, limits: Limits) -> None:
+        super().__init__(place, limits)
         self._tensorstore = import_tensorstore()
         self._context = self._tensorstore.Context(
             {
@@ -81,9 +81,9 @@ class TensorStoreEngine(DirectEngine):
         )
 
     def _open(self, field: Field) -> Any:
-        if not isinstance(field.storage, LocalStorage):
+        if not isinstance(field.place, Folder):
             return None  # part of it waits in a journal
-        path = f"{field.storage.location}/{field.name}/".replace(os.sep, "/")
+        path = f"{field.place.location}/{field.name}/".replace(os.sep, "/")
         if _MISREAD_IN_PATH.search(path):
             return None
         spec = field.tensorstore_spec() | {
@@ -114,7 +114,7 @@ class TensorStoreEngine(DirectEngine):
         if handle.store is None:
             return self._start_directly(opened, rows)
         key = handle.kept_key if rows is None else None
-        version = key and opened.field.storage.version(key)
+        version = key and opened.field.place.version(key)
         if key and (kept := handle.kept) and kept[0] == version:
             return kept[1].copy
         view = handle.store if rows is None else handle.store[rows]

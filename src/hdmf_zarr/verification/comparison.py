@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hdmf_zarr.errors import HdmfZarrError, SourceError
-from hdmf_zarr.formats.hdf5.sources import LibrarySource
+from hdmf_zarr.formats.hdf5.sources import H5pySource
 from hdmf_zarr.formats.snapshot import Source
 from hdmf_zarr.model import grid, paths
 from hdmf_zarr.model.attributes import SPEC_LOCATION, same_value
@@ -18,14 +18,16 @@ from hdmf_zarr.model.nodes import ArrayNode, ArraySource, GroupNode, LinkNode, N
 from hdmf_zarr.model.occupancy import occupied_regions
 from hdmf_zarr.model.schema import schema_group
 from hdmf_zarr.plan.links import inline_links
-from hdmf_zarr.runtime.progress import Tally
+from hdmf_zarr.runtime.progress import ByteCounter
 from hdmf_zarr.runtime.threads import run_parallel
 from hdmf_zarr.verification.faults import Fault
 
 _KINDS = {GroupNode: "a group", ArrayNode: "an array", LinkNode: "a link"}
 
 
-def differences(store: Source, source: Source, skip: set[str], jobs: int | None, tally: Tally) -> Iterator[Fault]:
+def differences(
+    store: Source, source: Source, skip: set[str], jobs: int | None, counter: ByteCounter
+) -> Iterator[Fault]:
     """``skip`` names the arrays that are already known to be damaged."""
     _read_through_hdf5(source)
     yield from (Fault(path, f"it cannot be read in the source: {reason}") for path, reason in source.skipped)
@@ -38,7 +40,7 @@ def differences(store: Source, source: Source, skip: set[str], jobs: int | None,
                 yield Fault(path, "it is not in the source")
         for path, theirs in source.tree.items():
             if (ours := store.tree.get(path)) is not None:
-                yield from (Fault(path, problem) for problem in _problems(ours, theirs, path in skip, jobs, tally))
+                yield from (Fault(path, problem) for problem in _problems(ours, theirs, path in skip, jobs, counter))
             elif paths.split(path)[0] in store.tree:
                 yield Fault(path, "it is in the source, but not in the store")
 
@@ -60,11 +62,11 @@ class _SecondOpinion(ArraySource):
 
 def _read_through_hdf5(source: Source) -> None:
     for path, node in arrays_of(source.tree):
-        if source.hdf5 and node.source and node.shape and not isinstance(node.source, LibrarySource):
-            source.tree[path] = replace(node, source=_SecondOpinion(LibrarySource(source.hdf5, path), node.source))
+        if source.hdf5 and node.source and node.shape and not isinstance(node.source, H5pySource):
+            source.tree[path] = replace(node, source=_SecondOpinion(H5pySource(source.hdf5, path), node.source))
 
 
-def _problems(ours: Node, theirs: Node, is_damaged: bool, jobs: int | None, tally: Tally) -> Iterator[str]:
+def _problems(ours: Node, theirs: Node, is_damaged: bool, jobs: int | None, counter: ByteCounter) -> Iterator[str]:
     if type(ours) is not type(theirs):
         yield f"it is {_KINDS[type(ours)]}, but {_KINDS[type(theirs)]} in the source"
     elif isinstance(ours, LinkNode) or isinstance(theirs, LinkNode):
@@ -74,7 +76,7 @@ def _problems(ours: Node, theirs: Node, is_damaged: bool, jobs: int | None, tall
     else:
         yield from _attribute_problems(ours.attributes, theirs.attributes)
     if isinstance(ours, ArrayNode) and isinstance(theirs, ArrayNode) and not is_damaged:
-        yield from _array_problems(ours, theirs, jobs, tally)
+        yield from _array_problems(ours, theirs, jobs, counter)
 
 
 def _attribute_problems(ours: dict[str, Any], theirs: dict[str, Any]) -> Iterator[str]:
@@ -85,7 +87,7 @@ def _attribute_problems(ours: dict[str, Any], theirs: dict[str, Any]) -> Iterato
             yield f"the attribute {name!r} is {ours[name]!r:.60}, but {theirs[name]!r:.60} in the source"
 
 
-def _array_problems(ours: ArrayNode, theirs: ArrayNode, jobs: int | None, tally: Tally) -> Iterator[str]:
+def _array_problems(ours: ArrayNode, theirs: ArrayNode, jobs: int | None, counter: ByteCounter) -> Iterator[str]:
     if (ours.shape, type_name(ours.dtype)) != (theirs.shape, type_name(theirs.dtype)):
         yield f"it is {type_name(ours.dtype)} {ours.shape}, but {type_name(theirs.dtype)} {theirs.shape} in the source"
         return
@@ -98,7 +100,7 @@ def _array_problems(ours: ArrayNode, theirs: ArrayNode, jobs: int | None, tally:
             found.append(
                 (tuple(int(i) + axis.start for i, axis in zip(first, region, strict=True)), int(unequal.sum()))
             )
-        tally.add(grid.nbytes(grid.region_shape(region), ours.dtype))
+        counter.add(grid.nbytes(grid.region_shape(region), ours.dtype))
 
     try:
         run_parallel(

@@ -10,7 +10,7 @@ from hdmf_zarr.edit.buffer import open_array
 from hdmf_zarr.edit.editor import Session
 from hdmf_zarr.edit.modes import open_session
 from hdmf_zarr.errors import HdmfZarrError, HdmfZarrWarning, InvalidStoreError
-from hdmf_zarr.formats.links import Navigator
+from hdmf_zarr.formats.links import LinkResolver
 from hdmf_zarr.formats.opening import open_for_reading, open_source
 from hdmf_zarr.formats.snapshot import Format, Source
 from hdmf_zarr.formats.zarr3.documents import is_group
@@ -18,24 +18,24 @@ from hdmf_zarr.formats.zarr3.snapshot import session_tree
 from hdmf_zarr.model import grid, paths
 from hdmf_zarr.model.nodes import LinkNode
 from hdmf_zarr.places.access import Access
-from hdmf_zarr.places.locations import Place, open_storage
+from hdmf_zarr.places.locations import PlaceLike, open_place
 from hdmf_zarr.plan.links import dangles
-from hdmf_zarr.runtime.progress import Progress, ProgressBar, Tally
+from hdmf_zarr.runtime.progress import ByteCounter, Progress, ProgressBar
 from hdmf_zarr.verification.comparison import differences
 from hdmf_zarr.verification.faults import Fault
 from hdmf_zarr.verification.integrity import chunk_faults, metadata_faults, pointer_faults, table_faults
 
 
 def verify(
-    store: Place,
-    against: Place | None = None,
+    store: PlaceLike,
+    against: PlaceLike | None = None,
     *,
     accept_missing: bool = False,
     jobs: int | None = None,
     progress: bool | Progress = False,
     storage_options: dict[str, Any] | None = None,
     allowed_locations: Iterable[Any] | None = None,
-    index_source: Place | None = None,
+    index_source: PlaceLike | None = None,
 ) -> list[Fault]:
     """Check a store's metadata, checksums, links and references, and list every fault. An empty list means none.
 
@@ -52,19 +52,19 @@ def verify(
     """
     access = Access.of(storage_options, allowed_locations, index_source)
     if accept_missing:
-        with closing(open_session(open_storage(store, storage_options), "r+")) as writable:
+        with closing(open_session(open_place(store, storage_options), "r+")) as writable:
             forget_missing_objects(writable)
     with closing(ProgressBar()) as bar, warnings.catch_warnings():
         warnings.simplefilter("ignore", HdmfZarrWarning)  # what they warn of is listed as a fault
         session = open_for_reading(store, "r", access, accept_hdf5=True)
-        tally = Tally(_size(session) * (1 if against is None else 2), bar.start("verifying", progress))
+        counter = ByteCounter(_size(session) * (1 if against is None else 2), bar.start("verifying", progress))
         try:
-            faults = list(_own_faults(session, access, jobs, tally))
+            faults = list(_own_faults(session, access, jobs, counter))
             if against is None:
                 faults += table_faults(session)
             else:
                 with open_source(against, Access.of(storage_options, allowed_locations)) as source:
-                    faults = _compared(session, access, source, faults, jobs, tally)
+                    faults = _compared(session, access, source, faults, jobs, counter)
         finally:
             if isinstance(session, TreeSession):
                 session.source.close()
@@ -81,25 +81,25 @@ def _size(session: Session) -> int:
     return total
 
 
-def _own_faults(session: Session, access: Access, jobs: int | None, tally: Tally) -> Iterator[Fault]:
+def _own_faults(session: Session, access: Access, jobs: int | None, counter: ByteCounter) -> Iterator[Fault]:
     if isinstance(session, TreeSession):
         yield from (Fault(path, f"it cannot be read: {reason}") for path, reason in session.source.skipped)
     else:
-        if session.storage is not session.base:
+        if session.place is not session.base:
             yield Fault("/", "a write was interrupted; other readers need `hdmf-zarr recover`")
         yield from metadata_faults(session)
-    navigator = Navigator(session, access)
+    resolver = LinkResolver(session, access)
     for path, document in session.documents.items():
         try:
-            damage = [] if is_group(document) else chunk_faults(open_array(session, path), jobs, tally)
+            damage = [] if is_group(document) else chunk_faults(open_array(session, path), jobs, counter)
             yield from damage
-            yield from pointer_faults(navigator, path, reads_values=not damage)
+            yield from pointer_faults(resolver, path, reads_values=not damage)
         except (HdmfZarrError, ValueError) as error:
             yield Fault(path, str(error))
 
 
 def _compared(
-    session: Session, access: Access, source: Source, faults: list[Fault], jobs: int | None, tally: Tally
+    session: Session, access: Access, source: Source, faults: list[Fault], jobs: int | None, counter: ByteCounter
 ) -> list[Fault]:
     if source.location == session.location:
         raise ValueError(f"cannot verify {session.location} against itself")
@@ -112,7 +112,7 @@ def _compared(
         store = Source(session.location, Format.STORE, session_tree(session), access)
     except InvalidStoreError as error:
         return [*faults, Fault("/", f"it was not compared with the source: {error}")]
-    return [*faults, *differences(store, source, {fault.path for fault in faults}, jobs, tally)]
+    return [*faults, *differences(store, source, {fault.path for fault in faults}, jobs, counter)]
 
 
 def forget_missing_objects(session: Session) -> None:
@@ -120,7 +120,7 @@ def forget_missing_objects(session: Session) -> None:
     for path in [path for path, document in session.documents.items() if not is_group(document)]:
         array = open_array(session, path)
         if array.metadata.record is not None:
-            present = {key for key, _ in session.storage.list(paths.key_prefix(path))}
+            present = {key for key, _ in session.place.list(paths.key_prefix(path))}
             recorded = map(tuple, array.metadata.record.coords().tolist())
             array.note_objects(removed=[coords for coords in recorded if array.key(coords) not in present])
             array.flush()

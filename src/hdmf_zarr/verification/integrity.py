@@ -8,7 +8,7 @@ from hdmf_zarr.edit.buffer import open_array, ragged_mismatch
 from hdmf_zarr.edit.editor import Session
 from hdmf_zarr.edit.tables import uneven_column
 from hdmf_zarr.errors import DamagedChunkError, HdmfZarrError
-from hdmf_zarr.formats.links import Navigator
+from hdmf_zarr.formats.links import LinkResolver
 from hdmf_zarr.formats.zarr3.array import StoredArray
 from hdmf_zarr.formats.zarr3.array_metadata import ArrayMetadata, Document
 from hdmf_zarr.formats.zarr3.catalog import read_catalog, same_meaning
@@ -20,18 +20,18 @@ from hdmf_zarr.model.grid import Shape
 from hdmf_zarr.model.nodes import ArrayNode
 from hdmf_zarr.model.occupancy import occupied_regions
 from hdmf_zarr.model.references import Reference
-from hdmf_zarr.runtime.progress import Tally
+from hdmf_zarr.runtime.progress import ByteCounter
 from hdmf_zarr.runtime.threads import parallel_map
 from hdmf_zarr.verification.faults import Fault
 
 
 def metadata_faults(session: Session) -> Iterator[Fault]:
     """Where the consolidated copy and the nodes' own documents disagree, which shows other readers other content."""
-    storage = session.storage
+    place = session.place
     nodes = sorted(session.documents.keys() - {paths.ROOT})
-    copies = take_consolidated(decode_document(storage.read(paths.METADATA_NAME) or b"")) or {}
+    copies = take_consolidated(decode_document(place.read(paths.METADATA_NAME) or b"")) or {}
     yield from (Fault(path, "it has chunks or members, but no metadata") for path in session.catalog.orphans)
-    for path, data in zip(nodes, storage.read_many([paths.metadata_key(path) for path in nodes]), strict=True):
+    for path, data in zip(nodes, place.read_many([paths.metadata_key(path) for path in nodes]), strict=True):
         try:
             own = decode_document(data) if data is not None else None
         except ValueError as error:
@@ -41,8 +41,8 @@ def metadata_faults(session: Session) -> Iterator[Fault]:
             yield Fault(path, "its metadata is missing")
         elif path in session.catalog.stale or not _agree(own, session.documents[path], copies.get(path)):
             yield Fault(path, "the consolidated copy of its metadata is stale, or one of the two is damaged")
-    if storage.can_list and not storage.is_local:
-        for path in sorted(read_catalog(storage, use_consolidated=False).documents.keys() - session.documents.keys()):
+    if place.can_list and not place.is_local:
+        for path in sorted(read_catalog(place, use_consolidated=False).documents.keys() - session.documents.keys()):
             yield Fault(path, "the consolidated metadata lacks it")
 
 
@@ -59,9 +59,9 @@ def _agree(own: Document, *others: Document | None) -> bool:
     return True
 
 
-def chunk_faults(array: StoredArray, jobs: int | None, tally: Tally) -> list[Fault]:
+def chunk_faults(array: StoredArray, jobs: int | None, counter: ByteCounter) -> list[Fault]:
     if isinstance(array, NodeArray):
-        return _source_faults(array.path, array.node, tally)
+        return _source_faults(array.path, array.node, counter)
     metadata = array.metadata
 
     def check(coords: Shape) -> list[Fault]:
@@ -71,7 +71,7 @@ def chunk_faults(array: StoredArray, jobs: int | None, tally: Tally) -> list[Fau
         except DamagedChunkError as error:
             return [Fault(array.path, str(error))]
         finally:
-            tally.add(
+            counter.add(
                 grid.nbytes(
                     grid.region_shape(grid.block_region(coords, metadata.object_shape, metadata.shape)), metadata.dtype
                 )
@@ -82,17 +82,17 @@ def chunk_faults(array: StoredArray, jobs: int | None, tally: Tally) -> list[Fau
     return [fault for found in parallel_map(check, objects, jobs if objects[1:] else 1) for fault in found]
 
 
-def _source_faults(path: str, node: ArrayNode, tally: Tally) -> list[Fault]:
+def _source_faults(path: str, node: ArrayNode, counter: ByteCounter) -> list[Fault]:
     assert node.source is not None
     for region in occupied_regions(node):
         node.source.read(region)
-        tally.add(grid.nbytes(grid.region_shape(region), node.dtype))
+        counter.add(grid.nbytes(grid.region_shape(region), node.dtype))
     return []
 
 
-def pointer_faults(navigator: Navigator, path: str, *, reads_values: bool) -> Iterator[Fault]:
+def pointer_faults(resolver: LinkResolver, path: str, *, reads_values: bool) -> Iterator[Fault]:
     """A node's links and references that lead nowhere."""
-    session = navigator.home
+    session = resolver.home
     pointers: list[tuple[str, str, Reference]] = []
     for name, value in attributes_at(session, path).items():
         found = references_in({name: value})
@@ -106,7 +106,7 @@ def pointer_faults(navigator: Navigator, path: str, *, reads_values: bool) -> It
         pointers += [(path, "a reference in it is broken", Reference.from_element(element)) for element in elements]
     for holder, what, reference in pointers:
         try:
-            navigator.follow(reference, session)
+            resolver.follow(reference, session)
         except (ValueError, HdmfZarrError) as error:
             yield Fault(holder, f"{what}: {error}")
 

@@ -10,7 +10,7 @@ import numpy as np
 from numcodecs.compat import ensure_bytes
 
 from hdmf_zarr.formats.zarr2.snapshot import read_legacy_tree
-from hdmf_zarr.places.locations import open_storage
+from hdmf_zarr.places.locations import open_place
 
 BLOSC = {"id": "blosc", "cname": "lz4", "clevel": 5, "shuffle": 1, "blocksize": 0}
 PICKLE, JSON, UTF8 = {"id": "pickle", "protocol": 5}, {"id": "json2"}, {"id": "vlen-utf8"}
@@ -79,7 +79,7 @@ def consolidate(store, without=None):
 
 
 def tree_of(store, **options):
-    tree, skipped = read_legacy_tree(open_storage(store), **options)
+    tree, skipped = read_legacy_tree(open_place(store), **options)
     assert not skipped
     return tree
 

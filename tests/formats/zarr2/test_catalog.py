@@ -8,7 +8,7 @@ from zarr.storage import ZipStore
 from hdmf_zarr import NWBZarrIO, convert, verify
 from hdmf_zarr.errors import HdmfZarrWarning, IncompleteConversionError, InvalidStoreError, StorageError
 from hdmf_zarr.formats.zarr2.snapshot import read_legacy_tree
-from hdmf_zarr.places.locations import open_storage
+from hdmf_zarr.places.locations import open_place
 from tests.formats.zarr2.stores import array, consolidate, edit, group, tree_of
 from tests.support.files import open_nwb
 from tests.support.oracle import assert_same_contents
@@ -39,7 +39,7 @@ def test_a_node_that_is_gone_is_reported_unless_the_copy_is_ignored(store):
     consolidate(store)
     shutil.rmtree(store / "a")
     with pytest.warns(HdmfZarrWarning, match="/a in .* gone"):
-        tree, skipped = read_legacy_tree(open_storage(store))
+        tree, skipped = read_legacy_tree(open_place(store))
     assert (list(tree), [path for path, _ in skipped]) == (["/"], ["/a"])
     assert list(tree_of(store, use_consolidated=False)) == ["/"]
 
@@ -119,7 +119,7 @@ def test_a_bucket_is_listed_for_what_the_copy_lacks(store, bucket, copy):
         consolidate(store, without="specifications" if copy == "without schemas" else "g/")
     if copy == "outdated":
         edit(store / ".zattrs", note="added later")
-    tree = tree_of(open_storage(bucket.put("old.zarr", store), bucket.options))
+    tree = tree_of(open_place(bucket.put("old.zarr", store), bucket.options))
     assert list(tree) == ["/", "/g", "/g/a", "/specifications", "/specifications/schema"]
     assert tree["/g/a"].values().tolist() == [0, 1, 2, 3, 4]
     assert tree["/"].attributes == json.loads((store / ".zattrs").read_text())

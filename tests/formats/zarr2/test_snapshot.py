@@ -12,13 +12,13 @@ from hdmf_zarr.arrays.zarr_view import TreeSession
 from hdmf_zarr.errors import HdmfZarrError, HdmfZarrWarning, IncompleteConversionError, SourceError
 from hdmf_zarr.formats.zarr2.snapshot import read_legacy_tree
 from hdmf_zarr.model.nodes import arrays_of
-from hdmf_zarr.places.locations import open_storage
+from hdmf_zarr.places.locations import open_place
 from tests.formats.zarr2.stores import JSON, PICKLE, UTF8, array, edit, group, objects, pointer, put, tree_of
 
 
 def read_with_warning(store, match):
     with pytest.warns(HdmfZarrWarning, match=match):
-        return read_legacy_tree(open_storage(store))
+        return read_legacy_tree(open_place(store))
 
 
 def test_attributes(store):

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from hdmf_zarr import NWBZarrIO, ZarrIO, convert, verify
 from hdmf_zarr.errors import HdmfZarrError, InvalidStoreError
-from hdmf_zarr.places.folder import LocalStorage
+from hdmf_zarr.places.folder import Folder
 from tests.support.hdf5 import converted
 from tests.support.oracle import contents
 
@@ -56,8 +56,8 @@ def read_all(store):
 
 
 def test_opening_reads_one_metadata_document(example_store, monkeypatch):
-    found, read = [], LocalStorage.read
-    monkeypatch.setattr(LocalStorage, "read", lambda self, key, *part: found.append(key) or read(self, key, *part))
+    found, read = [], Folder.read
+    monkeypatch.setattr(Folder, "read", lambda self, key, *part: found.append(key) or read(self, key, *part))
     with NWBZarrIO(example_store, "r") as io:
         io.read()
     assert [key for key in found if key.endswith("zarr.json")] == ["zarr.json"]

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from hdmf_zarr.errors import StorageError
-from hdmf_zarr.places.locations import open_storage
+from hdmf_zarr.places.locations import open_place
 from hdmf_zarr.places.remote import aws
 from tests.servers.s3 import ACCESS_KEY
 
@@ -25,7 +25,7 @@ def profile(title, key):
 
 
 def signed_with(bucket, options=None):
-    open_storage(bucket.url, options).read("key")
+    open_place(bucket.url, options).read("key")
     headers = bucket.front.requests[-1].headers
     key, _, region = headers.get("authorization", "Credential=//").partition("Credential=")[2].split("/")[:3]
     return key, region, headers.get("x-amz-security-token")
@@ -133,5 +133,5 @@ def test_a_bucket_s_name_goes_before_a_host_s_name_and_not_before_an_address(buc
 )
 def test_a_malformed_setting_is_an_error_and_no_panic(bucket, name, options, cause):
     with pytest.raises(StorageError, match=cause) as raised:
-        open_storage(f"s3://{name}", options).read("key")
+        open_place(f"s3://{name}", options).read("key")
     assert "SECRET" not in str(raised.value)

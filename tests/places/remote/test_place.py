@@ -13,7 +13,7 @@ import zarr
 from hdmf_zarr.errors import NotFoundError, ReadOnlyError, SourceError, StorageError, StoreChangedError
 from hdmf_zarr.formats.zarr3.catalog import read_catalog
 from hdmf_zarr.places import opening as files
-from hdmf_zarr.places.locations import open_storage
+from hdmf_zarr.places.locations import open_place
 from hdmf_zarr.places.opening import open_file
 from hdmf_zarr.places.remote import file as remote_file
 from hdmf_zarr.places.remote import place as remote
@@ -29,7 +29,7 @@ SPANS = [(0, None), (0, 1), (3, 5), (7, None), (8, 99), (10, 1), (99, None), (-4
 @pytest.fixture
 def served(web, tmp_path):
     (tmp_path / "key").write_bytes(DATA)
-    return open_storage(web.url)
+    return open_place(web.url)
 
 
 @pytest.mark.parametrize("kind", ["http", "http without ranges", "s3", "gs", "az"])
@@ -45,7 +45,7 @@ def test_reads_are_those_of_a_disk(kind, web, tmp_path, request):
     }.get(kind, (f"{web.url}/box/store", None))
     if kind == "s3":
         url = request.getfixturevalue("bucket").put("store", tmp_path / "box/store")
-    storage, disk = pickle.loads(pickle.dumps(open_storage(url, options))), open_storage(tmp_path / "box/store")
+    storage, disk = pickle.loads(pickle.dumps(open_place(url, options))), open_place(tmp_path / "box/store")
     for key in [*keys, "absent"]:
         assert [storage.read(key, *span) for span in SPANS] == [disk.read(key, *span) for span in SPANS]
 
@@ -76,7 +76,7 @@ def test_a_refusal_is_final_and_is_not_a_missing_key(served, web, fault):
 def test_a_timeout_is_not_a_missing_key(served, web):
     web.fail("stall")
     with pytest.raises(StorageError, match="timed out"):
-        open_storage(web.url, {"timeout": 0.05, "retries": 1}).read("key")
+        open_place(web.url, {"timeout": 0.05, "retries": 1}).read("key")
 
 
 def test_a_file_is_read_by_merged_ranges_of_one_version(served, web, tmp_path):
@@ -138,7 +138,7 @@ def test_a_web_server_is_only_read(served):
 
 def test_credentials_reach_the_server_and_no_error(web, served):
     url = web.url.replace("//", "//me:SECRET-1@") + "?signature=SECRET-2"
-    storage = open_storage(url, {"client_kwargs": {"headers": {"X-Token": "SECRET-3"}}})
+    storage = open_place(url, {"client_kwargs": {"headers": {"X-Token": "SECRET-3"}}})
     assert storage.read("key", 0, 4) == DATA[:4]
     (request,) = web.requests
     assert (request.query, request.headers["x-token"]) == ("signature=SECRET-2", "SECRET-3")
@@ -159,7 +159,7 @@ def test_a_redirect_is_followed_without_the_password(web, served, tmp_path):
 
 
 def test_writing_listing_and_deleting(bucket):
-    storage = open_storage(f"{bucket.url}/a b/store", bucket.options)
+    storage = open_place(f"{bucket.url}/a b/store", bucket.options)
     bucket.put("a b/store-not/x", b"")
     for key in "x", "g/é%41", "g/h/y":
         storage.write(key, [b"ab", memoryview(b"c")])
@@ -174,7 +174,7 @@ def test_writing_listing_and_deleting(bucket):
 
 @pytest.mark.parametrize("old", [b"old", b"longer", None])
 def test_a_copy_that_fails_inside_a_200_is_made_good(bucket, old):
-    storage = open_storage(f"{bucket.url}/store")
+    storage = open_place(f"{bucket.url}/store")
     if old:
         storage.write("target", [old])
     storage.write("source", [b"new"])
@@ -185,7 +185,7 @@ def test_a_copy_that_fails_inside_a_200_is_made_good(bucket, old):
 
 def test_only_what_is_too_large_for_the_service_to_copy_is_fetched(bucket, monkeypatch):
     monkeypatch.setattr(remote, "_MAX_REQUEST_BYTES", len(DATA) - 1)
-    storage = open_storage(f"{bucket.url}/store")
+    storage = open_place(f"{bucket.url}/store")
     for name, data in ("small", DATA[1:]), ("large", DATA):
         storage.write(name, [data])
         storage.promote(name, f"{name} copy")
@@ -197,13 +197,13 @@ def test_only_what_is_too_large_for_the_service_to_copy_is_fetched(bucket, monke
 
 def test_parts_grow_so_that_there_are_not_too_many(bucket, monkeypatch):
     monkeypatch.setattr(remote, "_MAX_PARTS", 2)
-    open_storage(bucket.url).write("large", [DATA] * 17, 17 << 20)
+    open_place(bucket.url).write("large", [DATA] * 17, 17 << 20)
     assert len(bucket.front.paths("PUT")) == 2
     assert bucket.get("large") == DATA * 17
 
 
 def test_a_name_may_be_that_of_an_error(bucket):
-    storage = open_storage(bucket.url)
+    storage = open_place(bucket.url)
     storage.write("SlowDown/c.0", [DATA] * 9)
     storage.promote("SlowDown/c.0", "InternalError")
     storage.delete_all("SlowDown/")
@@ -217,20 +217,20 @@ def test_a_key_that_a_batch_did_not_delete_is_an_error(bucket):
     )
     bucket.front.fail(200, method="POST", body=refusal)
     with pytest.raises(StorageError, match="AccessDenied"):
-        open_storage(bucket.url).delete_all("a/")
+        open_place(bucket.url).delete_all("a/")
 
 
 def test_an_upload_is_retried_through_faults_of_several_kinds(bucket):
     bucket.front.fail(503, method="PUT", times=1)
     bucket.front.fail(400, method="PUT", times=1, body=b"<Error><Code>RequestTimeout</Code></Error>")
-    open_storage(bucket.url).write("a", [b"a"])
+    open_place(bucket.url).write("a", [b"a"])
     assert bucket.get("a") == b"a"
 
 
 def test_a_listing_of_over_a_thousand_keys(bucket):
     keys = [f"{number:04}" for number in range(1010)]
     run_parallel(lambda key: bucket.put(f"store/{key}", b""), keys, 4)
-    storage = open_storage(f"{bucket.url}/store")
+    storage = open_place(f"{bucket.url}/store")
     bucket.front.fail(503, times=2, after=2)
     assert [key for key, _ in storage.list("")] == keys
     assert sorted(storage.children("")[1]) == keys
@@ -240,7 +240,7 @@ def test_a_listing_of_over_a_thousand_keys(bucket):
 
 @pytest.mark.parametrize("fault", [429, 503, "reset"])
 def test_uploads_are_retried(bucket, fault):
-    storage = open_storage(bucket.url)
+    storage = open_place(bucket.url)
     bucket.front.fail(fault, method="PUT", times=2)
     storage.write("a", iter([DATA]))
     assert bucket.get("a") == DATA
@@ -251,7 +251,7 @@ def test_uploads_are_retried(bucket, fault):
 
 
 def test_a_large_object_streams_from_a_bucket_and_appears_whole_or_not_at_all(bucket):
-    storage = open_storage(bucket.url)
+    storage = open_place(bucket.url)
     storage.write("piece", [DATA])
 
     def pieces(error=None):
@@ -269,9 +269,9 @@ def test_a_large_object_streams_from_a_bucket_and_appears_whole_or_not_at_all(bu
 
 def test_a_missing_bucket_is_not_a_missing_key(bucket):
     with pytest.raises(StorageError, match="NoSuchBucket"):
-        open_storage("s3://absent-bucket/a").read("key")
+        open_place("s3://absent-bucket/a").read("key")
     with pytest.raises(NotFoundError, match="NoSuchBucket"):
-        open_storage("s3://absent-bucket/a").write("key", [])
+        open_place("s3://absent-bucket/a").write("key", [])
 
 
 def test_an_option_that_cannot_be_honoured_is_refused_by_name(bucket, monkeypatch):
@@ -280,19 +280,19 @@ def test_an_option_that_cannot_be_honoured_is_refused_by_name(bucket, monkeypatc
 
     monkeypatch.setattr(files, "filesystem_for", without_s3fs)
     with pytest.raises(ValueError, match=r"s3_additional_kwargs\.ACL"):
-        open_storage(bucket.url, {"s3_additional_kwargs": {"ACL": "private"}})
+        open_place(bucket.url, {"s3_additional_kwargs": {"ACL": "private"}})
 
 
 def test_without_obstore_the_error_names_the_extra(web, monkeypatch):
     monkeypatch.setattr(service, "find_spec", lambda name: None)
     with pytest.raises(ImportError, match="`remote`"):
-        open_storage(web.url)
+        open_place(web.url)
 
 
 def test_other_schemes_go_through_fsspec(tmp_path):
     url = f"memory://{tmp_path.name}"
-    open_storage(url).write("a/b", [b"0123456789"])
-    assert open_storage(url).read("a/b", -4) == open_file(f"{url}/a/b").read(6, 4) == b"6789"
+    open_place(url).write("a/b", [b"0123456789"])
+    assert open_place(url).read("a/b", -4) == open_file(f"{url}/a/b").read(6, 4) == b"6789"
     assert open_file(f"{url}/a") is None
 
 
@@ -300,7 +300,7 @@ def test_a_zarr_store_on_a_network_is_not_taken_for_a_path(web):
     from obstore.store import HTTPStore
 
     store = zarr.storage.ObjectStore(HTTPStore(f"{web.url}/a?key=SECRET"), read_only=True)
-    storage = open_storage(zarr.storage.WrapperStore(store))
+    storage = open_place(zarr.storage.WrapperStore(store))
     assert storage.is_remote
     assert storage.location.startswith("store://")
     assert "SECRET" not in storage.location
@@ -328,4 +328,4 @@ def test_a_journal_that_does_not_come_is_not_taken_for_none(web, tmp_path):
     zarr.create_group(tmp_path)
     web.fail(503, "commit")
     with pytest.raises(StorageError, match="503"):
-        read_catalog(open_storage(web.url))
+        read_catalog(open_place(web.url))

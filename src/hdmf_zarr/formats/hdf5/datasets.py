@@ -15,7 +15,7 @@ from hdmf_zarr.formats.hdf5.chunks import counts_user_block, has_chunk_iter, lis
 from hdmf_zarr.formats.hdf5.external_data import external_files, virtual_files
 from hdmf_zarr.formats.hdf5.file import Hdf5File, element_and_axes
 from hdmf_zarr.formats.hdf5.filters import Filter, as_codecs, filters_of, is_available, skips_edge_chunks
-from hdmf_zarr.formats.hdf5.sources import DirectChunks, LibrarySource, read_region
+from hdmf_zarr.formats.hdf5.sources import DirectChunks, H5pySource, read_region
 from hdmf_zarr.model import grid
 from hdmf_zarr.model.dtypes import Kind, kind_of, logical_dtype
 from hdmf_zarr.model.elements import stored_dtype
@@ -29,7 +29,7 @@ def array_node(file: Hdf5File, dataset_id: Any, path: str, *, max_listed_chunks:
         raise UnsupportedDataError(f"cannot store {path} of {file.location}: it has a null dataspace, and so no shape")
     own_shape, native = space.shape, file_type.dtype
     dtype, axes = element_and_axes(native)
-    node = ArrayNode(own_shape + axes, dtype, LibrarySource(file, path))
+    node = ArrayNode(own_shape + axes, dtype, H5pySource(file, path))
     properties = dataset_id.get_create_plist()
     storage = properties.get_layout()
     # Its bytes are what NumPy would hold: no padding bits, odd precision or foreign float.
@@ -55,20 +55,20 @@ def array_node(file: Hdf5File, dataset_id: Any, path: str, *, max_listed_chunks:
         )
         _describe_chunked(file, dataset_id, path, node, filters_of(properties), is_plain=is_plain, is_listed=is_listed)
     elif storage == h5py.h5d.VIRTUAL:
-        node.source = LibrarySource(file, path, outside=virtual_files(file, dataset_id, path))
+        node.source = H5pySource(file, path, outside=virtual_files(file, dataset_id, path))
     elif properties.get_external_count():
         outside = external_files(file, properties, path, math.prod(own_shape) * file_type.get_size())
-        node.source = LibrarySource(file, path, outside=outside)
+        node.source = H5pySource(file, path, outside=outside)
     elif storage == h5py.h5d.CONTIGUOUS and is_plain:
         if dataset_id.get_storage_size() == 0:
             node.source = (
-                LibrarySource(file, path, (node.shape, np.zeros((0, len(own_shape)), np.int64)))
+                H5pySource(file, path, (node.shape, np.zeros((0, len(own_shape)), np.int64)))
                 if own_shape
                 else node.source
             )
         elif file.raw is not None:
             node.source = ContiguousSource(file.raw, dataset_id.get_offset(), node.shape, dtype, path)
-    if not node.shape and isinstance(node.source, LibrarySource) and not node.source.outside:
+    if not node.shape and isinstance(node.source, H5pySource) and not node.source.outside:
         node.source = MemorySource(file.to_logical(read_region(dataset_id, ()), dtype, path))
     return node
 
@@ -109,7 +109,7 @@ def _describe_chunked(
                 "`pip install hdf5plugin` adds the common ones"
             )
     if manifest is not None:
-        node.source = LibrarySource(
+        node.source = H5pySource(
             file, path, (chunks, grid.unflatten(manifest.numbers, grid.grid_shape(node.shape, chunks)))
         )
 
@@ -128,7 +128,7 @@ def _manifest_source(
             and all(map(is_available, filters_of(dataset_id.get_create_plist())))
             and skips_edge_chunks(dataset_id)
         ):
-            return LibrarySource(file, path, (chunks, grid.unflatten(manifest.numbers, grid_shape)))
+            return H5pySource(file, path, (chunks, grid.unflatten(manifest.numbers, grid_shape)))
     raw, offsets = file.raw, manifest.offsets
     if raw is None:
         raw, offsets = DirectChunks(file, path, node.shape, chunks), manifest.numbers

@@ -15,7 +15,7 @@ from hdmf_zarr.model.dtypes import REGION, Kind, fields_of, kind_of, logical_dty
 from hdmf_zarr.model.references import NULL, Reference
 from hdmf_zarr.model.text import object_array, text_array
 from hdmf_zarr.places.block_cache import BlockCache, BlockReader
-from hdmf_zarr.places.file import ByteSource, LocalFile, read_ranges
+from hdmf_zarr.places.file import File, LocalFile, read_ranges
 from hdmf_zarr.places.locations import canonical
 from hdmf_zarr.places.opening import open_file
 from hdmf_zarr.places.urls import is_url
@@ -25,7 +25,7 @@ _CHUNK_CACHE_BYTES = 32 << 20
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
 
-def is_hdf5(file: ByteSource, *, after_user_block: bool = True) -> bool:
+def is_hdf5(file: File, *, after_user_block: bool = True) -> bool:
     """Whether the signature is at the start, or after a user block."""
     if file.size >= 8 and bytes(file.read(0, 8)) == _SIGNATURE:
         return True
@@ -39,7 +39,7 @@ def is_hdf5(file: ByteSource, *, after_user_block: bool = True) -> bool:
 
 
 class Hdf5File:
-    def __init__(self, handle: h5py.File, location: str | None = None, raw: ByteSource | None = None) -> None:
+    def __init__(self, handle: h5py.File, location: str | None = None, raw: File | None = None) -> None:
         self.handle = handle
         self.location = location or canonical(handle.filename)
         if handle.mode != "r":
@@ -62,7 +62,7 @@ class Hdf5File:
         return cls.of(file)
 
     @classmethod
-    def of(cls, file: ByteSource) -> "Hdf5File":
+    def of(cls, file: File) -> "Hdf5File":
         """HDF5 reads a remote file's metadata through a cache of blocks."""
         location, cache = file.location, None
         if is_url(location):

@@ -15,13 +15,13 @@ from hdmf_zarr.model.dtypes import Kind, fields_of, kind_of
 from hdmf_zarr.model.grid import Region, Shape
 from hdmf_zarr.model.nodes import ArraySource
 from hdmf_zarr.model.references import NULL, distinct_references
-from hdmf_zarr.places.file import ByteSource
+from hdmf_zarr.places.file import File
 from hdmf_zarr.workarounds.h5py import HDF5_LOCK
 
 HDF5_ERRORS = (OSError, RuntimeError, KeyError, TypeError, ValueError)
 
 
-class LibrarySource(ArraySource):
+class H5pySource(ArraySource):
     """Values read through HDF5 itself, which decodes anything but works on one thread at a time."""
 
     def __init__(
@@ -40,7 +40,7 @@ class LibrarySource(ArraySource):
         return self._occupied
 
     def narrowed(self, region: Region) -> ArraySource:
-        return LibrarySource(self.file, self.path, outside=self.outside)
+        return H5pySource(self.file, self.path, outside=self.outside)
 
     def read(self, region: Region) -> np.ndarray:
         values, dtype = self._read_addresses(region)
@@ -87,7 +87,7 @@ def read_region(dataset_id: Any, region: Region) -> np.ndarray:
     return values[inner]
 
 
-class DirectChunks(ByteSource):
+class DirectChunks(File):
     """Chunks through ``read_direct_chunk``, for a file whose bytes only HDF5 can reach.
 
     A chunk's "offset" is its number in the grid, so no two chunks may be asked for as one range.

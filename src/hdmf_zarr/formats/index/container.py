@@ -18,7 +18,7 @@ from hdmf_zarr.model import grid
 from hdmf_zarr.model.grid import Region, place_block
 from hdmf_zarr.model.json_values import dump_json
 from hdmf_zarr.model.nodes import ArraySource
-from hdmf_zarr.places.file import ByteSource
+from hdmf_zarr.places.file import File
 
 MAGIC = b"\x89HZI\r\n\x1a\n"
 VERSION = 1
@@ -51,10 +51,10 @@ class Blobs:
         return [BYTE_CODECS["crc32c"].encode(preamble, {}), data, *self.parts]
 
 
-class Container(ByteSource):
+class Container(File):
     """An open index file. As a byte source it gives the blobs, by their offsets from the first."""
 
-    def __init__(self, file: ByteSource, head: bytes) -> None:
+    def __init__(self, file: File, head: bytes) -> None:
         self._file, self.location, self.gap, self.concurrency = file, file.location, file.gap, file.concurrency
         if len(head) < _START:
             raise damaged(self.location, "it is truncated")

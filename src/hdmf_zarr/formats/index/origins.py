@@ -5,12 +5,12 @@ import warnings
 from typing import Any
 
 from hdmf_zarr.errors import HdmfZarrWarning, NotFoundError, SourceError, StoreChangedError
-from hdmf_zarr.formats.hdf5.sources import LibrarySource
+from hdmf_zarr.formats.hdf5.sources import H5pySource
 from hdmf_zarr.formats.index.source_files import SourceFile, public_url
 from hdmf_zarr.formats.index.stamps import Stamp
 from hdmf_zarr.formats.snapshot import Source
 from hdmf_zarr.model.nodes import ArraySource, arrays_of
-from hdmf_zarr.places.file import ByteSource
+from hdmf_zarr.places.file import File
 from hdmf_zarr.places.locations import absolute_source, folder_of, relative_source, without_credentials
 from hdmf_zarr.places.opening import open_file
 from hdmf_zarr.places.urls import is_url, parse_url
@@ -26,7 +26,7 @@ class Origins:
         assert source.hdf5 is not None and source.hdf5.raw is not None
         self._index, self._alias = index, alias
         sources = (node.source for _, node in arrays_of(source.tree))
-        outside = [each.outside for each in sources if isinstance(each, LibrarySource) and each.outside]
+        outside = [each.outside for each in sources if isinstance(each, H5pySource) and each.outside]
         self.locations = list(
             dict.fromkeys([source.location, *linked, *(x for each in outside for x in each.locations)])
         )
@@ -74,7 +74,7 @@ def _relative(location: str, neighbour: str) -> str:
 
 
 def _open(location: str, source: Source) -> SourceFile:
-    file: ByteSource | None = open_file(location, source.access.onward(source.location, location).storage_options)
+    file: File | None = open_file(location, source.access.onward(source.location, location).storage_options)
     if file is None:
         raise NotFoundError(f"{location}, which {source.location} needs, is not a file")
     return SourceFile(file)

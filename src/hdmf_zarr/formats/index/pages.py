@@ -10,7 +10,7 @@ from hdmf_zarr.chunks.file_sources import ChunkManifest, Manifest
 from hdmf_zarr.codecs.chain import CRC32C, Chain, codec
 from hdmf_zarr.codecs.equivalents import blosc
 from hdmf_zarr.formats.index.container import Blobs, Container, damaged
-from hdmf_zarr.places.file import ByteSource
+from hdmf_zarr.places.file import File
 
 PAGE_ROWS = 1 << 16
 MAX_PAGE_ROWS = 1 << 20
@@ -36,7 +36,7 @@ def write_pages(manifest: ChunkManifest, blobs: Blobs) -> list[list[int]]:
 
 
 class PagedManifest(Manifest):
-    def __init__(self, container: Container, pages: Any, path: str, chunk_count: int, source: ByteSource) -> None:
+    def __init__(self, container: Container, pages: Any, path: str, chunk_count: int, source: File) -> None:
         self._container, self._path, self._source = container, path, source
         self._pages = container.places(pages, 4)
         #: Page ``i`` holds chunks from ``edges[i]`` up to ``edges[i + 1]``.

@@ -4,7 +4,7 @@ import math
 from enum import Enum, auto
 
 from hdmf_zarr.chunks.file_sources import ContiguousSource, ManifestSource
-from hdmf_zarr.formats.hdf5.sources import LibrarySource
+from hdmf_zarr.formats.hdf5.sources import H5pySource
 from hdmf_zarr.model import grid
 from hdmf_zarr.model.dtypes import Kind, holds
 from hdmf_zarr.model.grid import MIB
@@ -34,7 +34,7 @@ def _is_always_inline(node: ArrayNode) -> bool:
 
 def placement_of(node: ArrayNode, max_listed_chunks: int | None) -> Placement:
     size, source, chunks = grid.nbytes(node.shape, node.dtype), node.source, node.layout.chunks
-    is_in_file = isinstance(source, ManifestSource | ContiguousSource | LibrarySource)
+    is_in_file = isinstance(source, ManifestSource | ContiguousSource | H5pySource)
     if not size or not node.shape or not is_in_file or holds(node.dtype, Kind.REFERENCE):
         return Placement.INLINE
     if chunks and max_listed_chunks is not None and math.prod(grid.grid_shape(node.shape, chunks)) > max_listed_chunks:

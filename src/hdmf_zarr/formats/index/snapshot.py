@@ -10,7 +10,7 @@ from hdmf_zarr.codecs.compression import BYTE_CODECS, MAX_CHUNK_BYTES
 from hdmf_zarr.errors import HdmfZarrError
 from hdmf_zarr.formats.index.container import Container, InlineSource, damaged
 from hdmf_zarr.formats.index.pages import PagedManifest, check_ranges
-from hdmf_zarr.formats.index.source_files import LinkedSource, SourceFile, open_source_file
+from hdmf_zarr.formats.index.source_files import DeferredH5pySource, SourceFile, open_source_file
 from hdmf_zarr.formats.index.stamps import Stamp
 from hdmf_zarr.formats.zarr3.array_metadata import ArrayMetadata, Document
 from hdmf_zarr.formats.zarr3.documents import checked, is_group, links_of
@@ -114,7 +114,7 @@ def _array_source(
         case {"kind": "inline", "blobs": list(blobs)}:
             return InlineSource(container, path, metadata, blobs)
         case {"kind": "hdf5", "source": int(source), "path": str(dataset)}:
-            return LinkedSource(sources[source], dataset, shape, dtype)
+            return DeferredH5pySource(sources[source], dataset, shape, dtype)
         case {"kind": "contiguous", "source": int(source), "offset": int(offset)} if not dtype.hasobject:
             check_ranges(offset, grid.nbytes(shape, dtype), sources[source].location, sources[source].size)
             return ContiguousSource(sources[source], offset, shape, dtype, path)

@@ -17,16 +17,16 @@ from hdmf_zarr.model.dtypes import type_name
 from hdmf_zarr.model.grid import Region, Shape
 from hdmf_zarr.model.nodes import ArraySource
 from hdmf_zarr.places.access import Access
-from hdmf_zarr.places.file import ByteSource, LocalFile
+from hdmf_zarr.places.file import File, LocalFile
 from hdmf_zarr.places.locations import without_credentials
 from hdmf_zarr.places.opening import open_file
 from hdmf_zarr.places.urls import is_url
 
 
-class SourceFile(ByteSource):
+class SourceFile(File):
     """A file that is watched for changes while it is read, and opened with HDF5 only if that is needed."""
 
-    def __init__(self, file: ByteSource) -> None:
+    def __init__(self, file: File) -> None:
         self.raw = file
         self.location, self.size, self.etag, self.stamp = file.location, file.size, file.etag, file.stamp
         self.gap, self.concurrency = file.gap, file.concurrency
@@ -94,7 +94,7 @@ def public_url(location: str) -> str | None:
     return without_credentials(location) if is_url(location) else None
 
 
-class LinkedSource(ArraySource):
+class DeferredH5pySource(ArraySource):
     """The dataset at ``path`` in an HDF5 file, which is not opened before the first read."""
 
     def __init__(self, file: SourceFile, path: str, shape: Shape, dtype: np.dtype) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from hdmf_zarr.errors import SourceError
 from hdmf_zarr.model.grid import MIB
-from hdmf_zarr.places.file import ByteSource, LocalFile, read_ranges
+from hdmf_zarr.places.file import File, LocalFile, read_ranges
 
 #: Files up to these sizes get a checksum of all their bytes.
 MAX_SUMMED_LOCAL_BYTES = 256 * MIB
@@ -31,7 +31,7 @@ class Stamp:
     url: str | None = None
 
     @classmethod
-    def of(cls, file: ByteSource, url: str | None) -> "Stamp":
+    def of(cls, file: File, url: str | None) -> "Stamp":
         checksum = _checksum(file) if _is_small(file) else None
         if isinstance(file, LocalFile):
             return cls(file.size, _sample_checksum(file), checksum, file.status.st_mtime_ns, file.status.st_ctime_ns)
@@ -44,12 +44,12 @@ class Stamp:
     def from_json(cls, fields: dict[str, Any]) -> "Stamp":
         return cls(**{name: fields[name] for name in cls.__dataclass_fields__ if name in fields})
 
-    def check(self, file: ByteSource, url: str | None, index: str, *, is_vouched_for: bool = False) -> None:
+    def check(self, file: File, url: str | None, index: str, *, is_vouched_for: bool = False) -> None:
         """Raise unless ``file`` is the one stamped. ``is_vouched_for`` says that the caller named this copy."""
         if problem := self._difference(file, url, is_vouched_for):
             raise SourceError(f"{file.location} has changed since {index} was made from it: {problem}")
 
-    def _difference(self, file: ByteSource, url: str | None, is_vouched_for: bool) -> str | None:
+    def _difference(self, file: File, url: str | None, is_vouched_for: bool) -> str | None:
         if file.size != self.size:
             return f"it has {file.size} bytes, and had {self.size}. Index it again"
         if self.etag is not None and file.etag == self.etag and url == self.url:
@@ -71,18 +71,18 @@ class Stamp:
         return None
 
 
-def _is_small(file: ByteSource) -> bool:
+def _is_small(file: File) -> bool:
     return file.size <= (MAX_SUMMED_LOCAL_BYTES if isinstance(file, LocalFile) else MAX_SUMMED_REMOTE_BYTES)
 
 
-def _checksum(file: ByteSource) -> int:
+def _checksum(file: File) -> int:
     checksum = 0
     for offset in range(0, file.size, _BLOCK_BYTES):
         checksum = google_crc32c.extend(checksum, bytes(file.read(offset, min(_BLOCK_BYTES, file.size - offset))))
     return checksum
 
 
-def _sample_checksum(file: ByteSource) -> int:
+def _sample_checksum(file: File) -> int:
     size = min(_SAMPLE_BYTES, file.size)
     offsets = np.array([(file.size - size) * i // (_SAMPLE_COUNT - 1) for i in range(_SAMPLE_COUNT)])
     blocks = read_ranges(file.read, offsets, np.full(_SAMPLE_COUNT, size), gap=0, jobs=file.concurrency)

@@ -14,27 +14,27 @@ from hdmf_zarr.formats.index.container import damaged
 from hdmf_zarr.formats.index.pages import check_ranges
 from hdmf_zarr.formats.lindi import names
 from hdmf_zarr.formats.lindi.values import Values
-from hdmf_zarr.formats.zarr2.array_metadata import LegacyMetadata
+from hdmf_zarr.formats.zarr2.array_metadata import Zarr2Metadata
 from hdmf_zarr.formats.zarr2.codecs import Pipeline
 from hdmf_zarr.model import grid
 from hdmf_zarr.model.elements import blank
 from hdmf_zarr.model.grid import Region, Shape, place_block
 from hdmf_zarr.model.json_values import dump_json
 from hdmf_zarr.model.nodes import ArraySource
-from hdmf_zarr.places.file import ByteSource
+from hdmf_zarr.places.file import File
 
 #: For a URL: its file, and the offset and the size of the part that the URL names.
-Resolver = Callable[[str], tuple[ByteSource, int, int]]
+Resolver = Callable[[str], tuple[File, int, int]]
 
 
 @dataclass
-class ChunkPlaces:
+class ChunkLocations:
     #: By chunk number, as they stand in the JSON.
     inline: dict[int, Any]
-    ranges: list[tuple[ByteSource, ChunkManifest]]
+    ranges: list[tuple[File, ChunkManifest]]
 
     @classmethod
-    def of(cls, refs: dict[str, Any], metadata: LegacyMetadata, resolve: Resolver) -> "ChunkPlaces":
+    def of(cls, refs: dict[str, Any], metadata: Zarr2Metadata, resolve: Resolver) -> "ChunkLocations":
         """From an array's entries by name."""
         numbers = _numbers(list(refs), metadata).tolist()
         inline: dict[int, Any] = {}
@@ -69,7 +69,7 @@ class ChunkPlaces:
         return found
 
 
-def _numbers(chunk_names: list[str], metadata: LegacyMetadata) -> np.ndarray:
+def _numbers(chunk_names: list[str], metadata: Zarr2Metadata) -> np.ndarray:
     """-1 for a chunk outside the array, which shrinking it leaves behind."""
     if not chunk_names:
         return np.zeros(0, np.int64)
@@ -95,7 +95,7 @@ def inline_bytes(value: Any) -> bytes:
 class LindiSource(ArraySource):
     """Any array of an index, wherever its chunks lie. A scalar is stored with one axis."""
 
-    def __init__(self, index: str, path: str, metadata: LegacyMetadata, places: ChunkPlaces, values: Values) -> None:
+    def __init__(self, index: str, path: str, metadata: Zarr2Metadata, places: ChunkLocations, values: Values) -> None:
         self.location, self._path, self._metadata, self._places, self._values = index, path, metadata, places, values
         self._pipeline = Pipeline(metadata)
         self._pipeline.check_installed()

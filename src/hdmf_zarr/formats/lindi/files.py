@@ -20,7 +20,7 @@ from hdmf_zarr.formats.index.stamps import Stamp
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.nodes import ArrayNode, GroupNode, Tree
 from hdmf_zarr.places.access import Access
-from hdmf_zarr.places.file import ByteSource
+from hdmf_zarr.places.file import File
 from hdmf_zarr.places.locations import absolute_source, canonical, folder_of
 from hdmf_zarr.places.urls import is_url
 
@@ -32,7 +32,7 @@ class LindiFiles:
 
     def __init__(
         self,
-        index: ByteSource,
+        index: File,
         access: Access,
         members: dict[str, tuple[int, int]],
         templates: dict[str, str],
@@ -48,7 +48,7 @@ class LindiFiles:
     def unstamped(self) -> list[SourceFile]:
         return [file for url, file in self.opened.items() if url not in self._noted]
 
-    def resolve(self, url: str) -> tuple[ByteSource, int, int]:
+    def resolve(self, url: str) -> tuple[File, int, int]:
         url = _TEMPLATE.sub(lambda found: self._templates.get(found[1], found[0]), url)
         if self._members and url.startswith("./"):
             if url[2:] not in self._members:
@@ -99,14 +99,14 @@ def is_archive(head: bytes) -> bool:
     return head.startswith(_FIRST_MEMBER)
 
 
-def list_members(file: ByteSource, head: bytes) -> dict[str, tuple[int, int]]:
+def list_members(file: File, head: bytes) -> dict[str, tuple[int, int]]:
     """The offset and the size of each member's data."""
     offset, size = _place(json.loads(head[_ENTRY])["index"], file)
     listing = head[offset : offset + size] if offset + size <= len(head) else bytes(file.read(offset, size))
     return {member["n"]: _place(member, file) for member in json.loads(listing)["files"]}
 
 
-def _place(member: Any, file: ByteSource) -> tuple[int, int]:
+def _place(member: Any, file: File) -> tuple[int, int]:
     offset, size = member["d"], member["s"]
     if type(offset) is not int or type(size) is not int or not 0 <= offset <= offset + size <= file.size:
         raise ValueError(f"its member {member['n']!r:.80} lies past its end")

@@ -13,12 +13,12 @@ from hdmf_zarr.codecs.chain import serializer_for
 from hdmf_zarr.errors import HdmfZarrError, InvalidStoreError, SourceError
 from hdmf_zarr.formats.index.container import damaged
 from hdmf_zarr.formats.index.snapshot import Index, check_place
-from hdmf_zarr.formats.index.source_files import LinkedSource, is_hard_linked
+from hdmf_zarr.formats.index.source_files import DeferredH5pySource, is_hard_linked
 from hdmf_zarr.formats.lindi import names
-from hdmf_zarr.formats.lindi.chunks import ChunkPlaces, LindiSource, inline_bytes
+from hdmf_zarr.formats.lindi.chunks import ChunkLocations, LindiSource, inline_bytes
 from hdmf_zarr.formats.lindi.files import INDEX_MEMBER, LindiFiles, check_fresh, is_archive, list_members
 from hdmf_zarr.formats.lindi.values import Values, columns_of, text_or_reference
-from hdmf_zarr.formats.zarr2.array_metadata import LegacyMetadata, parse_metadata
+from hdmf_zarr.formats.zarr2.array_metadata import Zarr2Metadata, parse_metadata
 from hdmf_zarr.formats.zarr2.codecs import as_byte_codec, kept_compression
 from hdmf_zarr.model import grid, paths
 from hdmf_zarr.model.attributes import SPEC_LOCATION
@@ -28,7 +28,7 @@ from hdmf_zarr.model.nodes import ArrayNode, ArraySource, GroupNode, Layout, Lin
 from hdmf_zarr.model.references import Reference
 from hdmf_zarr.model.schema import schema_group
 from hdmf_zarr.places.access import Access
-from hdmf_zarr.places.file import ByteSource, LocalFile
+from hdmf_zarr.places.file import File, LocalFile
 
 _DOCUMENTS = (".zgroup", ".zarray", ".zattrs")
 
@@ -38,7 +38,7 @@ def is_lindi(head: bytes) -> bool:
     return is_archive(head) or (text.lstrip().startswith("{") and '"refs"' in text)
 
 
-def read_lindi(file: ByteSource, head: bytes, access: Access) -> Index:
+def read_lindi(file: File, head: bytes, access: Access) -> Index:
     reader = None
     try:
         members = list_members(file, head) if is_archive(head) else {}
@@ -58,7 +58,7 @@ def read_lindi(file: ByteSource, head: bytes, access: Access) -> Index:
 
 
 class _Reader:
-    def __init__(self, file: ByteSource, access: Access, members: dict[str, tuple[int, int]], content: Any) -> None:
+    def __init__(self, file: File, access: Access, members: dict[str, tuple[int, int]], content: Any) -> None:
         self._location, self.path = file.location, paths.ROOT
         notes = content.get(names.NOTES, {})
         if content.get("version", 1) != 1 or content.get("gen") or notes.get("version", 1) > names.NOTES_VERSION:
@@ -69,7 +69,7 @@ class _Reader:
             folder, _, name = key.rpartition("/")
             self._entries[folder][name] = value
         self._files = LindiFiles(file, access, members, content.get("templates") or {}, notes.get("sources", []))
-        self._ranges: dict[ByteSource, dict[str, ChunkManifest]] = defaultdict(dict)
+        self._ranges: dict[File, dict[str, ChunkManifest]] = defaultdict(dict)
 
     def read(self) -> Index:
         documents = {}
@@ -102,7 +102,7 @@ class _Reader:
 
     def _document(self, value: Any) -> dict[str, Any]:
         if isinstance(value, list):
-            places = ChunkPlaces.of({"0": value}, _ONE_CHUNK, self._files.resolve)
+            places = ChunkLocations.of({"0": value}, _ONE_CHUNK, self._files.resolve)
             value = json.loads(bytes(places.fetch(places.numbers())[0]))
         elif isinstance(value, str):
             value = json.loads(inline_bytes(value))
@@ -130,7 +130,7 @@ class _Reader:
         if names.EXTERNAL_ARRAY in marks and not notes.get(names.LISTED):
             dtype, source = self._linked(marks[names.EXTERNAL_ARRAY], metadata, shape, dtype)
         else:
-            places = ChunkPlaces.of(refs, metadata, self._files.resolve)
+            places = ChunkLocations.of(refs, metadata, self._files.resolve)
             for file, manifest in places.ranges:
                 self._ranges[file][self.path] = manifest
             general = LindiSource(self._location, self.path, metadata, places, values)
@@ -138,7 +138,7 @@ class _Reader:
             source = (None if is_scalar else _direct_source(self.path, metadata, dtype, places)) or general
         return ArrayNode(shape, dtype, source, attributes, _layout(metadata, shape, dtype, source))
 
-    def _take_chunks(self, metadata: LegacyMetadata) -> dict[str, Any]:
+    def _take_chunks(self, metadata: Zarr2Metadata) -> dict[str, Any]:
         own = self.path[1:]
         refs = self._entries.pop(own)
         if metadata.separator == "/":
@@ -147,7 +147,7 @@ class _Reader:
         return refs
 
     def _linked(
-        self, link: Any, metadata: LegacyMetadata, shape: grid.Shape, dtype: np.dtype | None
+        self, link: Any, metadata: Zarr2Metadata, shape: grid.Shape, dtype: np.dtype | None
     ) -> tuple[np.dtype, ArraySource]:
         if link["link_type"] != "hdf5_dataset":
             raise ValueError(f"its link is of the unknown type {link['link_type']!r:.60}")
@@ -158,13 +158,13 @@ class _Reader:
                 raise SourceError(f"{file.location} has no dataset {dataset}, which {self._location} points to")
             dtype = logical_dtype(hdf5.handle[dataset].dtype.base)
         dtype = logical_dtype(metadata.stored) if dtype is None else dtype
-        return dtype, LinkedSource(file, dataset, shape, dtype)
+        return dtype, DeferredH5pySource(file, dataset, shape, dtype)
 
 
-_ONE_CHUNK = LegacyMetadata((1,), (1,), np.dtype("u1"), [], None)
+_ONE_CHUNK = Zarr2Metadata((1,), (1,), np.dtype("u1"), [], None)
 
 
-def _dtype(source: LindiSource, metadata: LegacyMetadata, marks: dict[str, Any]) -> np.dtype:
+def _dtype(source: LindiSource, metadata: Zarr2Metadata, marks: dict[str, Any]) -> np.dtype:
     if not metadata.stored.hasobject:
         return logical_dtype(metadata.stored)
     first = source.first_elements()
@@ -180,7 +180,7 @@ def _dtype(source: LindiSource, metadata: LegacyMetadata, marks: dict[str, Any])
     return np.dtype(fields)
 
 
-def _direct_source(path: str, metadata: LegacyMetadata, dtype: np.dtype, places: ChunkPlaces) -> ArraySource | None:
+def _direct_source(path: str, metadata: Zarr2Metadata, dtype: np.dtype, places: ChunkLocations) -> ArraySource | None:
     """The converter's own sources, for numbers that lie in one file as HDF5 left them."""
     codecs = [spec for spec in map(as_byte_codec, metadata.codecs) if spec]
     is_plain = kind_of(dtype) is Kind.NUMBER and dtype == metadata.stored and not metadata.is_fortran
@@ -209,7 +209,7 @@ def _direct_source(path: str, metadata: LegacyMetadata, dtype: np.dtype, places:
     return ManifestSource(file, path, shape, dtype, chunks, [serializer_for(dtype), *codecs], metadata.fill, manifest)
 
 
-def _layout(metadata: LegacyMetadata, shape: grid.Shape, dtype: np.dtype, source: ArraySource) -> Layout:
+def _layout(metadata: Zarr2Metadata, shape: grid.Shape, dtype: np.dtype, source: ArraySource) -> Layout:
     if kind_of(dtype) is not Kind.NUMBER or dtype != metadata.stored:
         return Layout()
     fill = None if metadata.fill is None else metadata.fill[()]

@@ -112,7 +112,7 @@ class InexpressibleError(ValueError):
     pass
 
 
-class Speller:
+class LindiEncoder:
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
 

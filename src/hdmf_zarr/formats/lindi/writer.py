@@ -14,11 +14,11 @@ from hdmf_zarr.chunks.file_sources import ChunkManifest, ContiguousSource, Manif
 from hdmf_zarr.codecs.chain import Chain, Codec, configuration, short_name
 from hdmf_zarr.codecs.compression import BLOSC_SHUFFLES, Buffer
 from hdmf_zarr.errors import HdmfZarrWarning, UnsupportedDataError
-from hdmf_zarr.formats.hdf5.sources import LibrarySource
+from hdmf_zarr.formats.hdf5.sources import H5pySource
 from hdmf_zarr.formats.index.origins import Origins
 from hdmf_zarr.formats.index.placement import Placement, placement_of
 from hdmf_zarr.formats.lindi import names
-from hdmf_zarr.formats.lindi.values import InexpressibleError, Speller, compound_fields, is_spelled
+from hdmf_zarr.formats.lindi.values import InexpressibleError, LindiEncoder, compound_fields, is_spelled
 from hdmf_zarr.model import grid, paths
 from hdmf_zarr.model.dtypes import Kind, describe, holds, kind_of, type_name
 from hdmf_zarr.model.elements import fill_to_json
@@ -63,7 +63,7 @@ def encode_lindi(tree: Tree, origins: Origins, location: str, max_listed_chunks:
 
 class _Writer:
     def __init__(self, tree: Tree, origins: Origins, max_listed_chunks: int | None) -> None:
-        self._origins, self._speller, self._max_listed_chunks = origins, Speller(tree), max_listed_chunks
+        self._origins, self._encoder, self._max_listed_chunks = origins, LindiEncoder(tree), max_listed_chunks
         self.urls = origins.absolute_names()
         self.lines: list[str] = []
         self.notes: dict[str, Any] = {}
@@ -78,7 +78,7 @@ class _Writer:
             self._put(path, ".zgroup", _GROUP)
             self._put(path, ".zattrs", {names.SOFT_LINK: {"path": node.target.path}})
             return
-        attributes, notes = self._speller.attributes(node.attributes, path)
+        attributes, notes = self._encoder.attributes(node.attributes, path)
         own: dict[str, Any] = {"attributes": notes} if notes else {}
         if isinstance(node, GroupNode):
             self._put(path, ".zgroup", _GROUP)
@@ -110,7 +110,7 @@ class _Writer:
         is_small = placement is Placement.RANGES and math.prod(node.shape) <= _MAX_JSON_ROWS
         if is_spelled(node.dtype, node.shape) and (placement is Placement.INLINE or is_small):
             try:
-                items = self._speller.elements(node.values().reshape(node.shape or 1), node.dtype)
+                items = self._encoder.elements(node.values().reshape(node.shape or 1), node.dtype)
             except InexpressibleError:
                 if holds(node.dtype, Kind.REFERENCE) or not node.shape:
                     raise
@@ -118,7 +118,7 @@ class _Writer:
                 self._add_inline(path, node, [_JSON], dump_json([*items, "|O", list(node.shape or (1,))]).encode())
                 # LINDI takes a compound's text for references, and fails, unless it reads the rows through HDF5.
                 is_misread = node.dtype.names and node.dtype.hasobject and not holds(node.dtype, Kind.REFERENCE)
-                if is_misread and isinstance(source, LibrarySource):
+                if is_misread and isinstance(source, H5pySource):
                     return _compound_mark(node.dtype) | self._spare_link(path, source)
                 return _compound_mark(node.dtype)
         return self._add_link(path, node)
@@ -167,7 +167,7 @@ class _Writer:
         source.visit(coords, lambda row, values: self._put_bytes(path, coords[row].tolist(), chain.encode(values)))
         return self._spare_link(path, source) if codecs[-1]["name"] == "zstd" else {}
 
-    def _spare_link(self, path: str, source: ManifestSource | LibrarySource) -> dict[str, Any]:
+    def _spare_link(self, path: str, source: ManifestSource | H5pySource) -> dict[str, Any]:
         """A link for LINDI alone, beside chunks that other readers take."""
         self.notes[path] = {names.LISTED: True}
         return self._link_to(source)
@@ -191,7 +191,7 @@ class _Writer:
         source = node.source
         if holds(node.dtype, Kind.REFERENCE):
             raise InexpressibleError("it holds references to regions, or references within a nested type")
-        if not isinstance(source, ManifestSource | ContiguousSource | LibrarySource) or not node.shape:
+        if not isinstance(source, ManifestSource | ContiguousSource | H5pySource) or not node.shape:
             raise InexpressibleError(f"it is a scalar of the type {type_name(node.dtype)}")
         # Without a chunk that fails to decode, a reader that does not know the link would give fill values.
         self._describe(
@@ -201,7 +201,7 @@ class _Writer:
         self.linked.append(path)
         return self._link_to(source) | (_compound_mark(node.dtype) if is_spelled(node.dtype, ()) else {})
 
-    def _link_to(self, source: ManifestSource | ContiguousSource | LibrarySource) -> dict[str, Any]:
+    def _link_to(self, source: ManifestSource | ContiguousSource | H5pySource) -> dict[str, Any]:
         url = self.urls[self._origins.number(source)]
         return {names.EXTERNAL_ARRAY: {"link_type": "hdf5_dataset", "url": url, "name": source.path[1:]}}
 

@@ -13,26 +13,26 @@ from hdmf_zarr.chunks.cache import CACHE
 from hdmf_zarr.codecs.chain import MissingCodecError, serializer_for
 from hdmf_zarr.codecs.compression import Buffer
 from hdmf_zarr.errors import DamagedChunkError, SourceError, StorageError, UnsafePickleCodecError
-from hdmf_zarr.formats.zarr2.array_metadata import LegacyMetadata
+from hdmf_zarr.formats.zarr2.array_metadata import Zarr2Metadata
 from hdmf_zarr.formats.zarr2.attributes import DTYPE
 from hdmf_zarr.formats.zarr2.codecs import Pipeline, kept_compression, looks_whole
 from hdmf_zarr.formats.zarr2.elements import as_values, element_type
-from hdmf_zarr.formats.zarr2.link_sources import Pointers
+from hdmf_zarr.formats.zarr2.link_sources import LinkSources
 from hdmf_zarr.model import grid, paths
 from hdmf_zarr.model.attributes import DIMENSION_LABELS
 from hdmf_zarr.model.dtypes import Kind, fields_of, kind_of
 from hdmf_zarr.model.elements import stored_dtype
 from hdmf_zarr.model.grid import Region, Shape
 from hdmf_zarr.model.nodes import ArrayNode, ArraySource, EncodedChunks, Layout
-from hdmf_zarr.places.place import Storage
+from hdmf_zarr.places.place import Place
 from hdmf_zarr.runtime.threads import run_parallel
 
 
-class LegacyChunks:
+class Zarr2Chunks:
     """The chunks of one array, as they are stored."""
 
-    def __init__(self, storage: Storage, path: str, metadata: LegacyMetadata) -> None:
-        self.storage, self.path, self.metadata, self.pipeline = storage, path, metadata, Pipeline(metadata)
+    def __init__(self, place: Place, path: str, metadata: Zarr2Metadata) -> None:
+        self.place, self.path, self.metadata, self.pipeline = place, path, metadata, Pipeline(metadata)
         #: Chunks that came along with those of other arrays, to save round trips.
         self.fetched: dict[Shape, Buffer | None] = {}
         self.is_schema = False
@@ -45,7 +45,7 @@ class LegacyChunks:
         if self.is_schema and self.pipeline.serializer["id"] == "pickle":
             with self.naming(coords):
                 raise UnsafePickleCodecError("it is a pickled schema, which no release of hdmf-zarr writes")
-        data = self.fetched[coords] if coords in self.fetched else self.storage.read(self.key(coords))
+        data = self.fetched[coords] if coords in self.fetched else self.place.read(self.key(coords))
         if data is None:
             return None
         extent = grid.block_region(coords, self.metadata.chunks, self.metadata.shape)
@@ -56,7 +56,7 @@ class LegacyChunks:
         """``None`` where the store cannot tell."""
         prefix = paths.key_prefix(self.path)
         try:
-            names = [key[len(prefix) :] for key, _ in self.storage.list(prefix)] if self.storage.can_list else []
+            names = [key[len(prefix) :] for key, _ in self.place.list(prefix)] if self.place.can_list else []
         except StorageError:
             return None
         # A web server without listings seems to have an empty folder, which must not pass for an empty array.
@@ -65,22 +65,22 @@ class LegacyChunks:
     @contextmanager
     def naming(self, coords: Shape) -> Iterator[None]:
         """Make any failure to decode a chunk an error that says which chunk it is."""
-        place = f"{self.path} in {self.storage.location}"
+        put = f"{self.path} in {self.place.location}"
         try:
             yield
         except UnsafePickleCodecError as error:
-            raise UnsafePickleCodecError(f"cannot read {place}: {error}") from None
+            raise UnsafePickleCodecError(f"cannot read {put}: {error}") from None
         except MissingCodecError as error:
-            raise SourceError(f"cannot read {place}: {error}") from error
+            raise SourceError(f"cannot read {put}: {error}") from error
         except Exception as error:
             name, cause = self.metadata.chunk_name(coords), str(error) or type(error).__name__
-            raise DamagedChunkError(f"chunk {name} of {place} is damaged: {cause}") from error
+            raise DamagedChunkError(f"chunk {name} of {put} is damaged: {cause}") from error
 
 
-class LegacySource(ArraySource, EncodedChunks):
-    def __init__(self, stored: LegacyChunks, dtype: np.dtype, pointers: Pointers) -> None:
-        self.stored, self.dtype, self._pointers = stored, dtype, pointers
-        self.location, self.chunks, self._metadata = stored.storage.location, stored.metadata.chunks, stored.metadata
+class Zarr2Array(ArraySource, EncodedChunks):
+    def __init__(self, stored: Zarr2Chunks, dtype: np.dtype, link_sources: LinkSources) -> None:
+        self.stored, self.dtype, self._link_sources = stored, dtype, link_sources
+        self.location, self.chunks, self._metadata = stored.place.location, stored.metadata.chunks, stored.metadata
         # Compounds with text are mostly padding once stored, which the default codec handles best.
         is_padded = bool(dtype.names) and dtype.hasobject
         self.kept = None if is_padded else kept_compression(stored.pipeline.stages, stored_dtype(dtype))
@@ -90,7 +90,7 @@ class LegacySource(ArraySource, EncodedChunks):
     def read(self, region: Region) -> np.ndarray:
         values = np.empty(grid.region_shape(region), self.dtype)
 
-        def place(coords: Shape) -> None:
+        def put(coords: Shape) -> None:
             extent = grid.block_region(coords, self.chunks, self._metadata.shape)
             shared = grid.overlap(extent, region)
             # Objects are slow to decode and are read more than once. The rest of a chunk is likely to be next.
@@ -102,8 +102,8 @@ class LegacySource(ArraySource, EncodedChunks):
 
         if values.size:
             covered = grid.covering(region, self.chunks)
-            jobs = min(self.stored.storage.concurrency or 1, math.prod(grid.region_shape(covered)))
-            run_parallel(place, grid.positions(covered), jobs)
+            jobs = min(self.stored.place.concurrency or 1, math.prod(grid.region_shape(covered)))
+            run_parallel(put, grid.positions(covered), jobs)
         return values
 
     def _chunk(self, coords: Shape, *, keep: bool) -> np.ndarray | None:
@@ -112,7 +112,7 @@ class LegacySource(ArraySource, EncodedChunks):
         if (stored := self.stored.read(coords)) is None:
             return None
         with self.stored.naming(coords):
-            values = as_values(stored, self.dtype, self._pointers.element)
+            values = as_values(stored, self.dtype, self._link_sources.element)
         if keep:
             CACHE.put((self._token, coords), values)
         return values
@@ -124,7 +124,7 @@ class LegacySource(ArraySource, EncodedChunks):
                 self._metadata.stored.hasobject and kind_of(self.dtype) is not Kind.TEXT
             ):
                 raise ValueError("it is missing, and the array has no fill value of its type")
-            return as_values(self._metadata.fill, self.dtype, self._pointers.element)
+            return as_values(self._metadata.fill, self.dtype, self._link_sources.element)
 
     def occupied(self) -> tuple[Shape, np.ndarray] | None:
         if math.prod(self._metadata.grid) <= 1 or self._metadata.fill is None or self.dtype.hasobject:
@@ -138,7 +138,7 @@ class LegacySource(ArraySource, EncodedChunks):
 
     def fetch(self, coords: np.ndarray) -> Sequence[Buffer | None]:
         positions = list(map(tuple, coords.tolist()))
-        found = self.stored.storage.read_many(list(map(self.stored.key, positions)))
+        found = self.stored.place.read_many(list(map(self.stored.key, positions)))
         return [None if data is None else self._peeled(at, data) for at, data in zip(positions, found, strict=True)]
 
     def _peeled(self, coords: Shape, data: Buffer) -> Buffer | None:
@@ -152,7 +152,7 @@ class LegacySource(ArraySource, EncodedChunks):
 class ScalarSource(ArraySource):
     """hdmf-zarr stores a scalar as an array of one element."""
 
-    def __init__(self, source: LegacySource) -> None:
+    def __init__(self, source: Zarr2Array) -> None:
         self._source, self.location = source, source.location
 
     def read(self, region: Region) -> np.ndarray:
@@ -162,7 +162,7 @@ class ScalarSource(ArraySource):
 class DiagonalSource(ArraySource):
     """Rows that hdmf-zarr 0.10 and older spread out: cell ``[i, j]`` has field ``j`` of row ``i`` in all its fields."""
 
-    def __init__(self, source: LegacySource) -> None:
+    def __init__(self, source: Zarr2Array) -> None:
         self._source, self.location = source, source.location
 
     def read(self, region: Region) -> np.ndarray:
@@ -178,11 +178,11 @@ class DiagonalSource(ArraySource):
 _MASKS = ("pixel_mask", "voxel_mask")
 
 
-def array_node(stored: LegacyChunks, attributes: dict[str, Any], pointers: Pointers) -> ArrayNode:
+def array_node(stored: Zarr2Chunks, attributes: dict[str, Any], link_sources: LinkSources) -> ArrayNode:
     """A node without attributes. ``attributes`` are those in ``.zattrs``."""
     metadata, declared = stored.metadata, attributes.get(DTYPE)
     dtype = element_type(metadata.stored, stored.pipeline, declared, cache(lambda: _first_element(stored)))
-    source, shape = LegacySource(stored, dtype, pointers), metadata.shape
+    source, shape = Zarr2Array(stored, dtype, link_sources), metadata.shape
     if shape == (1,) and declared == "scalar":
         return ArrayNode((), dtype, ScalarSource(source))
     if dtype.names and shape[1:] == (len(dtype.names),) and paths.split(stored.path)[1] in _MASKS:
@@ -198,7 +198,7 @@ def array_node(stored: LegacyChunks, attributes: dict[str, Any], pointers: Point
     return ArrayNode(shape, dtype, source, layout=layout, labels=tuple(labels or ()) if is_labelled else None)
 
 
-def _first_element(stored: LegacyChunks) -> Any:
+def _first_element(stored: Zarr2Chunks) -> Any:
     # A pickle that is refused is refused again, by name, when the array is read.
     with suppress(UnsafePickleCodecError):
         if 0 not in stored.metadata.shape and (chunk := stored.read((0,) * len(stored.metadata.shape))) is not None:

@@ -19,7 +19,7 @@ _MAX_CODECS = 16
 
 
 @dataclass(frozen=True, eq=False)
-class LegacyMetadata:
+class Zarr2Metadata:
     shape: Shape
     chunks: Shape
     stored: np.dtype
@@ -43,7 +43,7 @@ class LegacyMetadata:
         return coords if coords is not None and is_inside(coords, self.grid) else None
 
 
-def parse_metadata(document: dict[str, Any]) -> LegacyMetadata:
+def parse_metadata(document: dict[str, Any]) -> Zarr2Metadata:
     """Whatever is wrong with the document is a ``ValueError``."""
     try:
         return _parse(document)
@@ -53,7 +53,7 @@ def parse_metadata(document: dict[str, Any]) -> LegacyMetadata:
         raise ValueError(f"its .zarray is malformed ({error})") from error
 
 
-def _parse(document: dict[str, Any]) -> LegacyMetadata:
+def _parse(document: dict[str, Any]) -> Zarr2Metadata:
     if document["zarr_format"] != 2:
         raise ValueError("its .zarray is not of Zarr v2")
     shape, chunks, stored = parse_shape(document["shape"]), parse_shape(document["chunks"]), _dtype(document["dtype"])
@@ -74,7 +74,7 @@ def _parse(document: dict[str, Any]) -> LegacyMetadata:
         if stored.hasobject
         else _fill(document["fill_value"], stored)
     )
-    return LegacyMetadata(shape, chunks, stored, codecs, fill, order == "F" and len(shape) > 1, separator)
+    return Zarr2Metadata(shape, chunks, stored, codecs, fill, order == "F" and len(shape) > 1, separator)
 
 
 def parse_shape(lengths: Any) -> Shape:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hdmf_zarr.errors import DamagedChunkError
-from hdmf_zarr.formats.zarr2.link_sources import Pointers, check_pointer
+from hdmf_zarr.formats.zarr2.link_sources import LinkSources, check_pointer
 from hdmf_zarr.model.attributes import DIMENSION_LABELS, NoValue, encode_attributes
 from hdmf_zarr.model.dtypes import REFERENCE
 from hdmf_zarr.model.json_values import REFERENCE_KEY
@@ -20,7 +20,7 @@ _MAX_NESTING = 32
 _UNSIGNED: dict[Any, str] = {"uint": "uint32", **{name: name for name in ("uint8", "uint16", "uint32", "uint64")}}
 
 
-def attribute_value(name: str, value: Any, path: str, pointers: Pointers) -> Any:
+def attribute_value(name: str, value: Any, path: str, link_sources: LinkSources) -> Any:
     """A value that cannot be carried over is a ``ValueError``."""
     if type(value) is str and value.isascii():
         return value
@@ -29,11 +29,11 @@ def attribute_value(name: str, value: Any, path: str, pointers: Pointers) -> Any
     if type(value) is float:
         return np.float64(value)
     if _is_reference(value):
-        return pointers.reference(_pointer(value))
+        return link_sources.reference(_pointer(value))
     if _nests_deeper(value, _MAX_NESTING):
         raise ValueError(f"it is nested more than {_MAX_NESTING} deep")
     if isinstance(value, list) and value and all(map(_is_reference, value)):
-        return np.array([pointers.reference(_pointer(item)).to_element() for item in value], REFERENCE)
+        return np.array([link_sources.reference(_pointer(item)).to_element() for item in value], REFERENCE)
     encode_attributes({name: value}, path, warn=False)
     return value
 

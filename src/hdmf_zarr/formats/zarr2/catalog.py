@@ -14,7 +14,7 @@ from hdmf_zarr.formats.zarr3.documents import MAX_DOCUMENT_BYTES
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.attributes import SPEC_LOCATION
 from hdmf_zarr.model.schema import spec_location
-from hdmf_zarr.places.place import Storage
+from hdmf_zarr.places.place import Place
 from hdmf_zarr.runtime.threads import parallel_map
 
 GROUP, ARRAY, ATTRIBUTES, CONSOLIDATED = ".zgroup", ".zarray", ".zattrs", ".zmetadata"
@@ -25,28 +25,28 @@ Entry = dict[str, dict[str, Any]]
 
 
 @dataclass
-class LegacyCatalog:
+class Zarr2Catalog:
     entries: dict[str, Entry] = field(default_factory=dict)
     skipped: list[tuple[str, str]] = field(default_factory=list)
 
 
-def read_legacy_catalog(storage: Storage, *, use_consolidated: bool = True) -> LegacyCatalog:
+def read_zarr2_catalog(place: Place, *, use_consolidated: bool = True) -> Zarr2Catalog:
     """The entries are in order, each parent before its children."""
     names = [*_NODE_DOCUMENTS, *([CONSOLIDATED] if use_consolidated else [])]
-    data = dict(zip(names, _read_all(storage, names), strict=True))
+    data = dict(zip(names, _read_all(place, names), strict=True))
     copy, why_no_copy = _consolidated(data.pop(CONSOLIDATED, None))
     try:
         root = copy.get(paths.ROOT, {}) | _entry(data)
     except ValueError as error:
-        raise InvalidStoreError(f"cannot open {storage.location}: {error}") from error
+        raise InvalidStoreError(f"cannot open {place.location}: {error}") from error
     if ARRAY in root or GROUP not in root:
-        raise InvalidStoreError(f"{storage.location} is a single Zarr array, or is not a Zarr v2 group")
-    walker = _Walker(storage, copy)
+        raise InvalidStoreError(f"{place.location} is a single Zarr array, or is not a Zarr v2 group")
+    walker = _Walker(place, copy)
     walker.catalog.entries[paths.ROOT] = root
     is_current = bool(copy) and _without_specs(copy[paths.ROOT]) == _without_specs(root)
-    if (storage.is_remote and is_current) or not walker.lists(paths.ROOT):
+    if (place.is_remote and is_current) or not walker.lists(paths.ROOT):
         if not copy:
-            raise InvalidStoreError(f"{storage.location} cannot be listed, and {why_no_copy}")
+            raise InvalidStoreError(f"{place.location} cannot be listed, and {why_no_copy}")
         walker.adopt_copy()
     else:
         walker.walk(paths.ROOT)
@@ -55,8 +55,8 @@ def read_legacy_catalog(storage: Storage, *, use_consolidated: bool = True) -> L
 
 
 class _Walker:
-    def __init__(self, storage: Storage, copy: dict[str, Entry]) -> None:
-        self.catalog, self._storage, self._copy = LegacyCatalog(), storage, copy
+    def __init__(self, place: Place, copy: dict[str, Entry]) -> None:
+        self.catalog, self._place, self._copy = Zarr2Catalog(), place, copy
         self._listings: dict[str, set[str]] = {}
         self._copied_members: dict[str, set[str]] = {}
         for parent, name in map(paths.split, copy.keys() - {paths.ROOT}):
@@ -64,16 +64,16 @@ class _Walker:
 
     def lists(self, group: str) -> bool:
         """Whether a listing tells what a group has. A web server without listings seems to have empty folders."""
-        if not self._storage.can_list:
+        if not self._place.can_list:
             return False
         try:
-            return bool(self._folders(group)) or not self._storage.is_remote
+            return bool(self._folders(group)) or not self._place.is_remote
         except StorageError:
             return False
 
     def _folders(self, group: str) -> set[str]:
         if group not in self._listings:
-            names = set(self._storage.folders(paths.key_prefix(group))) - {*_NODE_DOCUMENTS, CONSOLIDATED}
+            names = set(self._place.folders(paths.key_prefix(group))) - {*_NODE_DOCUMENTS, CONSOLIDATED}
             self._listings[group] = set(filter(paths.is_safe_key, names))
         return self._listings[group]
 
@@ -97,14 +97,14 @@ class _Walker:
         """Find the nodes a level at a time, from their own documents."""
         level = [top]
         while level:
-            parallel_map(self._folders, level, self._storage.concurrency or 1)
+            parallel_map(self._folders, level, self._place.concurrency or 1)
             found = [
                 paths.join(group, name)
                 for group in level
                 for name in sorted(self._folders(group) | self._copied_members.get(group, set()))
             ]
             keys = [paths.key_prefix(path) + name for path in found for name in _NODE_DOCUMENTS]
-            data = iter(_read_all(self._storage, keys))
+            data = iter(_read_all(self._place, keys))
             for path in found:
                 self._load(path, {name: next(data) for name in _NODE_DOCUMENTS})
             level = [path for path in found if _is_group(self.catalog.entries.get(path, {}))]
@@ -142,20 +142,20 @@ def _without_specs(root: Entry) -> str:
     return repr(sorted(item for item in root.get(ATTRIBUTES, {}).items() if item[0] != SPEC_LOCATION))
 
 
-def _read_all(storage: Storage, keys: list[str]) -> list[Buffer | None]:
-    if storage.is_local:
-        return [storage.read(key, 0, MAX_DOCUMENT_BYTES + 1) for key in keys]
+def _read_all(place: Place, keys: list[str]) -> list[Buffer | None]:
+    if place.is_local:
+        return [place.read(key, 0, MAX_DOCUMENT_BYTES + 1) for key in keys]
 
     def read(key: str) -> Buffer | None:
         try:
-            return storage.read(key)
+            return place.read(key)
         except StorageError:
             # A bucket that may not be listed answers 403 for a missing key, and a root has no .zarray.
             if key != ARRAY:
                 raise
             return None
 
-    return parallel_map(read, keys, storage.concurrency or 1)
+    return parallel_map(read, keys, place.concurrency or 1)
 
 
 def _entry(data: dict[str, Buffer | None]) -> Entry:

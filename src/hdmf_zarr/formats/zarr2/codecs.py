@@ -22,7 +22,7 @@ from hdmf_zarr.codecs.compression import (
 )
 from hdmf_zarr.codecs.equivalents import core_compressors
 from hdmf_zarr.codecs.zstandard import frames_of
-from hdmf_zarr.formats.zarr2.array_metadata import LegacyMetadata, check_code_points, simple_dtype
+from hdmf_zarr.formats.zarr2.array_metadata import Zarr2Metadata, check_code_points, simple_dtype
 from hdmf_zarr.formats.zarr2.pickled_types import Items
 from hdmf_zarr.formats.zarr2.pickles import load_pickle
 from hdmf_zarr.model.grid import Shape
@@ -37,7 +37,7 @@ _MAX_WIDENING = 16
 class Pipeline:
     """The codecs of one array."""
 
-    def __init__(self, metadata: LegacyMetadata) -> None:
+    def __init__(self, metadata: Zarr2Metadata) -> None:
         self._metadata, self.stages = metadata, list(metadata.codecs)
         #: The configuration of the codec that turns Python objects into bytes, if there is one.
         self.serializer: dict[str, Any] = {"id": None}
@@ -156,7 +156,7 @@ _SOUND_SETTINGS: dict[str, dict[str, Sequence[Any]]] = {
 _GZIP_FRAME_BYTES, _CHECKSUM_BYTES = 18, 4
 
 
-class Kept(NamedTuple):
+class CopyableStages(NamedTuple):
     #: The first stages, as Zarr v3 spells them.
     stages: list[Codec]
     #: The core codecs that stand for them.
@@ -165,7 +165,7 @@ class Kept(NamedTuple):
     is_wrapped: bool
 
 
-def kept_compression(stages: list[dict[str, Any]], stored: np.dtype) -> Kept | None:
+def kept_compression(stages: list[dict[str, Any]], stored: np.dtype) -> CopyableStages | None:
     """The longest run of first stages that has core codecs.
 
     hdmf-zarr puts Blosc on top of the filters of a dataset from HDF5. That Blosc is then undone, and the filters kept.
@@ -177,7 +177,7 @@ def kept_compression(stages: list[dict[str, Any]], stored: np.dtype) -> Kept | N
         except (TypeError, ValueError, LookupError):
             continue
         if core and all(map(_is_sound, core)):
-            return Kept(codecs, core, [spec["id"] for spec in stages[depth : depth + 1]] == ["blosc"])
+            return CopyableStages(codecs, core, [spec["id"] for spec in stages[depth : depth + 1]] == ["blosc"])
     return None
 
 

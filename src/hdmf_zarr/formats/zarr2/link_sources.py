@@ -23,9 +23,9 @@ from hdmf_zarr.formats.zarr3.documents import MAX_DOCUMENT_BYTES
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.json_values import MALFORMED
 from hdmf_zarr.model.references import THIS_STORE, Reference
-from hdmf_zarr.places.folder import LocalStorage
+from hdmf_zarr.places.folder import Folder
 from hdmf_zarr.places.locations import absolute_source
-from hdmf_zarr.places.place import Storage
+from hdmf_zarr.places.place import Place
 from hdmf_zarr.places.urls import is_url
 
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/")
@@ -33,12 +33,12 @@ _FIELDS = ("path", "source", "object_id", "source_object_id")
 _FIELD_TYPES = frozenset({str, type(None)})
 
 
-class Pointers:
-    def __init__(self, storage: Storage, object_ids: dict[str, str]) -> None:
+class LinkSources:
+    def __init__(self, place: Place, object_ids: dict[str, str]) -> None:
         """``object_ids`` has the id of each node of the store that has one, by path."""
-        self._location, self._is_local = storage.location, storage.is_local
+        self._location, self._is_local = place.location, place.is_local
         self._object_ids, self._root_id = object_ids, object_ids.get(paths.ROOT)
-        self._own_names = {THIS_STORE, os.path.basename(storage.location)}
+        self._own_names = {THIS_STORE, os.path.basename(place.location)}
         self._is_from_parent = False
         self._elements: dict[tuple[str | None, ...], str] = {}
 
@@ -129,6 +129,6 @@ def _is_bare(source: str) -> bool:
 
 def _root_id_at(location: str) -> Any:
     try:
-        return json.loads(bytes(LocalStorage(location).read(".zattrs", 0, MAX_DOCUMENT_BYTES) or b""))["object_id"]
+        return json.loads(bytes(Folder(location).read(".zattrs", 0, MAX_DOCUMENT_BYTES) or b""))["object_id"]
     except (OSError, *MALFORMED):
         return None

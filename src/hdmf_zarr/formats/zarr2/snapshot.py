@@ -8,38 +8,38 @@ from typing import Any
 
 from hdmf_zarr.codecs.chain import MissingCodecError
 from hdmf_zarr.errors import DamagedChunkError, HdmfZarrWarning, StorageError, UnsafePickleCodecError
-from hdmf_zarr.formats.zarr2.array import LegacyChunks, array_node
+from hdmf_zarr.formats.zarr2.array import Zarr2Chunks, array_node
 from hdmf_zarr.formats.zarr2.array_metadata import parse_metadata
 from hdmf_zarr.formats.zarr2.attributes import LINKS, STRUCTURAL, attribute_value, pointers_in, restore_unsigned
-from hdmf_zarr.formats.zarr2.catalog import ARRAY, ATTRIBUTES, LegacyCatalog, read_legacy_catalog
-from hdmf_zarr.formats.zarr2.link_sources import Pointers
+from hdmf_zarr.formats.zarr2.catalog import ARRAY, ATTRIBUTES, Zarr2Catalog, read_zarr2_catalog
+from hdmf_zarr.formats.zarr2.link_sources import LinkSources
 from hdmf_zarr.model import grid, paths
 from hdmf_zarr.model.attributes import SPEC_LOCATION
 from hdmf_zarr.model.dtypes import Kind, holds
 from hdmf_zarr.model.nodes import ArrayNode, GroupNode, LinkNode, Tree
 from hdmf_zarr.model.schema import is_read_on_opening, spec_location
-from hdmf_zarr.places.place import Storage
+from hdmf_zarr.places.place import Place
 from hdmf_zarr.runtime.display import printable
 
 
-def read_legacy_tree(storage: Storage, *, use_consolidated: bool = True) -> tuple[Tree, list[tuple[str, str]]]:
+def read_legacy_tree(place: Place, *, use_consolidated: bool = True) -> tuple[Tree, list[tuple[str, str]]]:
     """The nodes, and the path of each entry that could not be read with the reason. Each of those also warns."""
-    catalog = read_legacy_catalog(storage, use_consolidated=use_consolidated)
-    tree = _TreeReader(storage, catalog).read()
+    catalog = read_zarr2_catalog(place, use_consolidated=use_consolidated)
+    tree = _TreeReader(place, catalog).read()
     for path, reason in catalog.skipped:
-        warnings.warn(printable(f"cannot read {path} in {storage.location}: {reason}"), HdmfZarrWarning, stacklevel=2)
+        warnings.warn(printable(f"cannot read {path} in {place.location}: {reason}"), HdmfZarrWarning, stacklevel=2)
     return tree, catalog.skipped
 
 
 class _TreeReader:
-    def __init__(self, storage: Storage, catalog: LegacyCatalog) -> None:
-        self._storage, self._entries, self._skipped = storage, catalog.entries, catalog.skipped
+    def __init__(self, place: Place, catalog: Zarr2Catalog) -> None:
+        self._place, self._entries, self._skipped = place, catalog.entries, catalog.skipped
         self._attributes = {path: entry.get(ATTRIBUTES, {}) for path, entry in catalog.entries.items()}
         ids = {path: attributes.get("object_id") for path, attributes in self._attributes.items()}
-        self._pointers = Pointers(storage, {path: name for path, name in ids.items() if isinstance(name, str)})
+        self._link_sources = LinkSources(place, {path: name for path, name in ids.items() if isinstance(name, str)})
         arrays = {path for path, entry in catalog.entries.items() if ARRAY in entry}
         stored_pointers = (fields for attributes in self._attributes.values() for fields in pointers_in(attributes))
-        self._pointers.learn(stored_pointers, catalog.entries.keys() - arrays, arrays)
+        self._link_sources.learn(stored_pointers, catalog.entries.keys() - arrays, arrays)
 
     def read(self) -> Tree:
         root = GroupNode(self._user_attributes(paths.ROOT))
@@ -58,19 +58,19 @@ class _TreeReader:
         restore_unsigned(tree)
         return tree
 
-    def _open_arrays(self, specs: str | None) -> dict[str, LegacyChunks]:
+    def _open_arrays(self, specs: str | None) -> dict[str, Zarr2Chunks]:
         arrays = {}
         for path in (path for path, entry in self._entries.items() if ARRAY in entry):
             with self._skipping(path):
-                arrays[path] = stored = LegacyChunks(self._storage, path, parse_metadata(self._entries[path][ARRAY]))
+                arrays[path] = stored = Zarr2Chunks(self._place, path, parse_metadata(self._entries[path][ARRAY]))
                 if specs and paths.is_within(path, specs):
                     stored.is_schema = True
-        if self._storage.concurrency:
-            prefetch(self._storage, arrays.values(), self._attributes)
+        if self._place.concurrency:
+            prefetch(self._place, arrays.values(), self._attributes)
         return arrays
 
-    def _array(self, stored: LegacyChunks) -> ArrayNode:
-        node = array_node(stored, self._attributes[stored.path], self._pointers)
+    def _array(self, stored: Zarr2Chunks) -> ArrayNode:
+        node = array_node(stored, self._attributes[stored.path], self._link_sources)
         try:
             stored.pipeline.check_installed()
         except MissingCodecError as error:
@@ -89,7 +89,7 @@ class _TreeReader:
         for name, value in self._attributes[path].items():
             if name not in STRUCTURAL:
                 try:
-                    attributes[name] = attribute_value(name, value, path, self._pointers)
+                    attributes[name] = attribute_value(name, value, path, self._link_sources)
                 except ValueError as error:
                     self._skipped.append((path, f"its attribute {name!r:.80} is left out: {error}"))
         return attributes
@@ -104,7 +104,7 @@ class _TreeReader:
             elif (path := paths.join(group, name)) not in self._entries:
                 with self._skipping(path):
                     paths.check_name(group, name)
-                    links[path] = LinkNode(self._pointers.reference(fields))
+                    links[path] = LinkNode(self._link_sources.reference(fields))
         return links
 
     @contextmanager
@@ -120,15 +120,15 @@ class _TreeReader:
 _MAX_CHUNK_BYTES = grid.MIB
 
 
-def prefetch(storage: Storage, arrays: Iterable[LegacyChunks], attributes: dict[str, dict[str, Any]]) -> None:
+def prefetch(place: Place, arrays: Iterable[Zarr2Chunks], attributes: dict[str, dict[str, Any]]) -> None:
     """What fails here fails again, by name, when it is read."""
     wanted = [stored for stored in arrays if _is_wanted(stored, attributes)]
     with suppress(StorageError):
-        for stored, data in zip(wanted, storage.read_many([stored.key((0,)) for stored in wanted]), strict=True):
+        for stored, data in zip(wanted, place.read_many([stored.key((0,)) for stored in wanted]), strict=True):
             stored.fetched[0,] = data
 
 
-def _is_wanted(stored: LegacyChunks, attributes: dict[str, dict[str, Any]]) -> bool:
+def _is_wanted(stored: Zarr2Chunks, attributes: dict[str, dict[str, Any]]) -> bool:
     metadata, (parent, name) = stored.metadata, paths.split(stored.path)
     if len(metadata.shape) != 1 or 0 in metadata.shape:
         return False

@@ -71,7 +71,7 @@ class StoredObjects:
         return self._prefix + self.metadata.object_name(coords)
 
     def read_object(self, coords: Shape, start: int = 0, size: int | None = None) -> Buffer | None:
-        data = self.session.storage.read(self.key(coords), start, size)
+        data = self.session.place.read(self.key(coords), start, size)
         if (document := self.session.document_if_changed(self.path)) and not self._still_fits(self._parse(document)):
             self.session.catalog.versions[self.path] = "replaced"
             raise self.session.changed_error(self.path)
@@ -93,14 +93,14 @@ class StoredObjects:
         return self._fetch_slots(places[0][0], [slot for _, slot in places], metadata.sharding)
 
     def _fetch_slots(self, shard: Shape, slots: Any, sharding: ShardFormat) -> list[Buffer | None]:
-        storage, key = self.session.storage, self.key(shard)
+        place, key = self.session.place, self.key(shard)
 
         def read(offset: int, size: int) -> Buffer:
             data = self.read_object(shard, offset, size)
             return b"" if data is None else data
 
         while True:
-            version = storage.version(key)
+            version = place.version(key)
             index = self._shard_index(shard, sharding, version)
             if index is None:
                 return [None] * len(slots)
@@ -108,10 +108,10 @@ class StoredObjects:
             present = np.flatnonzero(offsets != ABSENT)
             if (index[slots][present] >= 1 << 62).any():
                 raise self._damage(shard, "its index points past its end")
-            gap = REMOTE_GAP_BYTES if storage.is_remote else LOCAL_GAP_BYTES
+            gap = REMOTE_GAP_BYTES if place.is_remote else LOCAL_GAP_BYTES
             found = read_ranges(read, offsets[present], sizes[present], gap=gap)
             # Offsets from one version of a shard would pick the wrong chunks out of another.
-            if storage.version(key) == version:
+            if place.version(key) == version:
                 break
         if list(map(len, found)) != sizes[present].tolist():
             raise self._damage(shard, "it is truncated")
@@ -147,17 +147,17 @@ class StoredObjects:
 
     def objects(self) -> list[Shape]:
         """The objects inside the array's shape that are recorded or present."""
-        metadata, storage = self.metadata, self.session.storage
+        metadata, place = self.metadata, self.session.place
         counts = metadata.object_grid
         if not self._may_have_gaps():
             return list(grid.positions(grid.whole(counts)))
-        found = {metadata.object_coords(key[len(self._prefix) :]) for key, _ in storage.list(self._prefix)}
+        found = {metadata.object_coords(key[len(self._prefix) :]) for key, _ in place.list(self._prefix)}
         found |= set(map(tuple, metadata.record.coords().tolist())) if metadata.record else set()
         return sorted(coords for coords in found if coords is not None and grid.is_inside(coords, counts))
 
     def _may_have_gaps(self) -> bool:
         """Whether a listing could show that some objects were never written."""
-        return self.session.storage.can_list and self.metadata.record != ChunkRecord.full(self.metadata.object_grid)
+        return self.session.place.can_list and self.metadata.record != ChunkRecord.full(self.metadata.object_grid)
 
     def _damage(self, coords: Shape, cause: str, chunk: Shape | None = None) -> HdmfZarrError:
         name = self.metadata.object_name(coords)
@@ -176,7 +176,7 @@ class StoredArray(StoredObjects, ArraySource, EncodedChunks):
     def flush(self) -> None:
         pass
 
-    def obstacle(self) -> str | None:
+    def why_uncommittable(self) -> str | None:
         return None
 
     def __reduce__(self) -> Any:
@@ -199,7 +199,7 @@ class StoredArray(StoredObjects, ArraySource, EncodedChunks):
         # A large read would only push out chunks that are more likely to be read again.
         keep = keep and size <= CACHE.limit // 4
 
-        def place(batch: list[Piece]) -> None:
+        def put(batch: list[Piece]) -> None:
             for (_, inner, outer), chunk in zip(
                 batch, self._load([piece[0] for piece in batch], keep=keep), strict=True
             ):
@@ -221,8 +221,8 @@ class StoredArray(StoredObjects, ArraySource, EncodedChunks):
                 and max(size, chunk_bytes) >= _THREADED_READ_BYTES
                 and not metadata.dtype.hasobject
             )
-            jobs = (self.session.storage.concurrency or (None if is_heavy else 1)) if len(first) > 1 else 1
-            run_parallel(place, itertools.chain(first, batches), jobs)
+            jobs = (self.session.place.concurrency or (None if is_heavy else 1)) if len(first) > 1 else 1
+            run_parallel(put, itertools.chain(first, batches), jobs)
         return values.reshape(selection.shape)
 
     def _buffer_for(self, selection: Selection) -> np.ndarray:

@@ -26,7 +26,7 @@ from hdmf_zarr.formats.zarr3.documents import (
 )
 from hdmf_zarr.formats.zarr3.journal import COMMIT, sealed_changes
 from hdmf_zarr.model import paths
-from hdmf_zarr.places.place import Storage
+from hdmf_zarr.places.place import Place
 from hdmf_zarr.places.remote.retries import RequestError
 from hdmf_zarr.runtime.threads import parallel_map
 
@@ -37,9 +37,9 @@ _NODE_CONTENT = re.compile(r"c([./]\d+)*|.+/zarr\.json")
 @dataclass
 class Catalog:
     #: Where the chunks are. It differs from the storage opened if a commit is not yet in place.
-    storage: Storage
+    place: Place
     documents: dict[str, Document]
-    #: Each document's ``Storage.version`` when it was read.
+    #: Each document's ``Place.version`` when it was read.
     versions: dict[str, Hashable] = field(default_factory=dict)
     #: Nodes of which some consolidated copy is out of date.
     stale: set[str] = field(default_factory=set)
@@ -50,62 +50,60 @@ class Catalog:
     orphans: list[str] = field(default_factory=list)
 
 
-def read_catalog(storage: Storage, *, use_consolidated: bool = True) -> Catalog:
+def read_catalog(place: Place, *, use_consolidated: bool = True) -> Catalog:
     for _ in range(_ATTEMPTS):
-        before = storage.version(paths.METADATA_NAME), storage.version(COMMIT)
-        catalog = _read_once(storage, use_consolidated)
-        if before == (storage.version(paths.METADATA_NAME), storage.version(COMMIT)):
+        before = place.version(paths.METADATA_NAME), place.version(COMMIT)
+        catalog = _read_once(place, use_consolidated)
+        if before == (place.version(paths.METADATA_NAME), place.version(COMMIT)):
             return catalog
-    raise StoreChangedError(f"{storage.location} kept changing while it was being opened")
+    raise StoreChangedError(f"{place.location} kept changing while it was being opened")
 
 
-def _read_once(storage: Storage, use_consolidated: bool) -> Catalog:
+def _read_once(place: Place, use_consolidated: bool) -> Catalog:
     def read(key: str) -> Buffer | None:
         try:
-            return _read_document(storage, key)
+            return _read_document(place, key)
         except StorageError as error:
             # A bucket that may not be listed answers 403 for a missing key, and there rarely is a journal.
             if key != COMMIT or (isinstance(error, RequestError) and not error.is_refusal):
                 raise
             return None
 
-    data, commit = parallel_map(read, [paths.METADATA_NAME, COMMIT], storage.concurrency or 1)
+    data, commit = parallel_map(read, [paths.METADATA_NAME, COMMIT], place.concurrency or 1)
     if commit is not None:
-        storage = sealed_changes(storage, commit)
-        data = _read_document(storage, paths.METADATA_NAME)
+        place = sealed_changes(place, commit)
+        data = _read_document(place, paths.METADATA_NAME)
         message = (
-            f"a write to {storage.location} is not yet in place. If it has died, other readers need `hdmf-zarr recover`"
+            f"a write to {place.location} is not yet in place. If it has died, other readers need `hdmf-zarr recover`"
         )
         warnings.warn(message, HdmfZarrWarning, stacklevel=2)
     if data is None:
-        raise no_store_error(storage)
-    root = _parse(storage, paths.ROOT, data)
+        raise no_store_error(place)
+    root = _parse(place, paths.ROOT, data)
     try:
         if not use_consolidated:
             root.pop(CONSOLIDATED, None)
         copy = take_consolidated(root)
     except ValueError as error:
-        raise InvalidStoreError(f"cannot open {storage.location}: {error}") from error
+        raise InvalidStoreError(f"cannot open {place.location}: {error}") from error
     if not is_group(root):
-        raise InvalidStoreError(f"{storage.location} is a single Zarr array, not a group")
-    if copy is not None and not storage.is_local:
-        return Catalog(storage, copy)
-    if not storage.can_list:
-        raise InvalidStoreError(f"{storage.location} cannot be listed, so it opens only through consolidated metadata")
-    catalog = Catalog(storage, {paths.ROOT: root}, is_consolidated=copy is not None or not use_consolidated)
+        raise InvalidStoreError(f"{place.location} is a single Zarr array, not a group")
+    if copy is not None and not place.is_local:
+        return Catalog(place, copy)
+    if not place.can_list:
+        raise InvalidStoreError(f"{place.location} cannot be listed, so it opens only through consolidated metadata")
+    catalog = Catalog(place, {paths.ROOT: root}, is_consolidated=copy is not None or not use_consolidated)
     _walk(catalog, copy, trusts_copy=is_our_root(data))
     for path in catalog.orphans:
-        warnings.warn(
-            f"{path} in {storage.location} is left out: its metadata is missing", HdmfZarrWarning, stacklevel=2
-        )
+        warnings.warn(f"{path} in {place.location} is left out: its metadata is missing", HdmfZarrWarning, stacklevel=2)
     return catalog
 
 
 def _walk(catalog: Catalog, copy: dict[str, Document] | None, *, trusts_copy: bool) -> None:
     """Find the nodes a level at a time, reading only the documents that ``copy`` may have wrong."""
-    storage, documents = catalog.storage, catalog.documents
-    jobs = storage.concurrency or 1
-    root_version: Any = storage.version(paths.METADATA_NAME)
+    place, documents = catalog.place, catalog.documents
+    jobs = place.concurrency or 1
+    root_version: Any = place.version(paths.METADATA_NAME)
     catalog.versions[paths.ROOT] = root_version
     copied_children: dict[str, set[str]] = {}
     for path in (copy or {}).keys() - {paths.ROOT}:
@@ -114,7 +112,7 @@ def _walk(catalog: Catalog, copy: dict[str, Document] | None, *, trusts_copy: bo
 
     def children(group: str) -> list[str]:
         prefix = paths.key_prefix(group)
-        names = set(storage.folders(prefix)) - {paths.CONTROL_FOLDER, paths.METADATA_NAME}
+        names = set(place.folders(prefix)) - {paths.CONTROL_FOLDER, paths.METADATA_NAME}
         # A node whose folder is gone stays listed, so that reading it is an error and not a silence.
         return [
             paths.join(group, name)
@@ -124,16 +122,16 @@ def _walk(catalog: Catalog, copy: dict[str, Document] | None, *, trusts_copy: bo
 
     def load(path: str) -> Document | None:
         key, copied = paths.metadata_key(path), (copy or {}).get(path)
-        version: Any = storage.version(key)
+        version: Any = place.version(key)
         catalog.versions[path] = version
         if copied and (version is None or (trusts_copy and _is_unchanged(copied, version, root_version))):
             return copied
-        if (data := _read_document(storage, key)) is None:
-            names = (name[len(paths.key_prefix(path)) :] for name, _ in storage.list(paths.key_prefix(path)))
+        if (data := _read_document(place, key)) is None:
+            names = (name[len(paths.key_prefix(path)) :] for name, _ in place.list(paths.key_prefix(path)))
             if copy is None and any(map(_NODE_CONTENT.fullmatch, names)):
                 catalog.orphans.append(path)
             return None
-        document = _parse(storage, path, data)
+        document = _parse(place, path, data)
         if document.pop(CONSOLIDATED, None):
             catalog.nested_copies.add(path)
         if copy is not None and (copied is None or not same_meaning(document, copied)):
@@ -149,7 +147,7 @@ def _walk(catalog: Catalog, copy: dict[str, Document] | None, *, trusts_copy: bo
         if not level:
             catalog.documents = paths.in_order(documents)
             return
-    raise InvalidStoreError(f"{storage.location} has groups nested more than {paths.MAX_DEPTH} deep")
+    raise InvalidStoreError(f"{place.location} has groups nested more than {paths.MAX_DEPTH} deep")
 
 
 def _is_unchanged(copied: Document, version: Any, root_version: Any) -> bool:
@@ -166,12 +164,12 @@ def _essence(document: Document) -> str:
     return repr((document.get("shape"), document.get("chunk_grid"), sorted(document["attributes"].items())))
 
 
-def _read_document(storage: Storage, key: str) -> Buffer | None:
-    return storage.read(key, 0, MAX_DOCUMENT_BYTES + 1) if storage.is_local else storage.read(key)
+def _read_document(place: Place, key: str) -> Buffer | None:
+    return place.read(key, 0, MAX_DOCUMENT_BYTES + 1) if place.is_local else place.read(key)
 
 
-def _parse(storage: Storage, path: str, data: Buffer) -> Document:
+def _parse(place: Place, path: str, data: Buffer) -> Document:
     try:
         return decode_document(data)
     except ValueError as error:
-        raise InvalidStoreError(f"cannot read {paths.metadata_key(path)} in {storage.location}: {error}") from error
+        raise InvalidStoreError(f"cannot read {paths.metadata_key(path)} in {place.location}: {error}") from error

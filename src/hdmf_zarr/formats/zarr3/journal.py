@@ -1,7 +1,7 @@
 """Changes to an existing store, made all at once.
 
 New values wait under ``PENDING``. Writing the ``COMMIT`` list is the moment at which they count. Moving
-them into place can then be repeated until it is done, and until then readers look through an ``Overlay``.
+them into place can then be repeated until it is done, and until then readers look through an ``JournalView``.
 """
 
 import json
@@ -11,17 +11,17 @@ from hdmf_zarr.codecs.compression import Buffer
 from hdmf_zarr.errors import InvalidStoreError
 from hdmf_zarr.model.json_values import MALFORMED
 from hdmf_zarr.model.paths import CONTROL_FOLDER, CONTROL_PREFIX, METADATA_NAME, is_safe_key
-from hdmf_zarr.places.place import Prefixed, Storage
+from hdmf_zarr.places.place import Place, Prefixed
 from hdmf_zarr.runtime.threads import run_parallel
 
 PENDING = f"{CONTROL_FOLDER}/pending/"
 COMMIT = f"{CONTROL_FOLDER}/commit"
 
 
-class Overlay(Storage):
+class JournalView(Place):
     """A store as it will be once its pending changes are in place."""
 
-    def __init__(self, base: Storage, written: Iterable[str] = (), deleted: Iterable[str] = ()) -> None:
+    def __init__(self, base: Place, written: Iterable[str] = (), deleted: Iterable[str] = ()) -> None:
         self.base, self.pending = base, Prefixed(base, PENDING)
         self.written, self.deleted = set(written), set(deleted)
         self.location, self.can_list = base.location, base.can_list
@@ -75,14 +75,14 @@ class Overlay(Storage):
         base.delete_all(CONTROL_PREFIX)
 
 
-def sealed_changes(base: Storage, commit: Buffer) -> Overlay:
+def sealed_changes(base: Place, commit: Buffer) -> JournalView:
     """The overlay that the contents of a ``COMMIT`` key describe."""
     try:
         changes = json.loads(bytes(commit))
         if all(
             isinstance(changes[kind], list) and all(map(is_safe_key, changes[kind])) for kind in ("write", "delete")
         ):
-            return Overlay(base, changes["write"], changes["delete"])
+            return JournalView(base, changes["write"], changes["delete"])
     except MALFORMED:
         pass
     raise InvalidStoreError(f"{base.location}: the journal {COMMIT} is malformed")

@@ -91,7 +91,7 @@ _MAX_OBJECT_BYTES = 1 << 23
 
 def prefetch(session: Session, nodes: Iterable[str]) -> None:
     """Cache the first chunk of those nodes that hdmf will look into. What fails here fails again when it is read."""
-    if not session.storage.concurrency or session.is_dirty:
+    if not session.place.concurrency or session.is_dirty:
         return
     wanted = []
     for path in nodes:
@@ -103,7 +103,7 @@ def prefetch(session: Session, nodes: Iterable[str]) -> None:
                 if 0 not in metadata.shape and size <= _MAX_OBJECT_BYTES and array.cached(first) is None:
                     wanted.append((array, array.key(first)))
     with suppress(HdmfZarrError):
-        for (array, _), data in zip(wanted, session.storage.read_many([key for _, key in wanted]), strict=True):
+        for (array, _), data in zip(wanted, session.place.read_many([key for _, key in wanted]), strict=True):
             with suppress(HdmfZarrError, ValueError):
                 sharding = array.metadata.sharding
                 array.preload(sharding.unpack(data).get(0) if sharding and data is not None else data)

@@ -4,7 +4,7 @@ from typing import Any
 
 from hdmf_zarr.codecs.compression import Buffer
 from hdmf_zarr.errors import SourceError, StorageError, StoreChangedError
-from hdmf_zarr.places.file import REMOTE_CONCURRENCY, REMOTE_GAP_BYTES, ByteSource
+from hdmf_zarr.places.file import REMOTE_CONCURRENCY, REMOTE_GAP_BYTES, File
 from hdmf_zarr.places.remote.retries import RequestError
 from hdmf_zarr.places.remote.service import MISSING, NO_RANGE, PAST_THE_END, Service, unless
 from hdmf_zarr.places.remote.transport import (
@@ -20,7 +20,7 @@ MAX_WHOLE_FILE_BYTES = 1 << 28
 _BIG_READ_BYTES = 1 << 24
 
 
-class RemoteFile(ByteSource):
+class RemoteFile(File):
     """Every reply is held against the version that was opened."""
 
     gap = REMOTE_GAP_BYTES

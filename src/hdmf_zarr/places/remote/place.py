@@ -9,7 +9,7 @@ from typing import Any
 from hdmf_zarr.codecs.compression import Buffer
 from hdmf_zarr.errors import ReadOnlyError, StorageError
 from hdmf_zarr.places.file import REMOTE_CONCURRENCY
-from hdmf_zarr.places.place import Storage, gathered
+from hdmf_zarr.places.place import Place, gathered
 from hdmf_zarr.places.remote import relay
 from hdmf_zarr.places.remote.file import RemoteFile
 from hdmf_zarr.places.remote.retries import RequestError
@@ -30,7 +30,7 @@ _MAX_PARTS = 10_000
 _MAX_REQUEST_BYTES = 5 * 10**9
 
 
-class RemoteStorage(Storage):
+class RemotePlace(Place):
     is_remote = True
     concurrency = REMOTE_CONCURRENCY
 
@@ -42,7 +42,7 @@ class RemoteStorage(Storage):
         self._seen: dict[str, tuple[Hashable, int]] = {}
 
     def __reduce__(self) -> Any:
-        return RemoteStorage, (self._service,)
+        return RemotePlace, (self._service,)
 
     @contextmanager
     def holding(self, keys: Sequence[str]) -> Iterator[set[str]]:

@@ -19,7 +19,7 @@ from hdmf_zarr.model.nodes import ArrayNode, GroupNode, LinkNode, Tree, arrays_o
 from hdmf_zarr.model.references import Reference
 from hdmf_zarr.model.schema import spec_location
 from hdmf_zarr.places.urls import is_url
-from hdmf_zarr.runtime.progress import Progress, Tally
+from hdmf_zarr.runtime.progress import ByteCounter, Progress
 
 
 class TreeWriter:
@@ -83,14 +83,14 @@ class TreeWriter:
 
     def _fill(self, file: h5py.File, targets: Targets, jobs: int | None, progress: Progress | None) -> None:
         arrays = [(path, node) for path, node in arrays_of(self._tree) if node.source and 0 not in node.shape]
-        tally = Tally(sum(grid.nbytes(node.shape, node.dtype) for _, node in arrays), progress)
-        tally.add(0)
+        counter = ByteCounter(sum(grid.nbytes(node.shape, node.dtype) for _, node in arrays), progress)
+        counter.add(0)
         for path, node in arrays:
-            end = tally.done + grid.nbytes(node.shape, node.dtype)
+            end = counter.done + grid.nbytes(node.shape, node.dtype)
             with _blaming(path):
-                fill_dataset(h5py.h5d.open(file.id, path.encode()), path, node, targets, jobs, tally.add)
-            if tally.done < end:  # the gaps of a sparse array
-                tally.add(end - tally.done)
+                fill_dataset(h5py.h5d.open(file.id, path.encode()), path, node, targets, jobs, counter.add)
+            if counter.done < end:  # the gaps of a sparse array
+                counter.add(end - counter.done)
 
 
 def _with_room_for_text(node: ArrayNode) -> ArrayNode:
