@@ -20,7 +20,7 @@ from pynwb import NWBHDF5IO
 from benchmarks import measure
 from benchmarks.timing import run_as_script, timed
 from hdmf_zarr import NWBZarrIO
-from hdmf_zarr.formats.opening import open_source
+from hdmf_zarr.formats.opening import open_snapshot
 from hdmf_zarr.model.nodes import arrays_of
 from hdmf_zarr.places.access import Access
 from hdmf_zarr.runtime.threads import run_parallel
@@ -57,7 +57,7 @@ def construct(result, path):
 
 
 def largest_array(path):
-    nodes = [node for _, node in arrays_of(open_source(path, Access()).tree) if node.shape]
+    nodes = [node for _, node in arrays_of(open_snapshot(path, Access()).tree) if node.shape]
     array = max(nodes, key=lambda node: node.shape[0]).source
     return array.metadata, [data for coords in array.objects() for data in array.object_chunks(coords).values()]
 

@@ -1,6 +1,10 @@
 """``ZarrIO``: hdmf's IO interface on a store."""
 
+import os
 import warnings
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -8,36 +12,43 @@ import numpy as np
 import zarr
 from hdmf.backends.errors import UnsupportedOperation
 from hdmf.backends.io import HDMFIO
-from hdmf.build import GroupBuilder, TypeMap
+from hdmf.build import Builder, BuildManager, DatasetBuilder, GroupBuilder, LinkBuilder, TypeMap
 from hdmf.container import Container, Data
 from hdmf.spec import NamespaceCatalog
 from hdmf.utils import docval, get_docval
 from zarr.abc.store import Store
 from zarr.storage import FsspecStore, LocalStore
 
+from hdmf_zarr.arrays.attributes import NodeAttributes
 from hdmf_zarr.arrays.lazy_array import HDMFZarrArray
-from hdmf_zarr.arrays.lazy_group import HDMFZarrGroup
-from hdmf_zarr.arrays.places import place_for
+from hdmf_zarr.arrays.lazy_group import HDMFZarrGroup, open_node
+from hdmf_zarr.arrays.store import place_for, whereabouts_of
 from hdmf_zarr.builders import arguments
-from hdmf_zarr.builders.arguments import argument
+from hdmf_zarr.builders.arguments import argument, take_without_effect
 from hdmf_zarr.builders.edits import EditTracker
 from hdmf_zarr.builders.html import array_html
-from hdmf_zarr.builders.keywords import take_without_effect
-from hdmf_zarr.builders.reading import ROOT_NAME
-from hdmf_zarr.builders.references import DatasetOfReferences
+from hdmf_zarr.builders.paths import own_path
+from hdmf_zarr.builders.reading import ROOT_NAME, BuilderReader, StoredBuilders
+from hdmf_zarr.builders.references import DatasetOfReferences, PendingReferences
 from hdmf_zarr.builders.specs import load_namespaces
-from hdmf_zarr.edit.modes import CREATE_MODES, open_single_array
-from hdmf_zarr.errors import InvalidStoreError
+from hdmf_zarr.builders.writer import StoreWriter, element_of
+from hdmf_zarr.edit.editor import Editor
+from hdmf_zarr.edit.modes import CREATE_MODES, READ_MODES, open_editor
+from hdmf_zarr.errors import InvalidStoreError, NotFoundError, ReadOnlyError
 from hdmf_zarr.export.interception import serve_hdf5_exports
 from hdmf_zarr.export.routes import Export
-from hdmf_zarr.export.to_store import file_of
-from hdmf_zarr.facade.nodes import NodeIO
-from hdmf_zarr.formats.opening import open_for_reading
+from hdmf_zarr.export.to_store import export_to_store, read_by_other_backend
+from hdmf_zarr.formats.links import BrokenLinkError, LinkResolver
+from hdmf_zarr.formats.opening import open_snapshot
+from hdmf_zarr.formats.snapshot import Snapshot
 from hdmf_zarr.formats.zarr3.array_metadata import REFERENCE_DTYPE
+from hdmf_zarr.formats.zarr3.snapshot import open_single_array
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.attributes import SPEC_LOCATION
+from hdmf_zarr.model.references import Reference
 from hdmf_zarr.model.schema import DEFAULT_SPEC_GROUP
 from hdmf_zarr.places.access import Access
+from hdmf_zarr.places.locations import absolute_reference
 from hdmf_zarr.workarounds import hdmf as workarounds
 from hdmf_zarr.workarounds.hdmf import flatten_archive
 
@@ -58,22 +69,134 @@ REFERENCE_DTYPE_ATTR_VALUE = REFERENCE_DTYPE
 COMPOUND_DTYPE_MIN_STRING_LENGTH = 512
 SUPPORTED_ZARR_STORES = (LocalStore, FsspecStore, Store)
 
+_NODE = (zarr.Group, zarr.Array)
+_PARENT = argument("parent", zarr.Group, "the group to write into")
 _CATALOG = argument("namespace_catalog", (NamespaceCatalog, TypeMap), "where to load the namespaces")
 _NAMESPACES = argument("namespaces", list, "the namespaces to load; by default all", None)
 
 
-class ZarrIO(NodeIO):
-    """Reads and writes hdmf containers in a Zarr store. It opens at once; close it, or use it in a ``with`` block."""
+class ZarrIO(HDMFIO):
+    """Reads and writes hdmf containers in a Zarr store. It opens at once; close it, or use it in a ``with`` block.
+
+    It holds one snapshot, which in a mode for writing is an editor, and passes all work on to that.
+    """
 
     @docval(*arguments.OPENING, *arguments.OPENING_EXTRAS)
     def __init__(self, **kwargs: Any) -> None:
         ignored = take_without_effect(kwargs)
         self.synchronizer, self.object_codec_class = ignored["synchronizer"], ignored["object_codec_class"]
-        super().__init__(**kwargs)
+        self._snapshot: Snapshot | None = None
+        self._editor: Editor | None = None
+        path, manager, herd_path = kwargs["path"], kwargs["manager"], kwargs["herd_path"]
+        self._mode, self._force, self._has_opened = kwargs["mode"], kwargs["force_overwrite"], False
+        self._access = arguments.access_from(kwargs)
+        self._place = place_for(path, self._access.storage_options)
+        is_folder = (
+            isinstance(path, str | os.PathLike) and "://" not in os.fsdecode(path) and self._place.traits.is_local
+        )
+        self._given = self._place.location if is_folder else path
+        if getattr(path, "read_only", False) and self._mode not in READ_MODES:
+            raise ReadOnlyError(
+                f"the Store for {self.abspath} is read-only, so it cannot be opened in mode {self._mode!r}"
+            )
+        if not isinstance(manager, BuildManager):
+            manager = BuildManager(TypeMap(NamespaceCatalog()) if manager is None else manager)
+        super().__init__(manager, herd_path=None if herd_path is None else os.path.expanduser(herd_path))
+        workarounds.set_source(self, self._place.location)
+
+    @property
+    def path(self) -> Any:
+        """An absolute path, or the URL or ``Store`` that was given."""
+        return self._given
+
+    @property
+    def abspath(self) -> str:
+        """The store's one name, however its path was spelled."""
+        return self._place.location
+
+    @property
+    def mode(self) -> str:
+        return str(self._mode)
+
+    @property
+    def _file(self) -> HDMFZarrGroup | None:
+        return None if self._snapshot is None else self._root_group
+
+    def is_open(self) -> bool:
+        return getattr(self, "_snapshot", None) is not None
+
+    def is_remote(self) -> bool:
+        return self._place.traits.is_remote
+
+    def open(self) -> None:
+        """Open the store, unless it is open. Opening it again never replaces it."""
+        if self._snapshot is not None:
+            return
+        self._pending, self._stored_builders = PendingReferences(), StoredBuilders()
+        if self.mode in READ_MODES:
+            snapshot = self._open_for_reading()
+        else:
+            mode = "a" if self._has_opened and self.mode in CREATE_MODES else self.mode
+            snapshot = self._editor = open_editor(self._place, mode, self._access, force=self._force)
+            self._editor.owner = weakref.ref(self)
+            self._editor.guards.append(self._pending.why_uncommittable)
+        self._snapshot, self._has_opened, self._root_group = snapshot, True, HDMFZarrGroup(snapshot)
+        self._resolver = LinkResolver(snapshot)
+        self._reader = BuilderReader(self._resolver, self._stored_builders, self)
+        self._edits: EditTracker | None = None
+        self._root: GroupBuilder | None = None
+        self._container: Container | None = None
+
+    def _open_for_reading(self) -> Snapshot:
+        return open_snapshot(self._place, self._access, use_consolidated=self.mode == "r", wants_zarr=True)
+
+    def close(self) -> None:
+        """Save the rows and values that were changed in place, and let go of the store. Arrays stay readable."""
+        if (snapshot := getattr(self, "_snapshot", None)) is None:
+            return
+        try:
+            # New rows may have come with a new column or a new target, which only a write adds.
+            editor = self._editor
+            if (
+                editor
+                and editor.is_dirty
+                and not editor.has_failed
+                and self._container is not None
+                and editor.why_uncommittable()
+            ):
+                self.write(self._container)
+        finally:
+            self._snapshot = self._editor = None
+            snapshot.close()
+
+    def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
+        # hdmf's own calls close() after an exception too, and that must commit nothing.
+        if kind is not None and self._editor:
+            self._editor.has_failed = True
+        self.close()
+
+    def _opened(self, action: str) -> Snapshot:
+        if self._snapshot is None:
+            raise UnsupportedOperation(f"Cannot {action} closed Zarr file '{self.abspath}'")
+        return self._snapshot
+
+    @contextmanager
+    def _writing(self) -> Iterator[Editor]:
+        self._opened("write to")
+        if (editor := self._editor) is None:
+            raise UnsupportedOperation(
+                f"Cannot write to file {self.abspath} in mode '{self.mode}'. Please use mode 'r+', 'a' or 'w'."
+            )
+        try:
+            yield editor
+        except BaseException:
+            editor.has_failed = True
+            raise
+        editor.has_failed = False
 
     # nwbinspector and neuroconv read these private names.
-    __file = NodeIO._file
-    __mode = NodeIO.mode
+    __file = _file
+    __mode = mode
 
     @staticmethod
     def can_read(path: Any) -> bool:
@@ -83,10 +206,9 @@ class ZarrIO(NodeIO):
                 warnings.simplefilter("ignore")
                 place = place_for(path)
                 try:
-                    open_for_reading(place, "r", Access())
+                    open_snapshot(place, Access(), wants_zarr=True).close()
                 except InvalidStoreError:
-                    root = open_single_array(place, paths.ROOT).documents[paths.ROOT]
-                    return bool(root["node_type"] == "array")
+                    return not open_single_array(place, paths.ROOT).is_group(paths.ROOT)
         except Exception:
             return False
         return True
@@ -108,12 +230,12 @@ class ZarrIO(NodeIO):
         if (path is None) == (file is None):
             raise ValueError("Only one of 'path' and 'file' must be provided.")
         if isinstance(file, HDMFZarrGroup):
-            session = file.session
+            snapshot = file.snapshot
         else:
             access = arguments.access_from(kwargs)
             place = place_for(path if file is None else file.store, access.storage_options)
-            session = open_for_reading(place, "r", access)
-        return load_namespaces(kwargs["namespace_catalog"], session, kwargs["namespaces"])
+            snapshot = open_snapshot(place, access, wants_zarr=True)
+        return load_namespaces(kwargs["namespace_catalog"], snapshot, kwargs["namespaces"])
 
     @docval(_CATALOG, _NAMESPACES)
     def load_namespaces_io(self, **kwargs: Any) -> dict[str, Any]:
@@ -125,9 +247,9 @@ class ZarrIO(NodeIO):
     @docval(returns="the root container", rtype=Container)
     def read(self, **kwargs: Any) -> Any:
         """Read the root container. Its arrays are read when they are indexed."""
-        session = self._opened("read")
+        snapshot = self._opened("read")
         container = super().read()
-        if session.is_writable and self._container is None:
+        if snapshot.is_writable and self._container is None:
             self._stored_builders.accept_data()
             self._track(container)
             for column, _ in workarounds.containers_of(self.manager):
@@ -137,10 +259,10 @@ class ZarrIO(NodeIO):
 
     def read_builder(self) -> GroupBuilder:
         """The root builder, without the cached schemas. It is the same on every call."""
-        session = self._opened("read")
+        snapshot = self._opened("read")
         if self._root is None:
-            self._root = self._reader.read(session)
-            serve_hdf5_exports(self, partial(file_of, access=self._access))
+            self._root = self._reader.read(snapshot)
+            serve_hdf5_exports(self, partial(_read_by, access=self._access))
         return self._root
 
     # Writing
@@ -175,8 +297,8 @@ class ZarrIO(NodeIO):
     )
     def write_builder(self, **kwargs: Any) -> None:
         """Write a root builder and all below it."""
-        with self._writing() as session:
-            self._writer.add(
+        with self._writing() as editor:
+            StoreWriter(editor, self._stored_builders).add(
                 kwargs["builder"],
                 paths.ROOT,
                 self.manager,
@@ -184,7 +306,7 @@ class ZarrIO(NodeIO):
                 **{name: kwargs[name] for name in ("link_data", "export_source", "cache_spec")},
             )
             self._pending.settle(self._element_of)
-            session.commit(consolidate=kwargs["consolidate_metadata"])
+            editor.commit(consolidate=kwargs["consolidate_metadata"])
 
     @docval(
         argument("src_io", HDMFIO, "the open source"),
@@ -204,21 +326,152 @@ class ZarrIO(NodeIO):
         source, options = kwargs["src_io"], {"link_data": True, "exhaust_dci": True} | kwargs | kwargs["write_args"]
         if unknown := kwargs["write_args"].keys() - {item["name"] for item in get_docval(self.write_builder)[1:]}:
             raise TypeError(f"unrecognized write_args: {', '.join(sorted(unknown))}")
-        with self._writing() as session:
-            file, root = file_of(source, self._access)
-            if file is not None and file.location == session.location:
+        with self._writing() as editor:
+            file, root = _read_by(source, self._access)
+            if file is not None and file.location == editor.location:
                 raise UnsupportedOperation(f"Cannot export {file.location} onto itself. Export it to another place.")
-            export = Export(source, file, root, session.location, options["link_data"])
+            export = Export(source, file, root, editor.location, options["link_data"])
             streaming = arguments.streaming_from(options)
-            self._writer.add_export(export, kwargs["container"], streaming, cache_spec=options["cache_spec"])
-            session.commit(consolidate=options["consolidate_metadata"])
-
-    def _open_other(self, store: Any) -> "ZarrIO":
-        return ZarrIO(store, "r+", self.manager)
+            export_to_store(
+                export,
+                kwargs["container"],
+                StoreWriter(editor, self._stored_builders),
+                streaming,
+                cache_spec=options["cache_spec"],
+            )
+            editor.commit(consolidate=options["consolidate_metadata"])
 
     def _track(self, container: Container) -> None:
         self._container, self._edits = container, EditTracker(self.manager, self.abspath)
         self._edits.remember()
+
+    # From nodes to builders
+
+    @docval(argument("zarr_obj", _NODE, "a group or array that has been read"))
+    def get_builder(self, **kwargs: Any) -> Builder:
+        """The builder of a node that has been read."""
+        location, path = whereabouts_of(kwargs["zarr_obj"])
+        builder = (
+            self._stored_builders.builder_at(path) if location == self.abspath else self._reader.known(location, path)
+        )
+        if builder is None:
+            raise ValueError(f"{path} has not been built")
+        return builder
+
+    @docval(argument("zarr_obj", _NODE, "a group or array that has been read"))
+    def get_container(self, **kwargs: Any) -> Any:
+        """The container of a node that has been read."""
+        return self.manager.construct(self.get_builder(kwargs["zarr_obj"]))
+
+    def resolve_ref(self, zarr_ref: Any) -> tuple[str, Any]:
+        """The name and the node that a reference, given as a dict, as JSON or as a path, leads to."""
+        if isinstance(zarr_ref, np.ndarray):
+            zarr_ref = zarr_ref.item()
+        if isinstance(zarr_ref, str):
+            reference = Reference.from_element(zarr_ref)
+        else:
+            reference = Reference.from_json({**zarr_ref, "path": zarr_ref.get("path") or paths.ROOT})
+        try:
+            snapshot, path = self._resolver.follow(reference, self._resolver.home)
+        except BrokenLinkError as error:
+            location = absolute_reference(reference, self.abspath).source if reference.is_external else self.abspath
+            raise ValueError(f"Found bad link to object {reference.path} in file {location}") from error
+        return paths.split(path)[1] or ROOT_NAME, open_node(snapshot, path)
+
+    def _follow(self, reference: Reference, origin: str | None) -> Any:
+        snapshot, path = self._resolver.follow(reference, self._resolver.snapshot_at(origin))
+        if snapshot is not self._resolver.home or self._stored_builders.builder_at(path) is None:
+            self._reader.read(snapshot, path)
+        return open_node(snapshot, path)
+
+    def _element_of(self, target: Any) -> str | None:
+        return element_of(target, self.abspath, self._stored_builders, self.manager)
+
+    @staticmethod
+    def get_zarr_parent_path(zarr_object: Any) -> str:
+        """The absolute path, inside its store, of a node's parent."""
+        return paths.split(paths.normalize(zarr_object.path))[0]
+
+    # From builders to nodes
+
+    def get_written(self, builder: Builder, check_on_disk: bool = False) -> bool:
+        """Whether this IO has written or read the builder."""
+        is_known = self._stored_builders.entry(builder) is not None
+        return is_known and (not check_on_disk or self.get_builder_exists_on_disk(builder))
+
+    @docval(argument("builder", Builder, "the builder"))
+    def get_builder_exists_on_disk(self, **kwargs: Any) -> bool:
+        """Whether the store has a node at the builder's path."""
+        path, home = self._path_of(kwargs["builder"]), self._resolver.home
+        parent, name = paths.split(path)
+        return path in home.paths or (parent in home.paths and home.is_group(parent) and name in home.links(parent))
+
+    @docval(argument("builder", Builder, "the builder"), argument("filepath", str, "the store, if not this one", None))
+    def get_builder_disk_path(self, **kwargs: Any) -> str:
+        """The folder that the builder has, or would have."""
+        return os.path.join(kwargs["filepath"] or self.abspath, self._path_of(kwargs["builder"])[1:])
+
+    def _path_of(self, builder: Builder) -> str:
+        entry = self._stored_builders.entry(builder)
+        return entry.path if entry else own_path(builder)
+
+    # Writing one node. What these write is saved by the next ``write`` or by ``close``.
+
+    @docval(_PARENT, argument("builder", GroupBuilder, "the group"), *arguments.WRITING, arguments.EXPORT_SOURCE)
+    def write_group(self, **kwargs: Any) -> Any:
+        """Write a group and all below it, and give the zarr group."""
+        return self._write_part(kwargs)
+
+    @docval(
+        _PARENT,
+        argument("builder", DatasetBuilder, "the dataset"),
+        *arguments.WRITING,
+        argument("force_data", None, "data to write in place of the builder's", None),
+        arguments.EXPORT_SOURCE,
+    )
+    def write_dataset(self, **kwargs: Any) -> Any:
+        """Write a dataset, and give the array, or ``None`` if it became a link or was written before."""
+        return None if self.get_written(kwargs["builder"]) else self._write_part(kwargs)
+
+    @docval(_PARENT, argument("builder", LinkBuilder, "the link"), arguments.EXPORT_SOURCE)
+    def write_link(self, **kwargs: Any) -> None:
+        """Write a soft or external link."""
+        self._write_part({"link_data": True, "exhaust_dci": True} | kwargs)
+
+    @docval(argument("obj", _NODE, "the group or array"), argument("attributes", dict, "what to set"))
+    def write_attributes(self, **kwargs: Any) -> None:
+        """Set attributes of a node. Builders and containers among them become references."""
+        node, values = kwargs["obj"], dict(kwargs["attributes"])
+        values |= {name: tuple(value) for name, value in values.items() if isinstance(value, set)}
+        with self._writing_to(node) as (io, editor, path):
+            StoreWriter(editor, io._stored_builders).set_attributes(path, values, self.manager)
+            if isinstance(node.attrs, NodeAttributes):
+                node.attrs.tuples.update(values)
+            else:
+                node.metadata.attributes.update(editor.documents[path]["attributes"])
+
+    def _write_part(self, kwargs: dict[str, Any]) -> Any:
+        builder = kwargs["builder"]
+        options = {name: kwargs[name] for name in ("link_data", "export_source", "force_data") if name in kwargs}
+        with self._writing_to(kwargs["parent"]) as (io, editor, parent):
+            paths.check_name(parent, builder.name)
+            path = paths.join(parent, builder.name)
+            StoreWriter(editor, io._stored_builders).add(
+                builder, path, self.manager, streaming=arguments.streaming_from(kwargs), **options
+            )
+            return open_node(editor, path) if path in editor.documents else None
+
+    @contextmanager
+    def _writing_to(self, node: Any) -> Iterator[tuple["ZarrIO", Editor, str]]:
+        """The IO, the editor and the path for a node. A node of another store is written there, and saved at once."""
+        location, path = whereabouts_of(node)
+        with nullcontext(self) if location == self.abspath else ZarrIO(node.store, "r+", self.manager) as io:
+            if path not in io._opened("write to").paths:
+                raise NotFoundError(
+                    f"there is no {path} in {location} as it was opened; take nodes from the IO's _file"
+                )
+            with io._writing() as editor:
+                yield io, editor, path
 
     # Describing data
 
@@ -238,3 +491,12 @@ class ZarrIO(NodeIO):
     def generate_dataset_html(dataset: Any) -> str:
         """A table that describes an array, for notebooks."""
         return array_html(dataset)
+
+
+def _read_by(io: HDMFIO, access: Access) -> tuple[Snapshot | None, GroupBuilder | None]:
+    """The nodes of an export's source as they are now, and its root builder if it has read one."""
+    if not isinstance(io, ZarrIO):
+        return read_by_other_backend(io, access)
+    snapshot = io._opened("export from")
+    snapshot.check_whole()
+    return snapshot.with_tree(snapshot.tree), io._root

@@ -6,20 +6,19 @@ import zarr
 from hdmf.utils import docval
 
 from hdmf_zarr.arrays.lazy_group import HDMFZarrGroup
-from hdmf_zarr.arrays.zarr_view import TreeSession
 from hdmf_zarr.backend import ZarrIO
 from hdmf_zarr.builders import arguments
 from hdmf_zarr.builders.arguments import argument
 from hdmf_zarr.builders.specs import CachedSpecReader
-from hdmf_zarr.edit.editor import Session
 from hdmf_zarr.edit.modes import READ_MODES
 from hdmf_zarr.errors import IncompleteConversionError, InvalidStoreError, UnsafePickleCodecError
 from hdmf_zarr.formats.existing import Existing, existing_at
-from hdmf_zarr.formats.opening import open_for_reading
-from hdmf_zarr.formats.snapshot import Format
+from hdmf_zarr.formats.opening import open_snapshot
+from hdmf_zarr.formats.snapshot import Snapshot
+from hdmf_zarr.formats.table import ZARR2
 from hdmf_zarr.model import paths
 from hdmf_zarr.places.access import Access
-from hdmf_zarr.places.locations import PlaceLike, open_place
+from hdmf_zarr.places.opening import PlaceLike, open_place
 
 __all__ = ["IncompleteConversionError", "UnsafePickleCodecError", "ZarrV2IO", "ZarrV2SpecReader", "is_zarr_v2_file"]
 
@@ -56,12 +55,12 @@ class ZarrV2IO(ZarrIO):
         """The path of each entry that could not be read, and the reason."""
         return list(self._legacy.skipped)
 
-    def _open_for_reading(self) -> Session:
-        session = super()._open_for_reading()
-        if not isinstance(session, TreeSession) or session.source.format is not Format.ZARR2_STORE:
-            raise InvalidStoreError(f"{session.location} is not a Zarr v2 store; open it with ZarrIO or NWBZarrIO")
-        self._legacy = session.source
-        return session
+    def _open_for_reading(self) -> Snapshot:
+        snapshot = super()._open_for_reading()
+        if snapshot.format is not ZARR2:
+            raise InvalidStoreError(f"{snapshot.location} is not a Zarr v2 store; open it with ZarrIO or NWBZarrIO")
+        self._legacy = snapshot
+        return snapshot
 
     @staticmethod
     def can_read(path: Any) -> bool:
@@ -81,5 +80,5 @@ class ZarrV2SpecReader(CachedSpecReader):
     @docval(argument("group", zarr.Group, "the group that holds the namespace and its sources"))
     def __init__(self, **kwargs: Any) -> None:
         group = kwargs["group"]
-        session = group.session if isinstance(group, HDMFZarrGroup) else open_for_reading(group.store, "r", Access())
-        super().__init__(session, paths.normalize(group.path))
+        snapshot = group.snapshot if isinstance(group, HDMFZarrGroup) else open_snapshot(group.store, Access())
+        super().__init__(snapshot, paths.normalize(group.path))

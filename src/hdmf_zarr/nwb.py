@@ -10,9 +10,7 @@ from pynwb import NWBFile, get_type_map
 
 from hdmf_zarr.backend import ZarrIO
 from hdmf_zarr.builders import arguments
-from hdmf_zarr.builders.arguments import argument
-from hdmf_zarr.builders.keywords import load_extensions
-from hdmf_zarr.formats.zarr3.snapshot import attributes_at
+from hdmf_zarr.builders.arguments import argument, load_extensions
 from hdmf_zarr.model import paths
 
 LOAD_NAMESPACES = argument("load_namespaces", bool, "load the cached schemas, unless a manager is given", True)
@@ -49,7 +47,7 @@ class NWBZarrIO(ZarrIO):
     @property
     def nwb_version(self) -> tuple[str | None, tuple[int | str, ...] | None]:
         """The NWB version as text and as a tuple, as ``NWBHDF5IO`` gives it."""
-        version = attributes_at(self._opened("read"), paths.ROOT).get("nwb_version")
+        version = self._opened("read").attributes(paths.ROOT).get("nwb_version")
         if not isinstance(version, str):
             return None, None
         parts = version.removeprefix("NWB-").replace("-", ".").replace("_", ".").split(".")

@@ -1,9 +1,27 @@
 """What lets a pickle outlive the release that made it."""
 
+import pkgutil
 import sys
 from importlib import import_module
 from types import ModuleType
 from typing import Any
+
+#: What each kind of pickle is made again by. A kind keeps its name and its arguments for good.
+_MAKERS = {
+    "place": "places.opening:place_at",
+    "snapshot": "formats.opening:snapshot_at",
+    "array": "arrays.lazy_array:HDMFZarrArray.at",
+    "group": "arrays.lazy_group:HDMFZarrGroup",
+    "attributes": "arrays.attributes:NodeAttributes",
+    "store": "arrays.store:SnapshotStore",
+    "index store": "indexing.index_store:IndexStore.of",
+}
+
+
+def restore(kind: str, *arguments: Any) -> Any:
+    """The one function that the pickles of places, snapshots and nodes name, so that their modules are free to move."""
+    return pkgutil.resolve_name(f"hdmf_zarr.{_MAKERS[kind]}")(*arguments)
+
 
 #: Modules that are gone, and that released pickles name. ``old_pickles.NAMES`` says what each of their names is now.
 _FORMER_MODULES = """

@@ -12,7 +12,7 @@ from hdmf.utils import docval
 from threadpoolctl import threadpool_limits
 
 from hdmf_zarr.arrays.lazy_array import HDMFZarrArray
-from hdmf_zarr.arrays.places import get_store_path
+from hdmf_zarr.arrays.store import get_store_path
 from hdmf_zarr.builders import arguments
 from hdmf_zarr.builders.arguments import argument
 from hdmf_zarr.builders.dataio import ZarrDataIO

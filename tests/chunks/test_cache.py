@@ -10,17 +10,17 @@ from tests.support.files import load
 def test_the_least_recently_used_goes_first():
     cache = ChunkCache(25_000)
     for key in "ab":
-        cache.put(key, np.zeros(10_000, "u1"))
+        cache.keep(key, np.zeros(10_000, "u1"))
     cache.get("a")
-    cache.put("c", np.zeros(10_000, "u1"))
-    cache.put("too large", np.zeros(30_000, "u1"))
+    cache.keep("c", np.zeros(10_000, "u1"))
+    cache.keep("too large", np.zeros(30_000, "u1"))
     assert [cache.get(key) is not None for key in ("a", "b", "c", "too large")] == [True, False, True, False]
-    assert cache.nbytes <= cache.limit
+    assert cache.size <= cache.limit
 
 
 def test_text_counts_by_its_length():
     cache = ChunkCache(25_000)
-    cache.put("text", np.array(["x" * 30_000], object))
+    cache.keep("text", np.array(["x" * 30_000], object))
     assert cache.get("text") is None
 
 
@@ -31,7 +31,7 @@ def test_a_row_loop_decodes_its_chunk_once(example_store, monkeypatch, limit, de
     before = set_cache_size(limit)
     try:
         assert all(0.1 <= data[row] <= 0.3 for row in range(50))
-        assert CACHE.nbytes <= limit
+        assert CACHE.size <= limit
     finally:
         set_cache_size(before)
     assert len(calls) == decodes

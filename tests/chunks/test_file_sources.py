@@ -56,9 +56,9 @@ def test_any_region_of_any_chunks(small_chunk_bytes, case, codecs, data):
     numbers = data.draw(st.permutations(range(np.prod(grid.grid_shape(values.shape, chunks)))))
     source, expected = laid_out(values, chunks, codecs, numbers[data.draw(st.integers(0, 3)) :])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(file_sources, "SMALL_CHUNK_BYTES", small_chunk_bytes)
-        patch.setattr(file_sources, "BATCH_CHUNKS", 5)
-        np.testing.assert_array_equal(source.read(region, jobs=2), expected[region], strict=True)
+        source.sweeps = source.chunk_bytes < small_chunk_bytes
+        patch.setattr(file_sources, "_FETCH_CHUNKS", 5)
+        np.testing.assert_array_equal(source.read(region), expected[region], strict=True)
         np.testing.assert_array_equal(source.narrowed(region).read(region), expected[region])
 
 

@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import basic_indices
 
 from hdmf_zarr.arrays.lazy_array import HDMFZarrArray
-from hdmf_zarr.chunks import source as node_array
-from hdmf_zarr.formats.opening import open_for_reading
+from hdmf_zarr.formats.opening import open_snapshot
 from hdmf_zarr.places.access import Access
 from hdmf_zarr.places.file import LocalFile
 from tests.support.hdf5 import hdf5_file
@@ -35,12 +34,12 @@ def source(tmp_path_factory):
 
 
 def array_in(source, name):
-    return HDMFZarrArray(open_for_reading(source, "r", Access(), accept_hdf5=True).arrays[f"/{name}"])
+    return HDMFZarrArray.at(open_snapshot(source, Access()), f"/{name}")
 
 
 @pytest.mark.parametrize("name", LAYOUTS)
 def test_any_selection_is_right_and_the_callers_own(source, name, monkeypatch):
-    monkeypatch.setattr(node_array, "BATCH_BYTES", 100_000)
+    monkeypatch.setattr("hdmf_zarr.chunks.source.BATCH_BYTES", 100_000)
     array, rows = array_in(source, name), st.lists(st.integers(0, 299), max_size=9)
     regions = st.tuples(st.builds(slice, st.integers(0, 150), st.integers(150, 300)), st.just(slice(3, 190)))
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from numcodecs import blosc, zstd
 
-from hdmf_zarr.codecs.compression import BYTE_CODECS
+from hdmf_zarr.codecs.compression import BYTE_CODECS, is_one_zstd_frame
 
 RAW = (np.arange(5000) // 3).tobytes()
 STREAMS = {"gzip": gzip.compress, "numcodecs.bz2": bz2.compress, "numcodecs.lzma": lzma.compress, "zstd": zstd.compress}
@@ -44,3 +44,37 @@ def test_a_shuffle_leaves_the_bytes_after_its_last_element(width):
 def test_blosc_takes_a_few_shuffled_bytes():
     shuffled = BYTE_CODECS["numcodecs.shuffle"].encode(RAW[:80], {"elementsize": 8})
     assert blosc.decompress(BYTE_CODECS["blosc"].encode(shuffled, {})) == bytes(shuffled)
+
+
+SKIPPABLE = b"\x53\x2a\x4d\x18\x02\0\0\0hi"
+
+
+def unsized(data):
+    """One raw block in a Zstandard frame that does not declare its size, as a streaming writer makes it."""
+    return b"\x28\xb5\x2f\xfd\x00\x58" + (len(data) << 3 | 1).to_bytes(3, "little") + data
+
+
+@pytest.mark.parametrize("checksum", [False, True])
+@pytest.mark.parametrize("size", [1, 255, 256, 70_000, 400_000])
+@pytest.mark.parametrize("values", [1, 4, 256], ids=["repeated", "compressed", "raw"])
+def test_a_zstd_frame_is_whole_only_at_its_end(values, size, checksum):
+    raw = np.random.default_rng(0).integers(values, size=size, dtype="u1").tobytes()
+    frame = zstd.compress(raw, 1, checksum)
+    assert is_one_zstd_frame(frame, [size])
+    assert not is_one_zstd_frame(frame + frame, [size, 2 * size])
+    assert decoded("zstd", frame + SKIPPABLE + frame, 2 * size) == 2 * raw
+    for end in {*range(1, 20), *range(len(frame) - 20, len(frame)), len(frame) // 2} & {*range(1, len(frame))}:
+        assert not is_one_zstd_frame(frame[:end], [size])
+        with pytest.raises(ValueError):
+            decoded("zstd", frame[:end], size)
+
+
+def test_zstd_frames_without_data_are_passed_over():
+    assert decoded("zstd", SKIPPABLE + zstd.compress(b"") + zstd.compress(b"abc"), 3) == b"abc"
+
+
+@pytest.mark.parametrize("limit", [3, 1000, 1 << 32])
+def test_a_zstd_frame_without_a_size_need_not_fill_the_limit(limit):
+    assert decoded("zstd", unsized(b"abc"), limit) == b"abc"
+    with pytest.raises(ValueError, match="larger than its shape allows"):
+        decoded("zstd", unsized(b"abc"), 2)

@@ -18,7 +18,6 @@ from hdmf.data_utils import DataChunkIterator
 
 from hdmf_zarr import NWBZarrIO, ZarrDataIO, ZarrIO, verify
 from hdmf_zarr.cli import main
-from hdmf_zarr.commit import transaction as transactions
 from hdmf_zarr.errors import IncompleteStoreError, NotFoundError, StoreLockedError
 from tests.support.files import load
 
@@ -113,7 +112,7 @@ def scenario(request, tmp_path, monkeypatch):
         return start, write_other, None, OTHER
     write_old(start / "store")
     if request.param.endswith("renames"):
-        monkeypatch.setattr(transactions, "_exchange", lambda left, right: False)
+        monkeypatch.setattr("hdmf_zarr.commit.folder_swap._exchange", lambda left, right: False)
     return (start, append, OLD, APPENDED) if request.param == "append" else (start, write_other, OLD, OTHER)
 
 

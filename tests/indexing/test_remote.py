@@ -9,7 +9,8 @@ import pytest
 
 from hdmf_zarr import ZarrIO, convert, index_hdf5, verify
 from hdmf_zarr.errors import ForbiddenLocationError, HdmfZarrWarning, NotFoundError, SourceError, StoreChangedError
-from hdmf_zarr.formats.index.container import MAGIC, Container
+from hdmf_zarr.formats.index.container import Container
+from hdmf_zarr.formats.table import INDEX_SIGNATURE
 from hdmf_zarr.places.file import LocalFile
 from tests.indexing import layouts
 from tests.indexing.layouts import as_h5py_reads, as_index_reads, assert_same
@@ -29,7 +30,7 @@ def movie(path, values=MOVIE):
 
 def header_of(path):
     data = path.read_bytes()
-    return Container(LocalFile(str(path)), data).header() if data.startswith(MAGIC) else json.loads(data)
+    return Container(LocalFile(str(path)), data).header() if data.startswith(INDEX_SIGNATURE) else json.loads(data)
 
 
 @both_formats

@@ -38,7 +38,7 @@ def test_reading_on_takes_ever_fewer_requests_and_bounded_memory(monkeypatch):
     reader = BlockReader(cache)
     assert b"".join(iter(lambda: reader.read(4000), b"")) == DATA
     assert file.reads <= 10
-    assert len(cache._blocks) <= 20
+    assert len(cache._blocks._entries) <= 20
 
 
 def test_a_thread_that_serves_h5py_does_not_wait_for_its_lock(tmp_path):

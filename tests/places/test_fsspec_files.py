@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 from hdmf_zarr.places.fsspec_files import FsspecFile, exclusive, filesystem_for
-from hdmf_zarr.places.locations import open_place
-from hdmf_zarr.places.opening import open_file
+from hdmf_zarr.places.opening import open_file, open_place
 from hdmf_zarr.places.urls import parse_url
 from hdmf_zarr.runtime.threads import parallel_map
 

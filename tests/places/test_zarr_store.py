@@ -7,6 +7,7 @@ import pytest
 from zarr.storage import FsspecStore, LocalStore, MemoryStore, ObjectStore, WrapperStore, ZipStore
 
 from hdmf_zarr import ZarrDataIO, ZarrIO, convert
+from hdmf_zarr.old_pickles import NAMES
 from hdmf_zarr.places.zarr_store import place_of_store
 from tests.support.arrays import write_arrays
 
@@ -89,6 +90,10 @@ def test_a_pickle_of_the_attributes_themselves_still_reads():
 
     class AsOnceStored:
         def __reduce__(self):
-            return object.__new__, (type(storage),), {"store": storage.store, "location": storage.location}
+            return (
+                object.__new__,
+                (NAMES["storage.zarr_store.ZarrStoreStorage"],),
+                {"store": storage.store, "location": storage.location},
+            )
 
     assert pickle.loads(pickle.dumps(AsOnceStored())).read("key") == b"value"

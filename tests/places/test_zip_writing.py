@@ -8,7 +8,7 @@ from hdmf_zarr import convert
 from hdmf_zarr.conversion import to_store as to_zip
 from hdmf_zarr.errors import DamagedChunkError
 from hdmf_zarr.places import zip_writing
-from hdmf_zarr.places.locations import open_place
+from hdmf_zarr.places.opening import open_place
 from tests.servers.files import noise, small_file
 
 

@@ -8,15 +8,14 @@ import zarr
 
 from hdmf_zarr import convert, verify
 from hdmf_zarr.cli import main
-from hdmf_zarr.commit.transaction import UNFINISHED
 from hdmf_zarr.errors import DestinationError, HdmfZarrWarning, SourceError
-from hdmf_zarr.formats.opening import open_source
+from hdmf_zarr.formats.opening import open_snapshot
+from hdmf_zarr.formats.zarr3.journal import UNFINISHED
 from hdmf_zarr.places.access import Access
 from hdmf_zarr.places.folder import Folder
-from hdmf_zarr.places.locations import open_place
+from hdmf_zarr.places.opening import open_place
 from hdmf_zarr.plan import cluster
-from hdmf_zarr.plan.options import LayoutOptions
-from hdmf_zarr.plan.planner import plan_tree
+from hdmf_zarr.plan.planner import Changes, plan_changes
 from hdmf_zarr.plan.tasks import ArrayPlan, Task
 from tests.conversion.test_entry import spoil
 from tests.servers.files import Interrupted, holds_noise, interrupt_at, small_file, snapshot
@@ -172,13 +171,13 @@ def test_a_task_that_outlives_its_conversion_writes_nothing(place, bucket, tmp_p
     storage.write(UNFINISHED, [b"first"])
 
     class Slow(ArrayPlan):
-        def encode_object(self, coords):
+        def encode_object(self, coords, jobs):
             storage.write(UNFINISHED, [b"second"])
             storage.write(self.key(coords), [b"of the second"])
             yield b"of the first"
 
-    with open_source(small_file(tmp_path.with_suffix(".nwb")), Access()) as source:
-        job, coords = next(iter(plan_tree(source.tree, storage.location, LayoutOptions()).objects()))
+    with open_snapshot(small_file(tmp_path.with_suffix(".nwb")), Access()) as source:
+        job, coords = next(iter(plan_changes(Changes(source.tree), storage.location).objects()))
         with pytest.raises(DestinationError):
             cluster.run_task(Task([(Slow(job.path, job.metadata, job.source), coords)]), storage, b"first", 1)
     assert storage.read(job.key(coords)) == b"of the second"

@@ -2,12 +2,20 @@ import numpy as np
 import pytest
 
 from hdmf_zarr.errors import UnsupportedDataError
+from hdmf_zarr.formats.zarr3.catalog import Catalog
+from hdmf_zarr.formats.zarr3.snapshot import StoreSnapshot
 from hdmf_zarr.model.nodes import ArrayNode, GroupNode, LinkNode, MemorySource
 from hdmf_zarr.model.references import Reference
-from hdmf_zarr.plan.planner import plan_tree
+from hdmf_zarr.places.folder import Folder
+from hdmf_zarr.plan.planner import Changes, plan_changes
 
 ARRAY = ArrayNode((3,), np.dtype("i8"), MemorySource(np.arange(3)))
 LINK = LinkNode(Reference("/"))
+
+
+def stored(tree):
+    place = Folder("/store")
+    return StoreSnapshot(place, Catalog(place, plan_changes(Changes(tree), place.location).documents))
 
 
 @pytest.mark.parametrize("child", [GroupNode(), ARRAY, LINK])
@@ -15,6 +23,6 @@ LINK = LinkNode(Reference("/"))
 def test_a_node_needs_a_group_to_be_in(parent, child):
     holders = {"/": GroupNode(), **parent}
     with pytest.raises(UnsupportedDataError, match="cannot store /a/b: /a is not a group"):
-        plan_tree(holders | {"/a/b": child}, "/store")
+        plan_changes(Changes(holders | {"/a/b": child}), "/store")
     with pytest.raises(UnsupportedDataError, match="cannot store /a/b: /a is not a group"):
-        plan_tree({"/a/b": child}, "/store", existing=plan_tree(holders, "/store").documents)
+        plan_changes(Changes({"/a/b": child}), "/store", stored(holders))

@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 
 import hdmf_zarr
 from hdmf_zarr.errors import DamagedChunkError, HdmfZarrWarning
-from hdmf_zarr.formats.zarr3.journal import JournalView
+from hdmf_zarr.formats.zarr3.journal import COMMIT, PENDING
 from hdmf_zarr.places.folder import Folder
 from tests.samples.groups import window, write_group
 
@@ -146,9 +146,9 @@ def test_a_commit_that_is_not_yet_in_place_is_read_whole(read, converted, tmp_pa
     with h5py.File(converted / "a.h5", "r+") as file:
         file["scalar"][...] = 9
     hdmf_zarr.convert(converted / "a.h5", newer)
-    journal = JournalView(Folder(str(converted / "a.zarr")))
-    journal.write("scalar/c", [(newer / "scalar/c").read_bytes()])
-    journal.seal()
+    place = Folder(str(converted / "a.zarr"))
+    place.write(PENDING + "scalar/c", [(newer / "scalar/c").read_bytes()])
+    place.write(COMMIT, [json.dumps({"write": ["scalar/c"], "delete": []}).encode()])
     with pytest.warns(HdmfZarrWarning, match="not yet in place"):
         assert reader[0][0]["scalar"] == 9
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from hdmf_zarr.formats.opening import open_source
+from hdmf_zarr.formats.opening import open_snapshot
 from hdmf_zarr.model.nodes import arrays_of
 from hdmf_zarr.places.access import Access
 
@@ -25,7 +25,7 @@ def small_file(path, seed=0, rows=400, columns=50, chunk_rows=50):
 
 
 def values_at(place, path="/data", **access):
-    with open_source(place, Access.of(**access)) as source:
+    with open_snapshot(place, Access.of(**access)) as source:
         return dict(arrays_of(source.tree))[path].values()
 
 

@@ -6,11 +6,12 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from zarr.core.attributes import Attributes
-
-from hdmf_zarr.edit.editor import Session
+from hdmf_zarr.arrays.zarr_view import zarr_view
 from hdmf_zarr.errors import UnsupportedDataError
+from hdmf_zarr.formats.snapshot import Snapshot
 from hdmf_zarr.model.attributes import RESERVED, STRUCTURAL, decode_attributes, update_attributes
+from hdmf_zarr.pickles import restore
+from hdmf_zarr.workarounds.zarr import Attributes
 
 
 class NodeAttributes(Attributes):
@@ -19,11 +20,14 @@ class NodeAttributes(Attributes):
     ``tuples`` belongs to the node object. As with zarr, what was set on it as a tuple reads back from it as one.
     """
 
-    def __init__(self, session: Session, path: str, tuples: set[str]) -> None:
-        self._session, self._path, self.tuples = session, path, tuples
+    def __init__(self, snapshot: Snapshot, path: str, tuples: set[str]) -> None:
+        self._snapshot, self._path, self.tuples = snapshot, path, tuples
+
+    def __reduce__(self) -> Any:
+        return restore, ("attributes", self._snapshot.part(self._path), self._path, self.tuples)
 
     def _shown(self) -> dict[str, Any]:
-        stored = self._session.documents[self._path]["attributes"]
+        stored = zarr_view(self._snapshot).attributes(self._path)
         shown = {name: value for name, value in stored.items() if name != RESERVED}
         for name, value in decode_attributes(stored).items() if stored.get(RESERVED, {}).get("attributes") else ():
             if getattr(getattr(value, "dtype", None), "kind", "") == "f" and not all(map(math.isfinite, value.ravel())):
@@ -62,16 +66,16 @@ class NodeAttributes(Attributes):
 
     def _change(self, changes: Mapping[str, Any], removed: set[str]) -> None:
         """All of it happens, or none."""
-        session, structural = self._session, STRUCTURAL - {RESERVED}
+        editor, structural = self._snapshot.editor(), STRUCTURAL - {RESERVED}
         if wrong := [name for name in changes if not isinstance(name, str)]:
             raise UnsupportedDataError(f"the attribute name {wrong[0]!r} of {self._path} is not text")
-        with session.lock:
-            document = session.documents[self._path]
+        with editor.lock:
+            document = editor.documents[self._path]
             ordinary = {name: copy.deepcopy(value) for name, value in changes.items() if name not in structural}
             attributes = update_attributes(document["attributes"], ordinary, removed, self._path)
             attributes = {name: value for name, value in attributes.items() if name not in removed}
             attributes |= {name: json.loads(json.dumps(changes[name])) for name in structural & changes.keys()}
-            session.put(self._path, document | {"attributes": attributes})
+            editor.put(self._path, document | {"attributes": attributes})
         self.tuples -= changes.keys()
         self.tuples |= {name for name, value in changes.items() if isinstance(value, tuple)}
 

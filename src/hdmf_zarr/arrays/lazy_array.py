@@ -14,18 +14,25 @@ from zarr.codecs import Crc32cCodec
 from zarr.storage import StorePath
 
 from hdmf_zarr.arrays.attributes import NodeAttributes
-from hdmf_zarr.arrays.store import SessionStore, portable
+from hdmf_zarr.arrays.store import SnapshotStore
+from hdmf_zarr.arrays.zarr_view import portable, zarr_view
 from hdmf_zarr.chunks.cache import CACHE
 from hdmf_zarr.chunks.selection import Selection, parse_selection
+from hdmf_zarr.chunks.source import ChunkedSource
 from hdmf_zarr.compat.codecs import as_numcodecs, compresses, in_both_spellings
-from hdmf_zarr.edit import assignment as changes
-from hdmf_zarr.edit.buffer import EditableArray, open_array
-from hdmf_zarr.edit.modes import open_single_array
+from hdmf_zarr.edit import assignment
+from hdmf_zarr.edit.buffer import ArrayBuffer
+from hdmf_zarr.edit.editor import Editor
 from hdmf_zarr.errors import ReadOnlyError
-from hdmf_zarr.formats.zarr3.array import StoredArray
+from hdmf_zarr.formats.snapshot import Snapshot
+from hdmf_zarr.formats.zarr3.array_metadata import ArrayMetadata
+from hdmf_zarr.formats.zarr3.snapshot import open_single_array
 from hdmf_zarr.model import grid, paths
 from hdmf_zarr.model.casting import ReferenceEncoder
 from hdmf_zarr.model.grid import Shape
+from hdmf_zarr.pickles import restore
+from hdmf_zarr.places.opening import open_place
+from hdmf_zarr.workarounds.zarr import ArrayOnDemand
 
 
 def _in_own_type(select: Callable[..., Any]) -> Any:
@@ -37,8 +44,8 @@ def _in_own_type(select: Callable[..., Any]) -> Any:
         if options.get("out") is not None or options.get("fields"):
             return values
         array = np.asarray(values)
-        if self.stored.metadata.dtype.hasobject:
-            metadata = self.stored.metadata
+        if self.source.dtype.hasobject:
+            metadata = self._stored_form
             array = metadata.coder.decode(array.astype(metadata.stored))
         array = self._converted(array)
         return array if array.ndim else array[()]
@@ -46,21 +53,41 @@ def _in_own_type(select: Callable[..., Any]) -> Any:
     return converted
 
 
-class HDMFZarrArray(zarr.Array):  # type: ignore[type-arg]
-    """An array of an open store. Reads bypass zarr-python; the rest of its API works as usual."""
+class HDMFZarrArray(ArrayOnDemand):
+    """An array of a snapshot. Reads bypass zarr-python; the rest of its API works as usual."""
 
     def __init__(self, array: Any, dtype: Any = None) -> None:
         """Wrap an array of ours, or open a zarr ``Array`` or ``AsyncArray`` for reading."""
-        self.stored: StoredArray = array if isinstance(array, StoredArray) else stored_array_of(array)
+        if isinstance(array, HDMFZarrArray):
+            self._bind(array.snapshot, array._path, array.source, dtype)
+            return
+        path, store = paths.normalize(array.path), array.store
+        snapshot = store.snapshot if isinstance(store, SnapshotStore) else open_single_array(open_place(store), path)
+        self._bind(snapshot, path, snapshot.array(path), dtype)
+
+    @classmethod
+    def at(cls, snapshot: Snapshot, path: str, dtype: Any = None) -> "HDMFZarrArray":
+        array = cls.__new__(cls)
+        array._bind(snapshot, path, snapshot.array(path), dtype)
+        return array
+
+    def _bind(self, snapshot: Snapshot, path: str, source: ChunkedSource, dtype: Any) -> None:
+        self._snapshot, self._path, self.source = snapshot, path, source
         self._cast = None if dtype is None else np.dtype(dtype)
         self._zarr: tuple[Any, Any] = (None, None)
         self._tuples: set[str] = set()
         self._dask_token: str | None = None
 
     @property
-    def _async_array(self) -> Any:  # type: ignore[override]
-        self.stored.flush()
-        document = self.stored.document
+    def snapshot(self) -> Snapshot:
+        return self._snapshot.holder_of(self.source)
+
+    @property
+    def _stored_form(self) -> ArrayMetadata:
+        return zarr_view(self.snapshot).metadata(self._path)
+
+    def _make_async(self) -> Any:
+        document = zarr_view(self.snapshot).document(self._path)
         if self._zarr[0] is not document:
             self._zarr = document, zarr.AsyncArray.from_dict(self.store_path, dict(portable(document)))
         return self._zarr[1]
@@ -69,7 +96,7 @@ class HDMFZarrArray(zarr.Array):  # type: ignore[type-arg]
 
     @property
     def shape(self) -> Shape:
-        return self.stored.metadata.shape
+        return self.source.shape
 
     @shape.setter
     def shape(self, value: Shape) -> None:
@@ -82,7 +109,7 @@ class HDMFZarrArray(zarr.Array):  # type: ignore[type-arg]
 
     @property
     def dtype(self) -> np.dtype:
-        return self.stored.metadata.dtype if self._cast is None else self._cast
+        return self.source.dtype if self._cast is None else self._cast
 
     @property
     def ndim(self) -> int:
@@ -98,34 +125,34 @@ class HDMFZarrArray(zarr.Array):  # type: ignore[type-arg]
 
     @property
     def chunks(self) -> Shape:
-        return self.stored.metadata.chunks
+        return self._stored_form.chunks
 
     @property
     def shards(self) -> Shape | None:
-        metadata = self.stored.metadata
+        metadata = self._stored_form
         return metadata.object_shape if metadata.sharding else None
 
     @property
     def fill_value(self) -> Any:
-        return self.stored.metadata.fill.copy()[()]
+        return self._stored_form.fill.copy()[()]
 
     fillvalue = fill_value
 
     @property
     def name(self) -> str:
-        return self.stored.path
+        return self._path
 
     @property
     def path(self) -> str:
-        return self.stored.path[1:]
+        return self._path[1:]
 
     @property
     def basename(self) -> str:
-        return paths.split(self.stored.path)[1]
+        return paths.split(self._path)[1]
 
     @property
-    def store(self) -> SessionStore:
-        return SessionStore(self.stored.session)
+    def store(self) -> SnapshotStore:
+        return SnapshotStore(self.snapshot)
 
     @property
     def store_path(self) -> StorePath:
@@ -133,11 +160,11 @@ class HDMFZarrArray(zarr.Array):  # type: ignore[type-arg]
 
     @property
     def read_only(self) -> bool:
-        return not self.stored.session.is_writable
+        return not self.snapshot.is_writable
 
     @property
     def attrs(self) -> NodeAttributes:
-        return NodeAttributes(self.stored.session, self.stored.path, self._tuples)
+        return NodeAttributes(self.snapshot, self._path, self._tuples)
 
     @property
     def compressors(self) -> tuple[Any, ...]:
@@ -170,13 +197,13 @@ class HDMFZarrArray(zarr.Array):  # type: ignore[type-arg]
         return hash(self._identity())
 
     def _identity(self) -> tuple[Any, ...]:
-        return self.stored.location, self.stored.path, str(self._cast)
+        return self._snapshot.location, self._path, str(self._cast)
 
     def __repr__(self) -> str:
-        return f"<HDMFZarrArray {self.stored.location}{self.name} shape={self.shape} dtype={self.dtype}>"
+        return f"<HDMFZarrArray {self._snapshot.location}{self.name} shape={self.shape} dtype={self.dtype}>"
 
     def __reduce__(self) -> Any:
-        return HDMFZarrArray, (self.stored, self._cast)
+        return restore, ("array", self.snapshot.part(self._path), self._path, self._cast)
 
     def __dask_tokenize__(self) -> str:
         """Dask reuses results for an equal token, and nothing short of the values says that they are unchanged."""
@@ -185,11 +212,11 @@ class HDMFZarrArray(zarr.Array):  # type: ignore[type-arg]
         return self._dask_token
 
     def __deepcopy__(self, memo: Any) -> "HDMFZarrArray":
-        return HDMFZarrArray(self.stored, self._cast)
+        return HDMFZarrArray(self, self._cast)
 
     def astype(self, dtype: Any) -> "HDMFZarrArray":
         """A lazy view that converts what it reads."""
-        return HDMFZarrArray(self.stored, dtype)
+        return HDMFZarrArray(self, dtype)
 
     def with_config(self, config: Any) -> Any:
         return zarr.Array(self._async_array).with_config(config)
@@ -197,13 +224,13 @@ class HDMFZarrArray(zarr.Array):  # type: ignore[type-arg]
     # Reading
 
     def __getitem__(self, key: Any) -> Any:
-        stored = self.stored
-        shape = stored.metadata.shape
+        source = self.source
+        shape = source.shape
         if len(shape) == 1 and isinstance(key, int | np.integer) and self._cast is None and -shape[0] <= key < shape[0]:
-            return stored.item(int(key) % shape[0])
+            return source.item(int(key) % shape[0])
         selection = parse_selection(key, shape)
         selection.check_fields(self.dtype, self.name)
-        values = self._converted(stored.select(selection))
+        values = self._converted(source.select(selection))
         if len(selection.fields) == 1:
             values = values[selection.fields[0]].copy()
         elif selection.fields:
@@ -223,14 +250,14 @@ class HDMFZarrArray(zarr.Array):  # type: ignore[type-arg]
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if copy is False:
             raise ValueError("reading a lazy array always makes a copy")
-        return np.asarray(self._converted(self.stored.select(Selection.of_region(grid.whole(self.shape)))), dtype)
+        return np.asarray(self._converted(self.source.select(Selection.of_region(grid.whole(self.shape)))), dtype)
 
     def __iter__(self) -> Iterator[Any]:
         return (row for block in self.row_blocks() for row in block)
 
     def row_blocks(self) -> Iterator[np.ndarray]:
         """All rows, a few chunks at a time."""
-        length, rows = len(self), self.chunks[0]
+        length, rows = len(self), self.source.chunks[0]
         row_bytes = max(1, grid.nbytes(self.shape[1:], self.dtype))
         step = min(rows * max(1, (1 << 16) // (rows * row_bytes)), max(1, 128 * grid.MIB // row_bytes))
         if self.ndim == 1 and not self.dtype.hasobject and rows * row_bytes <= CACHE.limit // 4:
@@ -247,28 +274,28 @@ class HDMFZarrArray(zarr.Array):  # type: ignore[type-arg]
 
     # Changing
 
-    def _editable(self) -> EditableArray:
-        self.stored.session.begin()
-        if not isinstance(self.stored, EditableArray) or self._cast is not None:
+    def _editable(self) -> ArrayBuffer:
+        editor: Editor = self.snapshot.editor()
+        if self._cast is not None:
             raise ReadOnlyError(f"cannot change {self.name} through a view of another type")
-        return self.stored
+        return editor.buffer(self._path)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        self.assign(key, value, changes.path_element)
+        self.assign(key, value, assignment.path_element)
 
     def assign(self, key: Any, value: Any, encode_reference: ReferenceEncoder) -> None:
         """Set values. A column of integers widens to hold them; no other number is ever altered to fit."""
-        changes.assign(self._editable(), key, value, encode_reference)
+        assignment.assign(self._editable(), key, value, encode_reference)
 
     def append(self, data: Any, axis: int = 0) -> Shape:
-        return self.append_rows(data, changes.path_element, axis)
+        return self.append_rows(data, assignment.path_element, axis)
 
     def extend(self, data: Any) -> None:
         self.append(data)
 
     def append_rows(self, data: Any, encode_reference: ReferenceEncoder, axis: int = 0) -> Shape:
         """Grow the array by ``data``. Its type widens where the new values need that."""
-        changes.append(self._editable(), data, encode_reference, axis)
+        assignment.append(self._editable(), data, encode_reference, axis)
         return self.shape
 
     def resize(self, new_shape: Any, axis: int | None = None) -> None:
@@ -285,12 +312,3 @@ class HDMFZarrArray(zarr.Array):  # type: ignore[type-arg]
     def update_attributes(self, new_attributes: dict[str, Any]) -> "HDMFZarrArray":
         self.attrs.update(new_attributes)
         return self
-
-
-def stored_array_of(array: Any) -> StoredArray:
-    """Our reader for any Zarr v3 array."""
-    if isinstance(array, HDMFZarrArray):
-        return array.stored
-    path = paths.normalize(array.path)
-    session = array.store.session if isinstance(array.store, SessionStore) else open_single_array(array.store, path)
-    return open_array(session, path)  # type: ignore[no-any-return]

@@ -1,50 +1,51 @@
-"""A group of an open store, as a ``zarr.Group``."""
+"""A group of a snapshot, as a ``zarr.Group``."""
 
 import json
 from typing import Any
 
 import zarr
-from zarr.core.group import GroupMetadata
 from zarr.storage import StorePath
 
 from hdmf_zarr.arrays.attributes import NodeAttributes
 from hdmf_zarr.arrays.lazy_array import HDMFZarrArray
-from hdmf_zarr.arrays.store import SessionStore, portable
-from hdmf_zarr.edit.buffer import open_array
-from hdmf_zarr.edit.editor import Session
-from hdmf_zarr.formats.zarr3.documents import encode_root, is_group
+from hdmf_zarr.arrays.store import SnapshotStore
+from hdmf_zarr.arrays.zarr_view import portable, zarr_view
+from hdmf_zarr.formats.snapshot import Snapshot
+from hdmf_zarr.formats.zarr3.documents import encode_root
 from hdmf_zarr.model import paths
+from hdmf_zarr.pickles import restore
+from hdmf_zarr.workarounds.zarr import GroupMetadata, GroupOnDemand
 
 
-class HDMFZarrGroup(zarr.Group):
-    """Always shows the session as it is now, and gives out lazy arrays."""
+class HDMFZarrGroup(GroupOnDemand):
+    """Always shows its snapshot as it is now, and gives out lazy arrays."""
 
-    session: Session
+    snapshot: Snapshot
     node_path: str
     _tuples: set[str]
 
-    def __init__(self, session: Session, path: str = paths.ROOT) -> None:
-        object.__setattr__(self, "session", session)
+    def __init__(self, snapshot: Snapshot, path: str = paths.ROOT) -> None:
+        object.__setattr__(self, "snapshot", snapshot)
         object.__setattr__(self, "node_path", path)
         object.__setattr__(self, "_tuples", set())
 
-    @property
-    def _async_group(self) -> Any:  # type: ignore[override]
-        metadata = GroupMetadata(attributes=dict(self.session.documents.get(self.node_path, {}).get("attributes", {})))
-        return zarr.AsyncGroup(metadata, StorePath(SessionStore(self.session), self.node_path))
+    def _make_async(self) -> Any:
+        path, store = self.node_path, SnapshotStore(self.snapshot)
+        metadata = GroupMetadata(attributes=dict(store.view.attributes(path)) if path in self.snapshot.paths else {})
+        return zarr.AsyncGroup(metadata, StorePath(store, path))
 
     @property
     def metadata(self) -> GroupMetadata:
         """As zarr's. For the root, it shows the consolidated metadata that the store has."""
-        documents = self.session.documents
-        if self.node_path != paths.ROOT or not self.session.catalog.is_consolidated or self.session.is_new:
+        view = zarr_view(self.snapshot)
+        if self.node_path != paths.ROOT or not view.is_consolidated:
             return super().metadata
-        shown = {path: portable(document) for path, document in documents.items()}
+        shown = {path: portable(view.document(path)) for path in list(self.snapshot.paths)}
         return GroupMetadata.from_dict(json.loads(encode_root(shown, consolidate=True)))
 
     @property
     def attrs(self) -> NodeAttributes:
-        return NodeAttributes(self.session, self.node_path, self._tuples)
+        return NodeAttributes(self.snapshot, self.node_path, self._tuples)
 
     def _locate(self, path: str) -> str:
         return paths.normalize(f"{self.node_path}/{path}")
@@ -52,10 +53,10 @@ class HDMFZarrGroup(zarr.Group):
     def __getitem__(self, path: str) -> Any:
         if path not in self:
             raise KeyError(path)
-        return open_node(self.session, self._locate(path))
+        return open_node(self.snapshot, self._locate(path))
 
     def __contains__(self, path: str) -> bool:
-        return self._locate(path) in self.session.documents
+        return self._locate(path) in self.snapshot.paths
 
     def members(self, *arguments: Any, **options: Any) -> tuple[tuple[str, Any], ...]:
         return tuple((name, self[name]) for name in sorted(dict(super().members(*arguments, **options))))
@@ -92,23 +93,17 @@ class HDMFZarrGroup(zarr.Group):
         return True
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, HDMFZarrGroup) and (other.session.location, other.node_path) == (
-            self.session.location,
+        return isinstance(other, HDMFZarrGroup) and (other.snapshot.location, other.node_path) == (
+            self.snapshot.location,
             self.node_path,
         )
 
     def __reduce__(self) -> Any:
-        return _group_in, (SessionStore(self.session), self.node_path)
+        return restore, ("group", self.snapshot, self.node_path)
 
     def __hash__(self) -> int:
-        return hash((self.session.location, self.node_path))
+        return hash((self.snapshot.location, self.node_path))
 
 
-def _group_in(store: SessionStore, path: str) -> HDMFZarrGroup:
-    return HDMFZarrGroup(store.session, path)
-
-
-def open_node(session: Session, path: str) -> HDMFZarrGroup | HDMFZarrArray:
-    return (
-        HDMFZarrGroup(session, path) if is_group(session.documents[path]) else HDMFZarrArray(open_array(session, path))
-    )
+def open_node(snapshot: Snapshot, path: str) -> HDMFZarrGroup | HDMFZarrArray:
+    return HDMFZarrGroup(snapshot, path) if snapshot.is_group(path) else HDMFZarrArray.at(snapshot, path)

@@ -1,4 +1,4 @@
-"""A session as a zarr-python ``Store``, so that all of zarr's own API sees it and changes it safely."""
+"""A snapshot as a zarr-python ``Store``, so that all of zarr's own API sees it and changes it safely."""
 
 import asyncio
 import os
@@ -8,26 +8,22 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from zarr.abc.buffer import Buffer, BufferPrototype
 from zarr.abc.store import ByteRequest, OffsetByteRequest, RangeByteRequest, Store, SuffixByteRequest
-from zarr.core.buffer import Buffer, BufferPrototype, default_buffer_prototype
+from zarr.buffer import default_buffer_prototype
+from zarr.storage import LocalStore
 
-from hdmf_zarr.edit.buffer import open_array
-from hdmf_zarr.edit.editor import Session
-from hdmf_zarr.formats.zarr3.array_metadata import Document
-from hdmf_zarr.formats.zarr3.documents import CONSOLIDATED, decode_document, encode_document, is_group
+from hdmf_zarr.arrays.zarr_view import portable, zarr_view
+from hdmf_zarr.edit.editor import Editor
+from hdmf_zarr.errors import NotFoundError
+from hdmf_zarr.formats.snapshot import Snapshot
+from hdmf_zarr.formats.zarr3.documents import decode_document, encode_document
 from hdmf_zarr.model import paths
-from hdmf_zarr.model.attributes import RESERVED
-from hdmf_zarr.model.elements import data_type_from_json, data_type_to_json, fill_from_json, fill_to_json
-
-
-def portable(document: Document) -> Document:
-    """A document with its compound type spelled in the way that every zarr release reads."""
-    data_type = document.get("data_type")
-    if not isinstance(data_type, dict) or data_type.get("name") not in ("struct", "structured"):
-        return document
-    stored = data_type_from_json(data_type)
-    fill = fill_to_json(fill_from_json(document["fill_value"], stored), stored)
-    return document | {"data_type": data_type_to_json(stored), "fill_value": fill}
+from hdmf_zarr.model.grid import Shape
+from hdmf_zarr.pickles import restore
+from hdmf_zarr.places.locations import canonical
+from hdmf_zarr.places.opening import PlaceLike, open_place
+from hdmf_zarr.places.place import Place
 
 
 @cache
@@ -40,19 +36,19 @@ async def off_loop(function: Callable[..., Any], *arguments: Any) -> Any:
     return await asyncio.get_running_loop().run_in_executor(_executor(os.getpid()), function, *arguments)
 
 
-class SessionStore(Store):
+class SnapshotStore(Store):
     supports_writes = True
     supports_deletes = True
     supports_listing = True
 
-    def __init__(self, session: Session, *, read_only: bool = False) -> None:
+    def __init__(self, snapshot: Snapshot, *, read_only: bool = False) -> None:
         super().__init__(read_only=read_only)
-        self.session = session
+        self.snapshot, self.view = snapshot, zarr_view(snapshot)
         self._is_open = True
 
     @property
     def path(self) -> str:
-        return self.session.location
+        return self.snapshot.location
 
     @property
     def root(self) -> Path:
@@ -60,24 +56,24 @@ class SessionStore(Store):
 
     @property
     def read_only(self) -> bool:
-        return self._read_only or not self.session.is_writable
+        return self._read_only or not self.snapshot.is_writable
 
-    def with_read_only(self, read_only: bool = False) -> "SessionStore":
-        return SessionStore(self.session, read_only=read_only)
+    def with_read_only(self, read_only: bool = False) -> "SnapshotStore":
+        return SnapshotStore(self.snapshot, read_only=read_only)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, SessionStore) and other.path == self.path
+        return isinstance(other, SnapshotStore) and other.path == self.path
 
     def __hash__(self) -> int:
         return hash(self.path)
 
     def __str__(self) -> str:
-        return f"file://{self.path}" if self.session.base.is_local else self.path
+        return f"file://{self.path}" if self.snapshot.place.traits.is_local else self.path
 
     __repr__ = __str__
 
     def __reduce__(self) -> Any:
-        return _from_excerpt, (self.session.excerpt(),)
+        return restore, ("store", self.snapshot)
 
     async def get(
         self, key: str, prototype: BufferPrototype | None = None, byte_range: ByteRequest | None = None
@@ -114,7 +110,7 @@ class SessionStore(Store):
         self._check_writable()
         path = paths.normalize(prefix)
         # What is not a node may be a folder of chunks.
-        is_node = path in self.session.documents
+        is_node = path in self.snapshot.paths
         for key in [paths.metadata_key(path)] if is_node else await off_loop(self._keys, path):
             await off_loop(self._set, key, None)
 
@@ -123,15 +119,9 @@ class SessionStore(Store):
             yield key
 
     async def list_dir(self, prefix: str) -> AsyncIterator[str]:
-        path = paths.normalize(prefix)
-        document = self.session.documents.get(path)
-        if document is not None and is_group(document):
-            names = [
-                paths.split(other)[1]
-                for other in self.session.documents
-                if other != path and paths.split(other)[0] == path
-            ]
-            names.append(paths.METADATA_NAME)
+        path, snapshot = paths.normalize(prefix), self.snapshot
+        if path in snapshot.paths and snapshot.is_group(path):
+            names = [*(paths.split(member)[1] for member in snapshot.members(path)), paths.METADATA_NAME]
         else:
             start = len(paths.key_prefix(path))
             names = sorted({key[start:].partition("/")[0] for key in await off_loop(self._keys, path)})
@@ -139,68 +129,63 @@ class SessionStore(Store):
             yield name
 
     def _keys(self, path: str) -> Iterable[str]:
-        self.session.flush_arrays()  # the path may lie inside an array
-        keys = {paths.metadata_key(other) for other in self.session.documents if paths.is_within(other, path)}
-        if self.session.place.can_list:
-            keys |= {
-                key
-                for key, _ in self.session.place.list(paths.key_prefix(path))
-                if not key.startswith(paths.CONTROL_PREFIX)
-            }
-        return sorted(keys)
+        documents = (paths.metadata_key(other) for other in list(self.snapshot.paths) if paths.is_within(other, path))
+        return sorted({*documents, *self.view.object_keys(path)})
 
     def list(self) -> AsyncIterator[str]:
         return self.list_prefix("")
 
-    def _object(self, key: str) -> tuple[Any, Any] | None:
-        """The array and position that a chunk key names."""
-        path = paths.nearest("/" + key, self.session.documents)
-        if path == paths.ROOT or is_group(self.session.documents[path]):
+    def _object(self, key: str) -> tuple[str, Shape] | None:
+        """The array and the position that a chunk key names."""
+        path = paths.nearest("/" + key, self.snapshot.paths)
+        if self.snapshot.is_group(path):
             return None
-        array = open_array(self.session, path)
-        coords = array.metadata.object_coords(key[len(path) :])
-        array.flush()
-        return None if coords is None else (array, coords)
+        coords = self.view.metadata(path).object_coords(key[len(path) :])
+        return None if coords is None else (path, coords)
 
     def _get(self, key: str, start: int, size: int | None) -> Any:
         path, name = paths.split("/" + key)
-        if name == paths.METADATA_NAME and path in self.session.documents:
-            self.session.flush_arrays(path)
-            return encode_document(portable(self.session.documents[path]))[start:][:size]
+        if name == paths.METADATA_NAME and path in self.snapshot.paths:
+            return encode_document(portable(self.view.document(path)))[start:][:size]
         found = self._object(key)
-        return found[0].read_object(found[1], start, size) if found else None
+        return self.view.read(*found, start, size) if found else None
 
     def _set(self, key: str, data: bytes | None) -> None:
-        session = self.session
+        editor: Editor = self.snapshot.editor()
         path, name = paths.split("/" + key)
-        with session.lock:
+        with editor.lock:
             if name != paths.METADATA_NAME:
                 if found := self._object(key):
-                    found[0].replace_object(found[1], None if data is None else [data])
+                    editor.buffer(found[0]).replace_object(found[1], None if data is None else [data])
                 elif data is not None:
                     raise ValueError(f"{key} is neither metadata nor a chunk of an array in {self.path}")
             elif data is not None:
-                self._put_document(path, portable(decode_document(data)))
+                editor.put_foreign(path, portable(decode_document(data)))
             elif path == paths.ROOT:
                 raise ValueError(f"the root of {self.path} cannot be deleted while it is open")
-            elif path in session.documents:
-                session.remove(path)
-
-    def _put_document(self, path: str, document: Document) -> None:
-        session = self.session
-        ancestor = path
-        while ancestor != paths.ROOT:
-            ancestor, name = paths.split(ancestor)
-            paths.check_name(ancestor, name)
-        session.flush_arrays(path)
-        document.pop(CONSOLIDATED, None)
-        # zarr writes back the attributes that it read, and the chunk record may have moved on since.
-        if reserved := session.documents.get(path, {}).get("attributes", {}).get(RESERVED):
-            document["attributes"][RESERVED] = reserved
-        session.put(path, document)
-        if path in session.arrays:
-            session.arrays[path].reload()
+            elif path in editor.documents:
+                editor.remove(path)
 
 
-def _from_excerpt(excerpt: Any) -> SessionStore:
-    return SessionStore(Session.from_excerpt(*excerpt), read_only=True)
+def place_for(given: PlaceLike, storage_options: dict[str, Any] | None = None) -> Place:
+    """As ``open_place``, but the ``.store`` of one of our own nodes is the place that it shows."""
+    if isinstance(given, SnapshotStore):
+        if given.snapshot.format.is_store:
+            return given.snapshot.place
+        given = given.path
+    if isinstance(given, str) and not given:
+        raise NotFoundError("the path is empty; the working directory is '.'")
+    return open_place(given, storage_options)
+
+
+def whereabouts_of(node: Any) -> tuple[str, str]:
+    """The location of a node's store, and its path in there."""
+    store = node.store
+    return store.path if isinstance(store, SnapshotStore) else open_place(store).location, paths.normalize(node.path)
+
+
+def get_store_path(store: Any) -> str:
+    """The resolved folder of a local store, and for any other its name."""
+    if isinstance(store, SnapshotStore):
+        return store.path
+    return canonical(store.root) if isinstance(store, LocalStore) else str(store)

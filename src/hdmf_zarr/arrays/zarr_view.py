@@ -1,130 +1,153 @@
-"""A file of another format, shown as a read-only Zarr v3 store."""
+"""The documents and chunks that zarr's API sees of a snapshot: a store's own, or made for another format."""
 
-from collections.abc import Callable, Iterator
+import weakref
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from hdmf_zarr.chunks.source import NodeArray
-from hdmf_zarr.codecs.compression import Buffer
-from hdmf_zarr.edit.editor import Session
+import numpy as np
+
 from hdmf_zarr.errors import HdmfZarrError, InvalidStoreError
-from hdmf_zarr.formats.index.container import InlineSource
-from hdmf_zarr.formats.snapshot import Format, Source
-from hdmf_zarr.formats.zarr3.array_metadata import Document
-from hdmf_zarr.formats.zarr3.catalog import Catalog
-from hdmf_zarr.formats.zarr3.documents import (
-    encode_document,
-    encode_root,
-    group_document,
-    rename_dimensions,
-    with_links,
-)
+from hdmf_zarr.formats.snapshot import Snapshot
+from hdmf_zarr.formats.zarr3.array import MetadataSource
+from hdmf_zarr.formats.zarr3.array_metadata import ArrayMetadata, Document
+from hdmf_zarr.formats.zarr3.copying import chunk_copier, copy_chunks
+from hdmf_zarr.formats.zarr3.documents import group_document, rename_dimensions, with_links
+from hdmf_zarr.formats.zarr3.snapshot import StoreSnapshot
 from hdmf_zarr.model import grid, paths
 from hdmf_zarr.model.attributes import encode_attributes
-from hdmf_zarr.model.elements import field_width
+from hdmf_zarr.model.elements import data_type_from_json, data_type_to_json, field_width, fill_from_json, fill_to_json
 from hdmf_zarr.model.grid import Shape
-from hdmf_zarr.model.nodes import ArrayNode, GroupNode, LinkNode, Tree, arrays_of
-from hdmf_zarr.places.place import Place
+from hdmf_zarr.model.nodes import Buffer, arrays_of
 from hdmf_zarr.plan.layout import plan_layout
 from hdmf_zarr.plan.options import LayoutOptions
 
 
-class TreeSession(Session):
-    """``reopen`` is picklable, and gives the same source in another process."""
-
-    def __init__(self, source: Source, reopen: Callable[[], Source]) -> None:
-        place = _TreeStorage(self, source.location)
-        self.source, self._reopen = source, reopen
-        super().__init__(place, Catalog(place, _documents(source.tree, source.location)))
-        self._why_read_only = f"is in the {source.format.value} format, which is only read; convert it first"
-        self.arrays |= {path: NodeArray(self, path, node) for path, node in arrays_of(source.tree)}
-
-    def __reduce__(self) -> Any:
-        return _reopened, (self._reopen,)
-
-    def chunk_at(self, key: str) -> tuple[NodeArray, Shape] | None:
-        """The array and the position that a key names."""
-        path = paths.split("/" + key)[0]
-        array = self.arrays.get(path)
-        if not isinstance(array, NodeArray):
-            return None
-        coords = array.metadata.object_coords(key[len(paths.key_prefix(path)) :])
-        return (array, coords) if coords is not None and grid.is_inside(coords, array.metadata.object_grid) else None
-
-    def close(self) -> None:
-        # An index opens its HDF5 files again when they are needed, so its arrays stay readable.
-        if self.source.format in (Format.INDEX, Format.LINDI):
-            self.source.close()
-        super().close()
+def zarr_view(snapshot: Snapshot) -> "OwnView | MadeView":
+    return OwnView(snapshot) if snapshot.format.is_zarr3 else MadeView(snapshot)
 
 
-def _reopened(reopen: Callable[[], Source]) -> TreeSession:
-    return TreeSession(reopen(), reopen)
+def portable(document: Document) -> Document:
+    """A document with its compound type spelled in the way that every zarr release reads."""
+    data_type = document.get("data_type")
+    if not isinstance(data_type, dict) or data_type.get("name") not in ("struct", "structured"):
+        return document
+    stored = data_type_from_json(data_type)
+    fill = fill_to_json(fill_from_json(document["fill_value"], stored), stored)
+    return document | {"data_type": data_type_to_json(stored), "fill_value": fill}
 
 
-def _documents(tree: Tree, location: str) -> dict[str, Document]:
-    documents: dict[str, Document] = {}
-    links: dict[str, dict[str, LinkNode]] = {}
-    width = field_width(max(map(len, tree)))
-    for path, node in tree.items():
-        if isinstance(node, LinkNode):
-            parent, name = paths.split(path)
-            links.setdefault(parent, {})[name] = node
-        elif isinstance(node, GroupNode):
-            documents[path] = group_document(encode_attributes(node.attributes, path, warn=False))
+class OwnView:
+    """A Zarr v3 store's own keys, with an editor's unsaved changes."""
+
+    def __init__(self, snapshot: Any) -> None:
+        self._snapshot: StoreSnapshot = snapshot
+
+    @property
+    def is_consolidated(self) -> bool:
+        return self._snapshot.catalog.is_consolidated and not self._snapshot.is_new
+
+    def attributes(self, path: str) -> dict[str, Any]:
+        """As they are stored."""
+        return self._snapshot.documents[path]["attributes"]  # type: ignore[no-any-return]
+
+    def document(self, path: str) -> Document:
+        """The same object for as long as the node does not change."""
+        if path not in self._snapshot.documents:
+            self.metadata(path)  # which says why
+        if not self._snapshot.is_group(path):
+            self._snapshot.flush(path)
+        return self._snapshot.documents[path]
+
+    def metadata(self, path: str) -> ArrayMetadata:
+        return self._snapshot.stored(path).metadata
+
+    def read(self, path: str, coords: Shape, start: int, size: int | None) -> Buffer | None:
+        self._snapshot.flush(path)
+        return self._snapshot.stored(path).read_object(coords, start, size)
+
+    def object_keys(self, under: str) -> Iterable[str]:
+        self._snapshot.flush()  # the path may lie inside an array
+        place = self._snapshot.view
+        found = place.list(paths.key_prefix(under)) if place.traits.can_list else ()
+        return (key for key, _ in found if not key.startswith(paths.CONTROL_PREFIX))
+
+
+_made: "weakref.WeakKeyDictionary[Snapshot, dict[str, tuple[Document, Any]]]" = weakref.WeakKeyDictionary()
+
+
+class MadeView:
+    """The keys that another format would have as a store without shards."""
+
+    is_consolidated = True
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot, self._made = snapshot, _made.setdefault(snapshot, {})
+
+    def attributes(self, path: str) -> dict[str, Any]:
+        return self.document(path)["attributes"]  # type: ignore[no-any-return]
+
+    def document(self, path: str) -> Document:
+        return self._node(path)[0]
+
+    def metadata(self, path: str) -> ArrayMetadata:
+        return self._node(path)[1]  # type: ignore[return-value]
+
+    def has_made(self, path: str) -> bool:
+        return path in self._made
+
+    def _node(self, path: str) -> tuple[Document, ArrayMetadata | None]:
+        snapshot = self._snapshot
+        if path not in self._made and snapshot.is_group(path):
+            document = group_document(encode_attributes(snapshot.attributes(path), path, warn=False))
+            self._made[path] = with_links(document, snapshot.links(path)), None
+        elif path not in self._made:
+            # The names of an array's dimensions depend on the other arrays of its group.
+            group, width = paths.split(path)[0], field_width(max(map(len, snapshot.tree)))
+            made = {
+                other: self._array(other, width) for other in snapshot.members(group) if not snapshot.is_group(other)
+            }
+            named = rename_dimensions({other: document for other, (document, _) in made.items()}, [group])
+            self._made |= {
+                other: (named.get(other, document), metadata) for other, (document, metadata) in made.items()
+            }
+        return self._made[path]
+
+    def _array(self, path: str, reference_width: int) -> tuple[Document, ArrayMetadata]:
+        node = self._snapshot.node(path)
+        try:
+            if isinstance(node.source, MetadataSource):
+                metadata = node.source.metadata  # planning it again could mean reading it
+            else:
+                layout = replace(node.layout, shards="never", compressors=node.layout.compressors or [])
+                metadata = plan_layout(replace(node, layout=layout), LayoutOptions(), reference_width)
+            attributes = encode_attributes(self._snapshot.attributes(path), path, warn=False) | node.label_attribute()
+            return metadata.to_document(attributes), metadata
+        except HdmfZarrError:
+            raise
+        except ValueError as error:
+            raise InvalidStoreError(f"cannot read {path} in {self._snapshot.location}: {error}") from error
+
+    def read(self, path: str, coords: Shape, start: int, size: int | None) -> Buffer | None:
+        is_inside = grid.is_inside(coords, self.metadata(path).object_grid)
+        return memoryview(self.chunks(path, [coords])[0])[start:][:size] if is_inside else None
+
+    def chunks(self, path: str, chunks: list[Shape]) -> list[Buffer]:
+        """Fetched together, and unopened where the source has them as the array's document says."""
+        metadata, array = self.metadata(path), self._snapshot.array(path)
+        coords = np.array(chunks, np.int64).reshape(len(chunks), len(metadata.shape))
+        found = copy_chunks(array, path, metadata.shape, coords, chunk_copier(array, metadata))
+        rest = [chunk for chunk, data in zip(chunks, found, strict=True) if data is None]
+        if rest and array.chunks == metadata.chunks:
+            loaded = (np.broadcast_to(array.fill, array.chunks) if x is None else x for x in array.load(rest))
         else:
-            try:
-                documents[path] = _array_document(path, node, width)
-            except HdmfZarrError:
-                raise
-            except ValueError as error:
-                raise InvalidStoreError(f"cannot read {path} in {location}: {error}") from error
-    documents |= rename_dimensions(documents, list(documents))
-    return documents | {path: with_links(documents[path], found) for path, found in links.items()}
+            loaded = (array.read(grid.block_region(chunk, metadata.chunks, metadata.shape)) for chunk in rest)
+        return [metadata.encode_chunk(next(loaded)) if data is None else data for data in found]
 
-
-def _array_document(path: str, node: ArrayNode, reference_width: int) -> Document:
-    layout = replace(node.layout, shards="never", compressors=node.layout.compressors or [])
-    attributes = encode_attributes(node.attributes, path, warn=False) | node.label_attribute()
-    if isinstance(node.source, InlineSource):
-        return node.source.metadata.to_document(attributes)  # planning it again could mean reading it
-    return plan_layout(replace(node, layout=layout), LayoutOptions(), reference_width).to_document(attributes)
-
-
-class _TreeStorage(Place):
-    """The documents and chunks that the store would have, made when they are asked for."""
-
-    def __init__(self, session: TreeSession, location: str) -> None:
-        self._session, self.location = session, location
-
-    def __reduce__(self) -> Any:
-        return getattr, (self._session, "base")
-
-    def read(self, key: str, start: int = 0, size: int | None = None) -> Buffer | None:
-        data = self._value(key)
-        return None if data is None else memoryview(data)[start:][:size]
-
-    def _value(self, key: str) -> Buffer | None:
-        documents = self._session.documents
-        path, name = paths.split("/" + key)
-        if name == paths.METADATA_NAME and path in documents:
-            return encode_root(documents, consolidate=True) if path == paths.ROOT else encode_document(documents[path])
-        found = self._session.chunk_at(key)
-        return found[0].encoded_chunks([found[1]])[0] if found else None
-
-    def list(self, prefix: str) -> Iterator[tuple[str, int]]:
-        """Sizes are not known before a value is made, and are given as 0."""
-        for path in self._session.documents:
-            if paths.metadata_key(path).startswith(prefix):
-                yield paths.metadata_key(path), 0
-            array, folder = self._session.arrays.get(path), paths.key_prefix(path)
-            if isinstance(array, NodeArray) and (folder.startswith(prefix) or prefix.startswith(folder)):
-                keys = map(array.key, grid.positions(grid.whole(array.metadata.object_grid)))
-                yield from ((key, 0) for key in keys if key.startswith(prefix))
-
-    def folders(self, prefix: str) -> set[str]:
-        path = paths.normalize(prefix)
-        if path in self._session.arrays or path not in self._session.documents:
-            return set(super().folders(prefix))
-        places = (paths.split(other) for other in self._session.documents if other != paths.ROOT)
-        return {name for parent, name in places if parent == path}
+    def object_keys(self, under: str) -> Iterator[str]:
+        wanted = paths.key_prefix(under)
+        for path, _ in arrays_of(self._snapshot.tree):
+            if paths.is_within(path, under) or paths.is_within(under, path):
+                metadata = self.metadata(path)
+                names = map(metadata.object_name, grid.positions(grid.whole(metadata.object_grid)))
+                yield from (key for name in names if (key := paths.key_prefix(path) + name).startswith(wanted))

@@ -1,4 +1,4 @@
-"""The ``docval`` arguments that the IO classes share, and what they mean to the core."""
+"""The ``docval`` arguments that the IO classes share, hdmf-zarr 0.13's among them, and what they mean to the core."""
 
 import os
 from typing import Any
@@ -7,6 +7,7 @@ from hdmf.build import BuildManager, TypeMap
 from zarr.abc.store import Store
 
 from hdmf_zarr.builders.iterators import Streaming
+from hdmf_zarr.compat.codecs import warn_deprecated
 from hdmf_zarr.places.access import Access
 from hdmf_zarr.runtime.threads import usable_cores
 
@@ -72,3 +73,42 @@ def streaming_from(kwargs: dict[str, Any]) -> Streaming:
 def anonymous_options(path: Any) -> dict[str, Any] | None:
     """For the helpers that take no storage options, and so read S3 without credentials."""
     return {"anon": True} if isinstance(path, str) and path.startswith("s3://") else None
+
+
+#: Keywords of the IO classes that no longer do anything, and why.
+WITHOUT_EFFECT = {
+    "synchronizer": "a store has one writer at a time, and its threads need no locks of their own",
+    "object_codec_class": "references are stored as plain paths",
+}
+
+
+def take_without_effect(kwargs: dict[str, Any]) -> dict[str, Any]:
+    """The values of those keywords, with a warning for each that asks for something."""
+    given = {name: kwargs.pop(name, None) for name in WITHOUT_EFFECT}
+    for name, value in given.items():
+        if value is not None and value is not False:
+            warn_deprecated(f"'{name}' has no effect: {WITHOUT_EFFECT[name]}")
+    return given
+
+
+def merge_compressor(kwargs: dict[str, Any]) -> None:
+    """Take ``compressor=`` for ``compressors=``."""
+    if (compressor := kwargs.pop("compressor")) is not None:
+        if kwargs["compressors"] is not None:
+            raise TypeError("give 'compressors' or 'compressor', not both")
+        kwargs["compressors"] = compressor
+
+
+def load_extensions(type_map: TypeMap, extensions: Any) -> None:
+    """Add ``extensions=``: the path of a namespace file, a ``TypeMap``, or a list of those."""
+    for extension in extensions if isinstance(extensions, list) else [extensions]:
+        if isinstance(extension, TypeMap):
+            own, theirs = type_map.namespace_catalog, extension.namespace_catalog
+            for name in theirs.namespaces:
+                if name not in own.namespaces:
+                    own.add_namespace(name, theirs.get_namespace(name))
+            type_map.merge(extension)
+        elif isinstance(extension, str | os.PathLike):
+            type_map.load_namespaces(os.fspath(extension))
+        else:
+            raise ValueError(f"the extension {extension!r:.60} is neither a path nor a TypeMap")

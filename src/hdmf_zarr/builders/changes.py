@@ -1,8 +1,8 @@
-"""hdmf builders as a draft."""
+"""hdmf builders as changes to a store."""
 
 import datetime
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import h5py
@@ -15,43 +15,46 @@ from hdmf.term_set import TermSetWrapper
 from hdmf_zarr.builders.datasets import TARGETS, Dataset, DatasetMaker
 from hdmf_zarr.builders.paths import BuilderPaths
 from hdmf_zarr.builders.reading import Entry, StoredBuilders
-from hdmf_zarr.chunks.source import NodeArray
-from hdmf_zarr.edit.editor import Session
 from hdmf_zarr.errors import DestinationError, HdmfZarrError, UnsupportedDataError
-from hdmf_zarr.formats.snapshot import Source
-from hdmf_zarr.formats.zarr3.documents import is_group
-from hdmf_zarr.formats.zarr3.snapshot import attributes_at, links_at
+from hdmf_zarr.formats.snapshot import Snapshot
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.attributes import NoValue, same_value
 from hdmf_zarr.model.casting import as_values, first_leaf
 from hdmf_zarr.model.dtypes import REFERENCE, Kind, holds
 from hdmf_zarr.model.nodes import GroupNode, LinkNode
 from hdmf_zarr.model.references import Reference
-from hdmf_zarr.places.urls import is_url
-from hdmf_zarr.plan.changes import Changes
+from hdmf_zarr.plan.planner import Changes
+
+
+@dataclass
+class BuiltChanges(Changes):
+    """Changes, with what they were made from."""
+
+    datasets: dict[str, Dataset] = field(default_factory=dict)
+    placed: list[tuple[Builder, str]] = field(default_factory=list)
 
 
 class ChangeCollector:
-    """``session`` is the store that is added to, or ``None`` for a tree that stands alone."""
+    """``base`` is the store that is added to, or ``None`` for a tree that stands alone."""
 
     def __init__(
         self,
         builder_paths: BuilderPaths,
-        session: Session | None,
+        base: Snapshot | None,
         stored_builders: StoredBuilders,
         *,
         link_data: bool,
-        exported: Source | None = None,
+        exported: Snapshot | None = None,
         filled: Mapping[int, str] | None = None,
     ) -> None:
-        self._paths, self._session, self._stored_builders = builder_paths, session, stored_builders
+        self._paths, self._base, self._stored_builders = builder_paths, base, stored_builders
         self._link_data, self._exported = link_data, exported
         self._maker = DatasetMaker(builder_paths.element_of, exported, filled)
-        self._changes = Changes(placed=builder_paths.placed)
+        self._changes = BuiltChanges(placed=builder_paths.placed)
         self._known_groups: set[str] = set()
         self._placed = {path: builder for builder, path in reversed(builder_paths.placed)}
 
-    def collect(self, data_for: Mapping[int, Any] | None = None) -> Changes:
+    def collect(self, data_for: Mapping[int, Any] | None = None) -> BuiltChanges:
         """``data_for`` gives data, by a builder's ``id``, to write in place of the builder's own."""
         for builder, path in self._paths.placed:
             try:
@@ -84,24 +87,21 @@ class ChangeCollector:
             self._add_group(builder, path)
 
     def _exists(self, path: str) -> bool:
-        session = self._session
-        if session is None or self._changes.replaces(path):
+        if self._base is None or self._changes.replaces(path):
             return False
-        return path in session.documents or self._stored_link(path) is not None
+        return path in self._base.paths or self._stored_link(path) is not None
 
     def _stored_link(self, path: str) -> LinkNode | None:
         parent, name = paths.split(path)
-        return (
-            links_at(self._session, parent).get(name) if self._session and parent in self._session.documents else None
-        )
+        return self._base.links(parent).get(name) if self._base and parent in self._base.paths else None
 
     def _make_way(self, path: str) -> None:
         """Replace what is at ``path``, if the builders that are being written have seen it."""
         if self._exists(path):
             if paths.split(path)[0] not in self._known_groups or path == paths.ROOT:
-                assert self._session is not None
+                assert self._base is not None
                 raise DestinationError(
-                    f"{self._session.location} already has other content at {path}; "
+                    f"{self._base.location} already has other content at {path}; "
                     "read it and add to that, or open it in mode 'w' to replace it"
                 )
             self._changes.replaced.append(path)
@@ -124,9 +124,10 @@ class ChangeCollector:
             self._changes.tree[path] = LinkNode(target)
 
     def _add_group(self, builder: Builder, path: str) -> None:
-        document = self._session.documents.get(path) if self._session and self._exists(path) else None
-        stored_id = document and document["attributes"].get("object_id")
-        if document is None or not is_group(document) or stored_id not in (None, builder.attributes.get("object_id")):
+        base = self._base
+        is_group = base is not None and self._exists(path) and path in base.paths and base.is_group(path)
+        stored_id = base.attributes(path).get("object_id") if base and is_group else None
+        if not is_group or stored_id not in (None, builder.attributes.get("object_id")):
             self._make_way(path)
         elif stored_id or paths.split(path)[0] in self._known_groups:
             self._known_groups.add(path)
@@ -136,9 +137,9 @@ class ChangeCollector:
         dataset, attributes = self._maker.make(data, builder.dtype), self.attributes(builder.attributes)
         stored = dataset.stored
         if (
-            stored
-            and stored.session is self._session
-            and stored.path == path
+            stored is not None
+            and stored.snapshot is self._base
+            and stored.name == path
             and not dataset.wrapper
             and self._exists(path)
         ):
@@ -158,23 +159,23 @@ class ChangeCollector:
         """The stored array to link to, where that is wanted and says all that a copy would."""
         stored = dataset.stored
         is_wanted = getattr(dataset.wrapper, "link_data", False) if dataset.wrapper else self._link_data
-        if stored is None or not is_wanted or isinstance(stored, NodeArray) or stored.path == paths.ROOT:
+        if stored is None or not is_wanted or not stored.snapshot.format.is_zarr3 or stored.name == paths.ROOT:
             return None
-        found, location = attributes_at(stored.session, stored.path), stored.session.location
+        found, location = stored.snapshot.attributes(stored.name), stored.snapshot.location
         if not all(name in found and same_value(value, found[name]) for name, value in attributes.items()):
             return None
-        if stored.session is self._session:
-            before = self._stored_builders.builder_at(stored.path)
-            is_kept = stored.path != path and self._placed.get(stored.path, before) is before
-            return Reference(stored.path) if is_kept else None
-        can_be_reopened = stored.session.base.is_local or (stored.session.base.is_remote and is_url(location))
-        return Reference(stored.path, location) if can_be_reopened and location not in self._paths.homes else None
+        if stored.snapshot is self._base:
+            before = self._stored_builders.builder_at(stored.name)
+            is_kept = stored.name != path and self._placed.get(stored.name, before) is before
+            return Reference(stored.name) if is_kept else None
+        can_be_reopened = stored.snapshot.place.traits.is_shared
+        return Reference(stored.name, location) if can_be_reopened and location not in self._paths.homes else None
 
     def _retarget(self, dataset: Dataset) -> None:
         """Point a lazy array's references, which are paths in its own file, at where their targets are going."""
         assert dataset.origin is not None
         location = dataset.origin[0]
-        if dataset.stored and dataset.stored.session is self._session:
+        if dataset.stored is not None and dataset.stored.snapshot is self._base:
             return
         moves = self._paths.moves.get(location, {})
 

@@ -14,7 +14,7 @@ from numcodecs.abc import Codec as NumcodecsCodec
 from zarr.abc.codec import ArrayArrayCodec, ArrayBytesCodec, BytesBytesCodec
 
 from hdmf_zarr.arrays.lazy_array import HDMFZarrArray
-from hdmf_zarr.builders.keywords import merge_compressor
+from hdmf_zarr.builders.arguments import merge_compressor
 from hdmf_zarr.compat.codecs import as_wrapped_numcodecs, without_object_codecs
 from hdmf_zarr.errors import HdmfZarrWarning
 from hdmf_zarr.formats.hdf5.filters import Filter, as_codec, filters_of

@@ -14,14 +14,12 @@ from hdmf.data_utils import AbstractDataChunkIterator, DataChunkIterator, DataIO
 from hdmf.query import HDMFDataset
 from hdmf.term_set import TermSetWrapper
 
-from hdmf_zarr.arrays.lazy_array import stored_array_of
+from hdmf_zarr.arrays.lazy_array import HDMFZarrArray
 from hdmf_zarr.builders.layouts import requested_layout
 from hdmf_zarr.builders.references import is_reference_dtype
 from hdmf_zarr.formats.hdf5.datasets import array_node
 from hdmf_zarr.formats.hdf5.file import Hdf5File
-from hdmf_zarr.formats.snapshot import Source
-from hdmf_zarr.formats.zarr3.array import StoredArray
-from hdmf_zarr.formats.zarr3.snapshot import stored_node
+from hdmf_zarr.formats.snapshot import Snapshot
 from hdmf_zarr.model.casting import ReferenceEncoder, as_values, first_leaf, natural_dtype
 from hdmf_zarr.model.dtypes import BYTES, REFERENCE, TEXT, Kind, kind_of, logical_dtype
 from hdmf_zarr.model.grid import Region
@@ -33,8 +31,8 @@ class Dataset:
     node: ArrayNode
     #: The file and the path that lazy data comes from.
     origin: tuple[str, str] | None = None
-    #: The data, if it is an array of a Zarr v3 store.
-    stored: StoredArray | None = None
+    #: The data, if it is an array of a snapshot.
+    stored: HDMFZarrArray | None = None
     iterator: AbstractDataChunkIterator | None = None
     wrapper: DataIO | None = None
 
@@ -64,7 +62,7 @@ class DatasetMaker:
     def __init__(
         self,
         encode_reference: ReferenceEncoder,
-        exported: Source | None = None,
+        exported: Snapshot | None = None,
         filled: Mapping[int, str] | None = None,
     ) -> None:
         self._encode_reference, self._exported, self._filled = encode_reference, exported, filled or {}
@@ -113,9 +111,9 @@ class DatasetMaker:
             if data.name:
                 file = self._file_of(data)
                 return self._from_file(file.location, data.name, lambda: array_node(file, data.id, data.name))
-        elif isinstance(data, zarr.Array) and (hasattr(data, "stored") or data.metadata.zarr_format == 3):
-            stored = stored_array_of(data)
-            found = self._from_file(stored.session.location, stored.path, lambda: stored_node(stored))
+        elif isinstance(data, zarr.Array) and (isinstance(data, HDMFZarrArray) or data.metadata.zarr_format == 3):
+            stored = HDMFZarrArray(data)
+            found = self._from_file(stored.snapshot.location, stored.name, lambda: stored.snapshot.node(stored.name))
             return replace(found, stored=stored)
         is_mapped = isinstance(data, np.memmap) and data.dtype.kind in "biufc"
         if is_mapped or all(hasattr(data, name) for name in ("shape", "dtype", "chunks", "__getitem__")):

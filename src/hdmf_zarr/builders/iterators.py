@@ -1,4 +1,4 @@
-"""How chunk iterators are read, which may be in several processes."""
+"""Filling arrays from chunk iterators, which may be read in several processes."""
 
 import multiprocessing
 import pickle
@@ -15,8 +15,10 @@ from threadpoolctl import threadpool_limits
 
 from hdmf_zarr.arrays.lazy_array import HDMFZarrArray
 from hdmf_zarr.chunks.selection import parse_selection
+from hdmf_zarr.edit.editor import Editor
 from hdmf_zarr.errors import HdmfZarrWarning, UnsupportedDataError
 from hdmf_zarr.model.casting import as_values
+from hdmf_zarr.workarounds.hdmf import read_buffer
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,7 @@ def _start_worker(pickled: bytes, threads: int | None) -> None:
 
 
 def _produce(key: Any) -> Any:
-    return _worker_iterator._get_data(selection=key)
+    return read_buffer(_worker_iterator, key)
 
 
 #: An array, an index into it, and the values for that index.
@@ -131,13 +133,14 @@ def unless_used_up(chunks: Iterator[Any], iterator: AbstractDataChunkIterator, a
 
 
 def _store(array: HDMFZarrArray, key: Any, data: Any) -> None:
-    stored: Any = array.stored
+    editor: Editor = array.snapshot.editor()
+    stored = editor.buffer(array.name)
     try:
         values = as_values(data, array.dtype, str)
         key = key if isinstance(key, tuple) else () if key is None else (key,)
         ends = [_end(index, length) for index, length in zip(key, array.shape, strict=False)]
         shape = tuple(map(max, array.shape, [*ends, *array.shape[len(ends) :]]))
-        with stored.session.changing():
+        with editor.changing():
             if shape != array.shape:
                 stored.grow(shape)
             selection = parse_selection(key, shape)

@@ -9,18 +9,16 @@ from hdmf.backends.hdf5 import H5DataIO
 from hdmf.utils import get_data_shape
 from zarr.abc.codec import ArrayArrayCodec
 from zarr.codecs import BloscCodec
-from zarr.core.array_spec import ArrayConfig, ArraySpec
-from zarr.core.buffer import default_buffer_prototype
-from zarr.dtype import parse_dtype
 from zarr.registry import get_codec_class
 
 from hdmf_zarr.builders.dataio import ZarrDataIO
-from hdmf_zarr.codecs.chain import Codec, codec, configuration
+from hdmf_zarr.codecs.chain import codec, configuration
 from hdmf_zarr.codecs.equivalents import core_compressors, zstd
 from hdmf_zarr.compat.codecs import compresses, is_numcodecs, spec_of
 from hdmf_zarr.formats.hdf5.filters import Filter, as_codec
 from hdmf_zarr.model.elements import stored_dtype
-from hdmf_zarr.model.nodes import Layout
+from hdmf_zarr.model.nodes import Codec, Layout
+from hdmf_zarr.workarounds.zarr import blosc_for
 
 
 def requested_layout(wrapper: Any, inherited: Layout, dtype: np.dtype) -> Layout:
@@ -115,11 +113,7 @@ def _spec(item: Any, stored: np.dtype) -> Codec:
     if is_numcodecs(item):
         return spec_of(item)
     if isinstance(item, BloscCodec) and stored.kind in "biufc":
-        # zarr leaves Blosc's element size and shuffle open until it sees the array.
-        kind = parse_dtype(stored, zarr_format=3)
-        item = item.evolve_from_array_spec(
-            ArraySpec((), kind, 0, ArrayConfig.from_dict({}), default_buffer_prototype())
-        )
+        item = blosc_for(item, stored)
     spec = item.to_dict() if hasattr(item, "to_dict") else item
     if not isinstance(spec, dict) or not isinstance(spec.get("name"), str):
         raise ValueError(f"{item!r:.60} is not a codec")

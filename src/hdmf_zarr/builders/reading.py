@@ -1,4 +1,4 @@
-"""Which builders are in the store, and what they held when they were last read or written."""
+"""A snapshot as hdmf builders, and what each builder held when it was last read or written."""
 
 import copy
 import warnings
@@ -20,12 +20,9 @@ from hdmf_zarr.builders.references import (
     ResolvingIO,
     field_type_names,
 )
-from hdmf_zarr.edit.buffer import open_array
-from hdmf_zarr.edit.editor import Session
 from hdmf_zarr.errors import ForbiddenLocationError
 from hdmf_zarr.formats.links import BrokenLinkError, LinkResolver
-from hdmf_zarr.formats.zarr3.documents import is_group
-from hdmf_zarr.formats.zarr3.snapshot import attributes_at, labels_of, links_at, prefetch
+from hdmf_zarr.formats.snapshot import Snapshot
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.attributes import SPEC_LOCATION, FixedText, NoValue
 from hdmf_zarr.model.dtypes import Kind, holds, kind_of, tags
@@ -48,9 +45,9 @@ class StoredBuilders:
 
     def record(self, builder: Builder, path: str) -> None:
         attributes = {} if isinstance(builder, LinkBuilder) else builder.attributes
-        snapshot = {name: _frozen(value) for name, value in attributes.items()}
+        frozen = {name: _frozen(value) for name, value in attributes.items()}
         data = builder.data if isinstance(builder, DatasetBuilder) else None
-        self._entries[id(builder)] = Entry(builder, path, snapshot, data)
+        self._entries[id(builder)] = Entry(builder, path, frozen, data)
         if not isinstance(builder, LinkBuilder):
             self._by_path[path] = builder
 
@@ -82,75 +79,65 @@ class BuilderReader:
         self._builders: dict[tuple[str, str], Builder] = {}
         # Links and references are filled in last, because they may point at nodes that come later.
         self._later: deque[Callable[[], None]] = deque()
-        self._members: dict[str, dict[str, list[str]]] = {}
 
     def known(self, location: str, path: str) -> Builder | None:
         return self._builders.get((location, path))
 
-    def read(self, session: Session, path: str = paths.ROOT) -> Builder:
+    def read(self, snapshot: Snapshot, path: str = paths.ROOT) -> Builder:
         before = len(self._builders)
         try:
-            builder = self._subtree(session, path)
+            builder = self._subtree(snapshot, path)
             while self._later:
                 self._later.popleft()()
         except BaseException:
             self._builders = dict(list(self._builders.items())[:before])
             self._later.clear()
             raise
-        finally:
-            self._members.clear()
         for (location, place), made in list(self._builders.items())[before:]:
             if location == self._resolver.home.location:
                 self._stored_builders.record(made, place)
         return builder
 
-    def _subtree(self, session: Session, path: str) -> Builder:
-        if (session.location, path) not in self._builders:
-            documents = session.documents
-            inside = [path] if not is_group(documents[path]) else (p for p in documents if paths.is_within(p, path))
-            prefetch(session, inside)
-        return self._node(session, path)
+    def _subtree(self, snapshot: Snapshot, path: str) -> Builder:
+        if (snapshot.location, path) not in self._builders:
+            snapshot.prefetch(
+                (p for p in snapshot.paths if paths.is_within(p, path)) if snapshot.is_group(path) else [path]
+            )
+        return self._node(snapshot, path)
 
-    def _node(self, session: Session, path: str) -> Builder:
-        if (builder := self._builders.get((session.location, path))) is not None:
+    def _node(self, snapshot: Snapshot, path: str) -> Builder:
+        if (builder := self._builders.get((snapshot.location, path))) is not None:
             return builder
         parent, name = paths.split(path)
-        attributes = attributes_at(session, path)
-        if is_group(session.documents[path]):
-            builder = GroupBuilder(name or ROOT_NAME, source=session.location)
-            self._fill_group(session, path, builder, spec_location(attributes) if path == paths.ROOT else None)
+        attributes = snapshot.attributes(path)
+        if snapshot.is_group(path):
+            builder = GroupBuilder(name or ROOT_NAME, source=snapshot.location)
+            self._fill_group(snapshot, path, builder, spec_location(attributes) if path == paths.ROOT else None)
         else:
-            builder = self._dataset(session, path, name)
+            builder = self._dataset(snapshot, path, name)
         builder.location = parent
-        self._builders[session.location, path] = builder
+        self._builders[snapshot.location, path] = builder
         if path == paths.ROOT:
             attributes.pop(SPEC_LOCATION, None)
         for key, value in attributes.items():
             if isinstance(value, Reference) or (isinstance(value, np.ndarray) and holds(value.dtype, Kind.REFERENCE)):
-                self._later.append(partial(self._set_reference, session, path, builder, key, value))
+                self._later.append(partial(self._set_reference, snapshot, path, builder, key, value))
             elif isinstance(value, FixedText) or (isinstance(value, np.ndarray) and not value.ndim):
                 builder.set_attribute(key, str(value) if isinstance(value, str) else value[()])
             else:
                 builder.set_attribute(key, h5py.Empty(value.dtype or "f8") if isinstance(value, NoValue) else value)
         return builder
 
-    def _fill_group(self, session: Session, path: str, builder: GroupBuilder, hidden: str | None) -> None:
-        for member in self._members_of(session).get(path, ()):
+    def _fill_group(self, snapshot: Snapshot, path: str, builder: GroupBuilder, hidden: str | None) -> None:
+        for member in snapshot.members(path):
             if member != hidden:
-                child = self._node(session, member)
+                child = self._node(snapshot, member)
                 builder.set_group(child) if isinstance(child, GroupBuilder) else builder.set_dataset(child)
-        for name, link in links_at(session, path).items():
-            self._later.append(partial(self._set_link, session, paths.join(path, name), builder, link.target))
+        for name, link in snapshot.links(path).items():
+            self._later.append(partial(self._set_link, snapshot, paths.join(path, name), builder, link.target))
 
-    def _members_of(self, session: Session) -> dict[str, list[str]]:
-        if session.location not in self._members:
-            members = self._members[session.location] = {}
-            for path in sorted(session.documents.keys() - {paths.ROOT}):
-                members.setdefault(paths.split(path)[0], []).append(path)
-        return self._members[session.location]
-
-    def _dataset(self, session: Session, path: str, name: str) -> DatasetBuilder:
-        array = HDMFZarrArray(open_array(session, path))
+    def _dataset(self, snapshot: Snapshot, path: str, name: str) -> DatasetBuilder:
+        array = HDMFZarrArray.at(snapshot, path)
         has_references = holds(array.dtype, Kind.REFERENCE)
         dtype = _builder_dtype(array.dtype)
         data: Any = array
@@ -162,47 +149,47 @@ class BuilderReader:
             name,
             dtype=dtype,
             maxshape=array.shape,
-            dimension_labels=labels_of(session.documents[path]),
-            source=session.location,
+            dimension_labels=snapshot.labels(path),
+            source=snapshot.location,
         )
         builder["data"] = data
         if has_references and not array.shape:
-            self._later.append(partial(self._set_scalar_reference, session, path, builder))
+            self._later.append(partial(self._set_scalar_reference, snapshot, path, builder))
         return builder
 
-    def _target(self, session: Session, holder: str, reference: Reference) -> Builder | None:
+    def _target(self, snapshot: Snapshot, holder: str, reference: Reference) -> Builder | None:
         try:
-            return self._subtree(*self._resolver.follow(reference, session))
+            return self._subtree(*self._resolver.follow(reference, snapshot))
         except (BrokenLinkError, ForbiddenLocationError) as error:
-            warnings.warn(f"{holder} in {session.location} is left out: {error}", BrokenLinkWarning, stacklevel=2)
+            warnings.warn(f"{holder} in {snapshot.location} is left out: {error}", BrokenLinkWarning, stacklevel=2)
             return None
 
-    def _resolved(self, session: Session, holder: str, values: np.ndarray) -> np.ndarray:
+    def _resolved(self, snapshot: Snapshot, holder: str, values: np.ndarray) -> np.ndarray:
         def resolve(element: str) -> Builder | None:
-            return None if element == NULL else self._target(session, holder, Reference.from_element(element))
+            return None if element == NULL else self._target(snapshot, holder, Reference.from_element(element))
 
         return map_references(values, values.dtype, resolve)
 
-    def _set_link(self, session: Session, path: str, group: GroupBuilder, target: Reference) -> None:
-        if (found := self._target(session, f"the link {path}", target)) is not None:
-            link = LinkBuilder(found, paths.split(path)[1], source=session.location)
+    def _set_link(self, snapshot: Snapshot, path: str, group: GroupBuilder, target: Reference) -> None:
+        if (found := self._target(snapshot, f"the link {path}", target)) is not None:
+            link = LinkBuilder(found, paths.split(path)[1], source=snapshot.location)
             link.location = paths.split(path)[0]
             group.set_link(link)
-            if session is self._resolver.home:
+            if snapshot is self._resolver.home:
                 self._stored_builders.record(link, path)
 
-    def _set_reference(self, session: Session, path: str, builder: Builder, name: str, value: Any) -> None:
+    def _set_reference(self, snapshot: Snapshot, path: str, builder: Builder, name: str, value: Any) -> None:
         holder = f"the attribute {name!r} of {path}"
         found = (
-            self._target(session, holder, value)
+            self._target(snapshot, holder, value)
             if isinstance(value, Reference)
-            else self._resolved(session, holder, value)[()]
+            else self._resolved(snapshot, holder, value)[()]
         )
         if found is not None:
             builder.set_attribute(name, found)
 
-    def _set_scalar_reference(self, session: Session, path: str, builder: DatasetBuilder) -> None:
-        values = self._resolved(session, f"the reference in {path}", builder.data)
+    def _set_scalar_reference(self, snapshot: Snapshot, path: str, builder: DatasetBuilder) -> None:
+        values = self._resolved(snapshot, f"the reference in {path}", builder.data)
         target = values if values.dtype.names else values.item()
         builder["data"] = ReferenceBuilder(target) if isinstance(target, Builder) else target
 

@@ -1,4 +1,4 @@
-"""References, in appended rows, to containers that will only be written later."""
+"""Lazy arrays that resolve references, and references in appended rows to what will only be written later."""
 
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable, Iterator
@@ -18,7 +18,7 @@ _PLACEHOLDER = f"/{CONTROL_FOLDER}/unwritten/"
 
 
 class PendingReferences:
-    """Such a row holds a placeholder until ``settle``, and the session refuses to commit before."""
+    """Such a row holds a placeholder until ``settle``, and the editor refuses to commit before."""
 
     def __init__(self) -> None:
         self.targets: dict[str, Any] = {}
@@ -118,7 +118,7 @@ class DatasetOfReferences(ZarrDataset, ReferenceResolver, metaclass=ABCMeta):
             if element in self.io._pending.targets:
                 return self.io._pending.targets[element]
             try:
-                node = self.io._follow(Reference.from_element(element), self.array.stored.location)
+                node = self.io._follow(Reference.from_element(element), self.array.snapshot.location)
             except ValueError as error:
                 raise ValueError(f"a reference in {self.array.name} is broken: {error}") from error
             self._targets[element] = self.get_object(node)

@@ -1,4 +1,4 @@
-"""Loading the schemas that a store has cached."""
+"""The schemas that a store has cached: loading them, and making their nodes."""
 
 import json
 import warnings
@@ -10,15 +10,12 @@ from hdmf.backends.utils import NamespaceToBuilderHelper
 from hdmf.build import TypeMap
 from hdmf.spec import NamespaceCatalog, SpecReader, SpecWriter
 
-from hdmf_zarr.edit.buffer import open_array
-from hdmf_zarr.edit.editor import Session
 from hdmf_zarr.errors import InvalidStoreError, UnsafePickleCodecError
-from hdmf_zarr.formats.zarr3.documents import is_group
-from hdmf_zarr.formats.zarr3.snapshot import attributes_at, prefetch
+from hdmf_zarr.formats.snapshot import Snapshot
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.dtypes import TEXT
 from hdmf_zarr.model.nodes import ArrayNode, GroupNode, MemorySource, Tree, attributes_of
-from hdmf_zarr.model.schema import cached_namespaces
+from hdmf_zarr.model.schema import cached_namespaces, newest_versions, spec_location
 
 NAMESPACE_NAME = "namespace"
 
@@ -26,43 +23,42 @@ NAMESPACE_NAME = "namespace"
 class CachedSpecReader(SpecReader):
     """Reads the documents of one version of one namespace, which lie in the group at ``path``."""
 
-    def __init__(self, session: Session, path: str) -> None:
-        super().__init__(source=f"{session.location}:{path}")
-        self._session, self._path = session, path
+    def __init__(self, snapshot: Snapshot, path: str) -> None:
+        super().__init__(source=f"{snapshot.location}:{path}")
+        self._snapshot, self._path = snapshot, path
 
     def read_spec(self, spec_path: str) -> Any:
         path = paths.normalize(f"{self._path}/{spec_path}")
         try:
-            if path not in self._session.documents:
+            if path not in self._snapshot.paths:
                 raise ValueError("it is missing")
-            array = open_array(self._session, path)
-            return json.loads(array.read(tuple(slice(0, 1) for _ in array.metadata.shape)).item())
+            array = self._snapshot.array(path)
+            return json.loads(array.read(tuple(slice(0, 1) for _ in array.shape)).item())
         except UnsafePickleCodecError:
             raise
         except (ValueError, TypeError, RecursionError) as error:
-            raise InvalidStoreError(f"cannot read the schema {path} in {self._session.location}: {error}") from error
+            raise InvalidStoreError(f"cannot read the schema {path} in {self._snapshot.location}: {error}") from error
 
     def read_namespace(self, ns_path: str) -> Any:
         return self.read_spec(ns_path)["namespaces"]
 
 
-def namespaces_in(session: Session) -> dict[str, str]:
+def namespaces_in(snapshot: Snapshot) -> dict[str, str]:
     """The path of the newest cached version of each namespace."""
-    groups: Tree = {path: GroupNode() for path, document in session.documents.items() if is_group(document)}
-    return cached_namespaces(groups | {paths.ROOT: GroupNode(attributes_at(session, paths.ROOT))})
+    return newest_versions(spec_location(snapshot.attributes(paths.ROOT)), filter(snapshot.is_group, snapshot.paths))
 
 
-def load_namespaces(catalog: NamespaceCatalog | TypeMap, session: Session, names: list[str] | None) -> dict[str, Any]:
-    cached = namespaces_in(session)
+def load_namespaces(catalog: NamespaceCatalog | TypeMap, snapshot: Snapshot, names: list[str] | None) -> dict[str, Any]:
+    cached = namespaces_in(snapshot)
     if not cached:
-        warnings.warn(f"No cached namespaces found in {session.location}", stacklevel=3)
+        warnings.warn(f"No cached namespaces found in {snapshot.location}", stacklevel=3)
         return {}
     if missing := [name for name in names or () if name not in cached]:
-        raise ValueError(f"{session.location} has not cached the namespace {missing[0]!r}")
+        raise ValueError(f"{snapshot.location} has not cached the namespace {missing[0]!r}")
     folders = {name: cached[name] for name in (cached if names is None else names)}
     # The small arrays that reading will need come in the same round trip.
-    prefetch(session, session.documents)
-    readers = {name: CachedSpecReader(session, folder) for name, folder in folders.items()}
+    snapshot.prefetch(snapshot.paths)
+    readers = {name: CachedSpecReader(snapshot, folder) for name, folder in folders.items()}
     return dict(catalog.load_namespaces(NAMESPACE_NAME, reader=readers))
 
 

@@ -1,4 +1,4 @@
-"""Where the chunks of an array lie in a file, as NumPy columns."""
+"""Arrays whose values lie at known byte ranges of a file, and so are read without the file's library."""
 
 import math
 from abc import ABC, abstractmethod
@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from hdmf_zarr.codecs.chain import Chain, Codec
-from hdmf_zarr.codecs.compression import Buffer
+from hdmf_zarr.chunks.source import ChunkedSource, batch_size
+from hdmf_zarr.codecs.chain import Chain
 from hdmf_zarr.errors import SourceError
 from hdmf_zarr.model import grid
 from hdmf_zarr.model.grid import MIB, SMALL_CHUNK_BYTES, Region, Shape, place_block
-from hdmf_zarr.model.nodes import ArraySource, EncodedChunks
+from hdmf_zarr.model.nodes import ArraySource, Buffer, Codec, EncodedChunks
 from hdmf_zarr.places.file import File
 from hdmf_zarr.runtime.threads import run_parallel
 
@@ -76,12 +76,12 @@ class ChunkManifest(Manifest):
 
 
 #: How much is fetched before any of it is decoded.
-BATCH_BYTES = 32 * MIB
-BATCH_CHUNKS = 1 << 15
+_FETCH_BYTES = 32 * MIB
+_FETCH_CHUNKS = 1 << 15
 
 
 @dataclass(eq=False)
-class ManifestSource(ArraySource, EncodedChunks):
+class ManifestSource(ChunkedSource, EncodedChunks):
     """A chunked array of numbers, or of rows of numbers."""
 
     file: File
@@ -94,9 +94,12 @@ class ManifestSource(ArraySource, EncodedChunks):
     manifest: Manifest
 
     def __post_init__(self) -> None:
-        self.location = self.file.location
+        super().__init__()
+        self.location, self.fill = self.file.location, np.array(self.fill, self.dtype)
         self._grid = grid.grid_shape(self.shape, self.chunks)
-        self._chunk_bytes = grid.nbytes(self.chunks, self.dtype)
+        self.sweeps, self.batch_size = self.chunk_bytes < SMALL_CHUNK_BYTES, batch_size(self.chunk_bytes)
+        if self.file.concurrency > 1:  # it merges the ranges of one large batch, and asks for them side by side
+            self.concurrency, self.batch_size = 1, batch_size(self.chunk_bytes, _FETCH_BYTES, _FETCH_CHUNKS)
         #: The rows that the last chunks along the first axis hold, if they are not full.
         self._last_rows = self.shape[0] % self.chunks[0] if self.shape else 0
         self._pads_last_chunks = False
@@ -144,7 +147,7 @@ class ManifestSource(ArraySource, EncodedChunks):
                     return np.resize(rows, self.chunks)
             raise
 
-    def visit(self, coords: np.ndarray, take: Callable[[int, np.ndarray], None], jobs: int | None = 1) -> None:
+    def visit(self, coords: np.ndarray, take: Callable[[int, np.ndarray], None]) -> None:
         """Fetch these chunks together, and hand each stored one to ``take`` with its row in ``coords``."""
         is_stored, entries = self._entries(coords)
         chain = Chain(self.codecs, self.dtype, self.chunks)
@@ -160,29 +163,23 @@ class ManifestSource(ArraySource, EncodedChunks):
             take(row, chunk)
 
         items = zip(np.flatnonzero(is_stored).tolist(), self._read_chunks(entries), entries.masks.tolist(), strict=True)
-        run_parallel(decode, list(items), jobs if self._chunk_bytes >= SMALL_CHUNK_BYTES else 1)
+        run_parallel(decode, list(items), None if self.concurrency and not self.sweeps else 1)
 
-    def read(self, region: Region, jobs: int | None = 1) -> np.ndarray:
-        values = np.empty(grid.region_shape(region), self.dtype)
-        if not values.size:
-            return values
-        touched = grid.covering(region, self.chunks)
-        counts = grid.region_shape(touched)
-        batch = grid.group_chunks(counts, (1,) * len(counts), min(BATCH_CHUNKS, BATCH_BYTES // self._chunk_bytes))
-        for block in grid.blocks(counts, batch):
+    def load(self, chunks: list[Shape]) -> list[np.ndarray | None]:
+        loaded: list[np.ndarray | None] = [None] * len(chunks)
+        self.visit(np.array(chunks, np.int64), loaded.__setitem__)
+        return loaded
+
+    def read(self, region: Region) -> np.ndarray:
+        if not self.sweeps or 0 in grid.region_shape(region):
+            return super().read(region)
+        values, touched = np.empty(grid.region_shape(region), self.dtype), grid.covering(region, self.chunks)
+        counts, most = grid.region_shape(touched), batch_size(self.chunk_bytes, _FETCH_BYTES, _FETCH_CHUNKS)
+        for block in grid.blocks(counts, grid.group_chunks(counts, (1,) * len(counts), most)):
             positions = grid.placed(block, touched)
-            if self._chunk_bytes < SMALL_CHUNK_BYTES:
-                extent = tuple(slice(a.start * n, a.stop * n) for a, n in zip(positions, self.chunks, strict=True))
-                place_block(values, region, self._tiles(positions), extent)
-            else:
-                self._place_each(values, region, grid.position_array(positions), jobs)
+            extent = tuple(slice(a.start * n, a.stop * n) for a, n in zip(positions, self.chunks, strict=True))
+            place_block(values, region, self._tiles(positions), extent)
         return values
-
-    def _place_each(self, values: np.ndarray, region: Region, coords: np.ndarray, jobs: int | None) -> None:
-        extents = [grid.block_region(position, self.chunks, self.shape) for position in coords.tolist()]
-        for row in np.flatnonzero(~self._entries(coords)[0]).tolist():
-            values[grid.relative(grid.overlap(extents[row], region), region)] = self.fill
-        self.visit(coords, lambda row, chunk: place_block(values, region, chunk, extents[row]), jobs)
 
     def _tiles(self, positions: Region) -> np.ndarray:
         """A block of whole chunks as one array."""
@@ -190,7 +187,7 @@ class ManifestSource(ArraySource, EncodedChunks):
         is_stored, entries = self._entries(coords)
         stack = np.empty((len(coords), *self.chunks), self.dtype)
         stack[~is_stored] = self.fill
-        if len(self.codecs) == 1 and len(entries) and (entries.sizes == self._chunk_bytes).all():
+        if len(self.codecs) == 1 and len(entries) and (entries.sizes == self.chunk_bytes).all():
             stack[is_stored] = np.frombuffer(self._read_joined(entries), self.dtype).reshape(-1, *self.chunks)
         else:
             self.visit(coords, stack.__setitem__)

@@ -38,6 +38,12 @@ class Selection:
         """``shape`` with its dropped axes still there, or flat for points."""
         return (math.prod(self.shape),) if self.is_pointwise else tuple(map(len, self.axes))
 
+    def as_region(self) -> Region | None:
+        """The box that is picked, if that is all there is to it."""
+        if self.is_pointwise or not all(isinstance(axis, range) and axis.step == 1 and axis for axis in self.axes):
+            return None
+        return tuple(slice(axis[0], axis[-1] + 1) for axis in self.axes)
+
     def check_fields(self, dtype: np.dtype, path: str) -> None:
         for name in self.fields:
             if name not in (dtype.names or ()):

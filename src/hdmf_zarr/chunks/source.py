@@ -1,154 +1,202 @@
-"""An array of a file in another format, read as an array of a store is."""
+"""The one read path: a selection is divided into chunks, which come from the cache or are loaded in batches."""
 
 import itertools
 import math
-from collections.abc import Callable
+from abc import abstractmethod
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from hdmf_zarr.chunks.cache import CACHE
-from hdmf_zarr.chunks.file_sources import BATCH_BYTES, BATCH_CHUNKS, ManifestSource
 from hdmf_zarr.chunks.selection import Piece, Selection
-from hdmf_zarr.codecs.compression import Buffer
-from hdmf_zarr.edit.editor import Session
-from hdmf_zarr.formats.zarr3.array import StoredArray
-from hdmf_zarr.formats.zarr3.copying import chunk_copier, copy_chunks
 from hdmf_zarr.model import grid
-from hdmf_zarr.model.elements import blank
-from hdmf_zarr.model.grid import SMALL_CHUNK_BYTES, Region, Shape
-from hdmf_zarr.model.nodes import ArrayNode, EncodedChunks
+from hdmf_zarr.model.grid import MIB, SMALL_CHUNK_BYTES, Region, Shape
+from hdmf_zarr.model.nodes import ArrayNode, ArraySource
 from hdmf_zarr.places.urls import is_url
 from hdmf_zarr.runtime.threads import MAX_DEFAULT_JOBS, run_parallel
 
-# A read of more chunks than this is a pass over a region, which gains nothing from the cache.
+#: Small enough to share out among threads, and large enough to be worth a request.
+BATCH_BYTES = 2 * MIB
+BATCH_CHUNKS = 4096
+_THREADED_READ_BYTES = MIB
+# A region of more chunks than this gains nothing from the cache, if they are small or it is large.
 _FEW_CHUNKS = 16
+_SWEEP_BYTES = 32 * MIB
+_MAX_RAW_CHUNK_BYTES = 64 * MIB
 
 
-class NodeArray(StoredArray):
-    """Takes its values straight from the node's source."""
+class ChunkedSource(ArraySource):
+    """An array of any format that gives selections. A format supplies ``load``, and all else is done here.
 
-    def __init__(self, session: Session, path: str, node: ArrayNode) -> None:
-        super().__init__(session, path)
+    Threads share it. What it hands out is the caller's own, and never a view of the cache.
+    """
+
+    path: str
+    shape: Shape
+    dtype: np.dtype
+    chunks: Shape
+    #: What a chunk that was never written holds, as an array without axes.
+    fill: np.ndarray
+    #: How many batches are worth loading at once. ``None`` goes by the cores.
+    concurrency: int | None = None
+    #: How many chunks of one object are loaded together.
+    batch_size = 1
+    #: ``read`` has a quicker way of its own through a large region.
+    sweeps = False
+
+    def __init__(self) -> None:
+        self.forget_chunks()
+
+    @abstractmethod
+    def load(self, chunks: list[Shape]) -> Sequence[np.ndarray | None]:
+        """Decode chunks of one object. ``None`` was never written. One at the array's edge may be cut or padded."""
+
+    def object_of(self, chunk: Shape) -> Hashable:
+        """The same for chunks that can be fetched together."""
+        return None
+
+    def item(self, row: int) -> Any:
+        """One element of a 1-d array. Loops over tables come here, so it is kept short."""
+        number, offset = divmod(row, self.chunks[0])
+        chunk = self.cached((number,))
+        if chunk is None:
+            chunk = self._load([(number,)], keep=True)[0]
+        if chunk is None:
+            return self.fill.copy()[()]
+        return chunk[offset : offset + 1].copy()[0] if chunk.dtype.names else chunk[offset]
+
+    def select(self, selection: Selection) -> np.ndarray:
+        """For a user, who is likely to come back for the neighbouring values."""
+        size = grid.nbytes(selection.shape, self.dtype)
+        may_sweep = self.sweeps and (self.chunk_bytes < SMALL_CHUNK_BYTES or size >= _SWEEP_BYTES)
+        region = selection.as_region() if may_sweep else None
+        if region and math.prod(grid.region_shape(grid.covering(region, self.chunks))) > _FEW_CHUNKS:
+            return self._sweep(region).reshape(selection.shape)
+        return self.gather(selection, keep=True, is_threaded=max(size, self.chunk_bytes) >= _THREADED_READ_BYTES)
+
+    def read(self, region: Region) -> np.ndarray:
+        """For a job, which has threads of its own and reads each chunk once."""
+        return self.gather(Selection.of_region(region), keep=False)
+
+    def gather(self, selection: Selection, *, keep: bool, is_threaded: bool = False) -> np.ndarray:
+        values = self.allocate(selection.buffer_shape, self.dtype)
+        # A large read would only push out chunks that are more likely to be read again.
+        keep = keep and grid.nbytes(selection.shape, self.dtype) <= CACHE.limit // 4
+
+        def place(batch: list[Piece]) -> None:
+            self.place(batch, self._load([piece[0] for piece in batch], keep=keep), values)
+
+        def absent_from_memory() -> Iterator[Piece]:
+            for piece in selection.pieces(self.chunks):
+                if (chunk := self.cached(piece[0])) is None:
+                    yield piece
+                else:
+                    values[piece[2]] = chunk[piece[1]]
+
+        batches = self.batches(absent_from_memory(), self.batch_size)
+        if first := list(itertools.islice(batches, 2)):
+            run_parallel(place, itertools.chain(first, batches), self._jobs(is_threaded) if first[1:] else 1)
+        return values.reshape(selection.shape)
+
+    # The steps of a read, which the sample readers put on threads of their own
+
+    @property
+    def chunk_bytes(self) -> int:
+        return grid.nbytes(self.chunks, self.dtype)
+
+    def allocate(self, shape: Shape, dtype: np.dtype) -> np.ndarray:
+        try:
+            return np.empty(shape, dtype)
+        except (MemoryError, ValueError):
+            raise MemoryError(f"{shape} values of {self.path} in {self.location} do not fit in memory") from None
+
+    def batches(self, pieces: Iterable[Piece], size: int) -> Iterator[list[Piece]]:
+        """Pieces in groups of at most ``size`` that are worth one trip to one object."""
+        waiting: dict[Hashable, list[Piece]] = {}
+        for piece in pieces:
+            owner = self.object_of(piece[0]) if size > 1 else None
+            waiting.setdefault(owner, []).append(piece)
+            if len(waiting[owner]) >= size:
+                yield waiting.pop(owner)
+            elif len(waiting) > BATCH_CHUNKS:
+                yield waiting.pop(next(iter(waiting)))
+        yield from waiting.values()
+
+    def place(self, pieces: list[Piece], chunks: Iterable[np.ndarray | None], values: np.ndarray) -> None:
+        for (_, inner, outer), chunk in zip(pieces, chunks, strict=True):
+            values[outer] = self.fill if chunk is None else chunk[inner]
+
+    def _jobs(self, is_threaded: bool) -> int | None:
+        is_heavy = is_threaded and self.chunk_bytes >= SMALL_CHUNK_BYTES and not self.dtype.hasobject
+        return self.concurrency or (None if is_heavy else 1)
+
+    def _sweep(self, region: Region) -> np.ndarray:
+        values = self.allocate(grid.region_shape(region), self.dtype)
+        # Blocks start at the region's first chunk, so a region that fits in one is not cut in two.
+        first = tuple(
+            slice(axis.start - axis.start % n, axis.stop) for axis, n in zip(region, self.chunks, strict=True)
+        )
+        extent = grid.region_shape(first)
+
+        def read(block: Region) -> None:
+            part = grid.overlap(grid.placed(block, first), region)
+            values[grid.relative(part, region)] = self.read(part)
+
+        jobs = MAX_DEFAULT_JOBS if is_url(self.location or "") else self._jobs(True)
+        run_parallel(read, list(grid.blocks(extent, grid.scan_shape(extent, self.dtype, self.chunks))), jobs)
+        return values
+
+    # The cache
+
+    def cached(self, chunk: Shape) -> np.ndarray | None:
+        return CACHE.get((self._token, chunk))
+
+    def remember(self, chunk: Shape, values: np.ndarray) -> None:
+        CACHE.keep((self._token, chunk), values)
+
+    def forget_chunks(self, chunks: Iterable[Shape] | None = None) -> None:
+        if chunks is None:
+            # Tells this array's chunks from all others, also from those of its own pickled copy.
+            self._token = object()
+        for chunk in chunks or ():
+            CACHE.drop((self._token, chunk))
+
+    def _load(self, chunks: list[Shape], *, keep: bool) -> Sequence[np.ndarray | None]:
+        loaded = self.load(chunks)
+        for chunk, values in zip(chunks, loaded, strict=True) if keep else ():
+            if values is not None:
+                self.remember(chunk, values)
+        return loaded
+
+
+def batch_size(chunk_bytes: int, nbytes: int = BATCH_BYTES, most: int = BATCH_CHUNKS) -> int:
+    return min(most, max(1, nbytes // chunk_bytes))
+
+
+def as_chunked(node: ArrayNode, path: str) -> ChunkedSource:
+    """A node's source if it has chunks of its own that suit the cache, or else a grid laid over it."""
+    source, chunks = node.source, node.layout.chunks
+    if chunks and grid.nbytes(chunks, node.dtype) > _MAX_RAW_CHUNK_BYTES and not node.layout.compressors:
+        return _Gridded(node, path, None)
+    return source if isinstance(source, ChunkedSource) else _Gridded(node, path, chunks)
+
+
+class _Gridded(ChunkedSource):
+    """For sources that read any region equally well, such as a contiguous dataset, or one that only HDF5 reads."""
+
+    sweeps = True
+
+    def __init__(self, node: ArrayNode, path: str, chunks: Shape | None) -> None:
         assert node.source is not None
-        self.node, self._source = node, node.source
-
-    def __reduce__(self) -> Any:
-        return _array_of, (self.session, self.path)
+        super().__init__()
+        self._source, self.location, self.path = node.source, node.source.location, path
+        self.shape, self.dtype = node.shape, node.dtype
+        self.chunks = chunks or grid.choose_chunks(node.shape, node.dtype)
+        self.concurrency = MAX_DEFAULT_JOBS if is_url(self.location or "") else None
 
     def read(self, region: Region) -> np.ndarray:
         return self._source.read(region)
 
-    def select(self, selection: Selection, *, keep: bool = True) -> np.ndarray:
-        metadata = self.metadata
-        size = grid.nbytes(selection.shape, metadata.dtype)
-        chunk_bytes = grid.nbytes(metadata.chunks, metadata.dtype)
-        region = _as_region(selection)
-        is_pass = (
-            region is not None
-            and math.prod(grid.region_shape(grid.covering(region, metadata.chunks))) > _FEW_CHUNKS
-            and (chunk_bytes < SMALL_CHUNK_BYTES or size >= BATCH_BYTES)
-        )
-        values = self._buffer_for(selection)
-        if region is None or not is_pass:
-            pieces = selection.pieces(metadata.chunks)
-            while batch := list(itertools.islice(pieces, max(1, min(BATCH_CHUNKS, BATCH_BYTES // chunk_bytes)))):
-                self._place(batch, values, keep=keep and size <= CACHE.limit // 4)
-        elif isinstance(self._source, ManifestSource):
-            values = self._source.read(region, jobs=None)
-        else:
-            self._read_blocks(region, values)
-        return values.reshape(selection.shape)
-
-    def _place(self, pieces: list[Piece], values: np.ndarray, *, keep: bool) -> None:
-        absent = []
-        for piece in pieces:
-            if (chunk := self.cached(piece[0])) is None:
-                absent.append(piece)
-            else:
-                values[piece[2]] = chunk[piece[1]]
-
-        def take(row: int, chunk: np.ndarray) -> None:
-            values[absent[row][2]] = chunk[absent[row][1]]
-
-        self._visit([piece[0] for piece in absent], take, keep=keep)
-
-    def _read_blocks(self, region: Region, values: np.ndarray) -> None:
-        shape, metadata = self.node.shape, self.metadata
-        block = grid.scan_shape(grid.region_shape(region), metadata.dtype, metadata.chunks)
-
-        def read(position: Shape) -> None:
-            part = grid.overlap(grid.block_region(position, block, shape), region)
-            values[grid.relative(part, region)] = self.read(part)
-
-        run_parallel(read, list(grid.positions(grid.covering(region, block))), self._jobs())
-
-    def _jobs(self) -> int | None:
-        if is_url(self._source.location or ""):
-            return MAX_DEFAULT_JOBS
-        metadata = self.metadata
-        is_light = metadata.dtype.hasobject or grid.nbytes(metadata.chunks, metadata.dtype) < SMALL_CHUNK_BYTES
-        return 1 if is_light else None
-
-    def _visit(self, chunks: list[Shape], take: Callable[[int, np.ndarray], None], *, keep: bool) -> None:
-        """Hand each whole chunk to ``take``, with its position in the list, perhaps from several threads."""
-        source, shape = self._source, self.metadata.chunks
-        if not chunks:
-            return
-        waiting = set(range(len(chunks)))
-
-        def found(row: int, values: np.ndarray) -> None:
-            waiting.discard(row)
-            if keep:
-                # An uncompressed chunk is a view, which would keep its neighbours in memory too.
-                CACHE.put((self._token, chunks[row]), values.copy() if len(chunks) > 1 else values)
-            take(row, values)
-
-        if isinstance(source, ManifestSource) and source.chunks == shape:
-            source.visit(np.array(chunks, np.int64), found, jobs=None)
-            for row in waiting:
-                take(row, np.broadcast_to(np.array(source.fill, source.dtype), shape))
-        else:
-            run_parallel(lambda row: found(row, self.whole_chunk(chunks[row])), range(len(chunks)), self._jobs())
-
-    def whole_chunk(self, chunk: Shape) -> np.ndarray:
-        chunks = self.metadata.chunks
-        values = self.read(grid.block_region(chunk, chunks, self.node.shape))
-        if values.shape == chunks:
-            return values
-        padded = blank(chunks, self.metadata.dtype)
-        padded[grid.whole(values.shape)] = values
-        return padded
-
-    def _load(self, chunks: list[Shape], *, keep: bool) -> list[np.ndarray | None]:
-        loaded: list[Any] = [None] * len(chunks)
-        self._visit(chunks, loaded.__setitem__, keep=keep)
-        return loaded
-
-    def encoded_chunks(self, chunks: list[Shape]) -> list[Buffer]:
-        """Chunks as the array's document describes them, unopened where the source has them so."""
-        metadata, source = self.metadata, self._source
-        coords = np.array(chunks, np.int64).reshape(len(chunks), len(metadata.shape))
-        found = copy_chunks(source, self.path, metadata.shape, coords, chunk_copier(source, metadata))
-        rows = [row for row, data in enumerate(found) if data is None]
-        for row, values in zip(rows, self._load([chunks[row] for row in rows], keep=False), strict=True):
-            found[row] = metadata.encode_chunk(values)  # type: ignore[arg-type]
-        return found
-
-    def encoded(self) -> EncodedChunks | None:
-        return None
-
-    def occupied(self) -> tuple[Shape, np.ndarray] | None:
-        return None
-
-
-def _as_region(selection: Selection) -> Region | None:
-    if selection.is_pointwise or not all(
-        isinstance(axis, range) and axis.step == 1 and axis for axis in selection.axes
-    ):
-        return None
-    return tuple(slice(axis[0], axis[-1] + 1) for axis in selection.axes)
-
-
-def _array_of(session: Session, path: str) -> Any:
-    return session.arrays[path]
+    def load(self, chunks: list[Shape]) -> list[np.ndarray]:
+        return [self.read(grid.block_region(chunk, self.chunks, self.shape)) for chunk in chunks]

@@ -5,25 +5,22 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
-from importlib import import_module
 from typing import Any
 
 from hdmf_zarr._version import __version__
+from hdmf_zarr.cli.commands import COMMANDS
 from hdmf_zarr.errors import HdmfZarrError
 from hdmf_zarr.runtime.display import printable
-
-_COMMANDS = ("convert", "index", "info", "verify", "recover", "sample")
 
 
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="hdmf-zarr", description="Convert, inspect and check NWB files in Zarr.")
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name in _COMMANDS:
-        module = import_module(f"hdmf_zarr.cli.{name}")
-        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
-        module.add_arguments(command)
-        command.set_defaults(run=module.run)
+    for name, (add_arguments, run) in COMMANDS.items():
+        command = commands.add_parser(name, help=run.__doc__, description=run.__doc__)
+        add_arguments(command)
+        command.set_defaults(run=run)
     return parser
 
 

@@ -7,12 +7,11 @@ from typing import Any
 import numcodecs
 import numpy as np
 
-from hdmf_zarr.codecs.compression import BLOSC_SHUFFLES, BYTE_CODECS, CHECKSUMS, MAX_CHUNK_BYTES, Buffer
+from hdmf_zarr.codecs.compression import BLOSC_SHUFFLES, BYTE_CODECS, CHECKSUMS, MAX_CHUNK_BYTES
 from hdmf_zarr.model.elements import blank, data_type_to_json, fill_to_json
 from hdmf_zarr.model.grid import Shape
+from hdmf_zarr.model.nodes import Buffer, Codec
 from hdmf_zarr.model.text import as_bytes, object_array
-
-Codec = dict[str, Any]
 
 CRC32C: Codec = {"name": "crc32c"}
 _TEXT_SERIALIZERS = {"vlen-utf8": numcodecs.VLenUTF8(), "vlen-bytes": numcodecs.VLenBytes()}
@@ -158,7 +157,7 @@ class Chain:
         return bytes(chunk.to_bytes())
 
     def _decode_with_zarr(self, data: Buffer) -> np.ndarray:
-        from zarr.core.buffer.cpu import Buffer as ZarrBuffer
+        from zarr.buffer.cpu import Buffer as ZarrBuffer
 
         key = "c" + ".0" * len(self.shape)
         return np.asarray(self._one_chunk_array({key: ZarrBuffer.from_bytes(bytes(data))})[...]).astype(self.stored)

@@ -3,23 +3,24 @@
 import bz2
 import lzma
 import struct
+import sys
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any, NamedTuple
 
+import deflate as libdeflate  # about 2.5 times as fast as zlib
 import google_crc32c
 import numcodecs
 import numpy as np
 from numcodecs import blosc, zstd
 
-from hdmf_zarr.codecs import zstandard
+from hdmf_zarr.model.nodes import Buffer
 
-try:
-    import deflate as libdeflate  # about 2.5 times as fast as zlib, but without wheels for every platform
-except ImportError:
-    libdeflate = None  # type: ignore[assignment]
+if sys.version_info >= (3, 14):
+    from compression import zstd as libzstd
+else:
+    from backports import zstd as libzstd
 
-Buffer = Any
 Config = dict[str, Any]
 
 MAX_CHUNK_BYTES = 1 << 32
@@ -54,7 +55,8 @@ def deflate_as_blosc(
 ) -> bytes | None:
     """A zlib stream as a Blosc chunk, unopened. ``None`` where Blosc would take it for raw bytes.
 
-    Adding the checksum here saves a second copy, and copies are most of what such a conversion costs.
+    zarr-python, TensorStore and zarrs all read such a chunk. Adding the checksum here saves a second copy, and copies
+    are most of what such a conversion costs.
     """
     if len(stream) >= nbytes or nbytes > BLOSC_MAX_BLOCK:
         return None
@@ -105,7 +107,7 @@ def _decode_blosc(data: Buffer, config: Config, limit: int) -> Buffer:
         raise ValueError("it is truncated, or its Blosc header is wrong")
     if flags & _BLOSC_STORED and total == nbytes + _BLOSC_HEADER.size:
         return memoryview(data)[_BLOSC_HEADER.size : total]
-    if libdeflate and (inside := blosc_as_deflate(data)):
+    if inside := blosc_as_deflate(data):
         return _unshuffle(_inflate(inside[0], config, nbytes), {"elementsize": inside[1]}, nbytes)
     return blosc.decompress(data)
 
@@ -131,7 +133,7 @@ def _unshuffle(data: Buffer, config: Config, limit: int) -> Buffer:
 def _bounded(decompressor: Any, data: Buffer, limit: int) -> bytes:
     try:
         decoded: bytes = decompressor.decompress(data, limit + 1)
-    except (zlib.error, lzma.LZMAError, OSError) as error:
+    except (zlib.error, lzma.LZMAError, libzstd.ZstdError, OSError) as error:
         raise ValueError(str(error)) from error
     if len(decoded) > limit or not decompressor.eof:
         raise ValueError("it is truncated, or larger than its shape allows")
@@ -139,7 +141,7 @@ def _bounded(decompressor: Any, data: Buffer, limit: int) -> bytes:
 
 
 def _members(start: Callable[[], Any], data: Buffer, limit: int) -> bytes:
-    """gzip, bzip2 and xz allow several streams end to end, and zeros after each."""
+    """gzip, bzip2, xz and Zstandard allow several streams end to end, and some of them zeros after each."""
     parts: list[bytes] = []
     while not parts or data:
         parts.append(_bounded(decompressor := start(), data, limit))
@@ -149,7 +151,7 @@ def _members(start: Callable[[], Any], data: Buffer, limit: int) -> bytes:
 
 def _inflate(data: Buffer, config: Config, limit: int) -> Buffer:
     # libdeflate allocates all of the limit, which for text is only a ceiling.
-    if not libdeflate or not 0 < limit <= BLOSC_MAX_BLOCK:
+    if not 0 < limit <= BLOSC_MAX_BLOCK:
         return _bounded(zlib.decompressobj(), data, limit)
     try:
         return libdeflate.zlib_decompress(data, limit)
@@ -186,9 +188,22 @@ def _decode_lzma(data: Buffer, config: Config, limit: int) -> Buffer:
     return _members(lambda: lzma.LZMADecompressor(container, filters=filters), data, limit)
 
 
+def is_one_zstd_frame(data: Buffer, sizes: Container[int | None]) -> bool:
+    """Whether this is one whole frame that declares one of these sizes. A streaming writer declares ``None``."""
+    try:
+        return libzstd.get_frame_size(data) == len(data) and libzstd.get_frame_info(data).decompressed_size in sizes
+    except libzstd.ZstdError:
+        return False
+
+
+def _decode_zstd(data: Buffer, config: Config, limit: int) -> Buffer:
+    widest: dict[int, int] = {libzstd.DecompressionParameter.window_log_max: 31}
+    return _members(lambda: libzstd.ZstdDecompressor(options=widest), data, limit)
+
+
+# numcodecs encodes, since another build of the library would store other bytes.
 _ZSTD = ByteCodec(
-    lambda data, config: zstd.compress(data, config.get("level", 0), config.get("checksum", False)),
-    lambda data, config, limit: zstandard.decompress(data, limit, may_reserve=limit < MAX_CHUNK_BYTES),
+    lambda data, config: zstd.compress(data, config.get("level", 0), config.get("checksum", False)), _decode_zstd
 )
 _GZIP = ByteCodec(_gzip, lambda data, config, limit: _members(lambda: zlib.decompressobj(31), data, limit))
 _BLOSC = ByteCodec(_encode_blosc, _decode_blosc)

@@ -4,15 +4,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from hdmf_zarr.codecs.chain import SERIALIZERS, Codec, codec, configuration, short_name, without_checksums
-from hdmf_zarr.codecs.compression import (
-    BLOSC_SHUFFLES,
-    BYTE_CODECS,
-    CHECKSUMS,
-    MAX_CHUNK_BYTES,
-    Buffer,
-    deflate_as_blosc,
-)
+from hdmf_zarr.codecs.chain import SERIALIZERS, codec, configuration, short_name, without_checksums
+from hdmf_zarr.codecs.compression import BLOSC_SHUFFLES, BYTE_CODECS, CHECKSUMS, MAX_CHUNK_BYTES, deflate_as_blosc
+from hdmf_zarr.model.nodes import Buffer, Codec
 
 Transcoder = Callable[[Buffer], Buffer | None]
 

@@ -1,41 +1,27 @@
-"""Recovering a store after a crash."""
+"""The kinds of transaction. Adding one takes a module with a ``Transaction``, and an entry here."""
 
-from contextlib import ExitStack
-
-from hdmf_zarr.commit.transaction import (
-    finish_journal,
-    remove_swap_leftovers,
-    undo_half_swap,
-)
-from hdmf_zarr.edit.modes import lock_folder, prepare_to_write
-from hdmf_zarr.errors import IncompleteStoreError
-from hdmf_zarr.formats.existing import Existing, no_store_error
-from hdmf_zarr.formats.zarr3.catalog import read_catalog
-from hdmf_zarr.model import paths
+from hdmf_zarr.commit.first_write import FirstWrite
+from hdmf_zarr.commit.folder_swap import FolderSwap
+from hdmf_zarr.commit.journal import Journal
+from hdmf_zarr.commit.transaction import Transaction
+from hdmf_zarr.formats.existing import Existing
 from hdmf_zarr.places.place import Place
 
+#: The first that suits is taken.
+KINDS: tuple[type[Transaction], ...] = (FirstWrite, FolderSwap, Journal)
 
-def recover_store(place: Place) -> list[str]:
-    """Restore the last whole state after a crash, and say what was done."""
-    done = (
-        ["brought back the store that was being replaced"] if place.is_local and undo_half_swap(place.location) else []
-    )
-    with ExitStack() as cleanup:
-        found = prepare_to_write(place)
-        lock_folder(place, cleanup)
-        if found is Existing.UNFINISHED:
-            raise IncompleteStoreError(
-                f"{place.location} never was complete, so there is no state to restore; "
-                "write it again or use `hdmf-zarr convert --resume`"
-            )
-        if found is not Existing.STORE:
-            raise no_store_error(place)
-        if finish_journal(place):
-            done.append("put in place a write that was saved but interrupted")
-        elif any(place.list(paths.CONTROL_PREFIX)):
-            done.append("removed the remains of a write that was never saved")
-        place.delete_all(paths.CONTROL_PREFIX)
-        if place.is_local:
-            remove_swap_leftovers(place.location)
-        read_catalog(place)
-    return done
+
+def begin_transaction(place: Place, found: Existing, *, replaces: bool = False) -> Transaction:
+    return next(kind for kind in KINDS if kind.suits(place, found, replaces))(place, replaces)
+
+
+def bring_back(place: Place) -> list[str]:
+    return [done for kind in KINDS if (done := kind.bring_back(place))]
+
+
+def finish_commits(place: Place) -> list[str]:
+    return [done for kind in KINDS if (done := kind.finish(place))]
+
+
+def remove_remains(place: Place) -> list[str]:
+    return [done for kind in KINDS if (done := kind.remove_remains(place))]

@@ -5,6 +5,7 @@ import weakref
 from contextlib import suppress
 
 from hdmf_zarr.errors import StoreLockedError
+from hdmf_zarr.runtime.forks import on_fork
 
 try:
     import fcntl
@@ -53,5 +54,4 @@ def _forget_all() -> None:
         lock.forget()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_all)
+on_fork(_forget_all)

@@ -1,5 +1,6 @@
 """numcodecs objects, which hdmf-zarr 0.13 and the tools written for it give and expect."""
 
+import inspect
 import warnings
 from functools import cache
 from typing import Any
@@ -8,12 +9,20 @@ import numcodecs
 from numcodecs.abc import Codec as NumcodecsCodec
 from zarr.registry import get_codec_class
 
-from hdmf_zarr.builders.keywords import warn_deprecated
-from hdmf_zarr.codecs.chain import Codec, codec, configuration, short_name
+from hdmf_zarr.codecs.chain import codec, configuration, short_name
 from hdmf_zarr.codecs.compression import BLOSC_SHUFFLES
+from hdmf_zarr.model.nodes import Codec
 
 _OBJECT_CODECS = frozenset({"vlen-utf8", "vlen-bytes", "json2", "msgpack2", "pickle"})
 _NOT_COMPRESSORS = frozenset({"shuffle", "crc32", "crc32c", "adler32", "fletcher32", "jenkins_lookup3"})
+
+
+def warn_deprecated(message: str) -> None:
+    """Warn at the caller's own line, because Python hides a ``DeprecationWarning`` that points into a library."""
+    frame, level = inspect.currentframe(), 1
+    while frame is not None and frame.f_globals.get("__name__", "").startswith(("hdmf_zarr.", "hdmf.utils")):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, DeprecationWarning, stacklevel=level)
 
 
 def is_numcodecs(item: Any) -> bool:

@@ -13,11 +13,11 @@ from hdmf_zarr.conversion.settings import Settings
 from hdmf_zarr.conversion.single import convert_one
 from hdmf_zarr.errors import DestinationError, HdmfZarrWarning, SourceError
 from hdmf_zarr.formats.existing import Existing, existing_at
-from hdmf_zarr.formats.hdf5.file import HDF5_SUFFIXES
+from hdmf_zarr.formats.table import HDF5_SUFFIXES
 from hdmf_zarr.model import paths
-from hdmf_zarr.places.locations import join_location, open_folder
+from hdmf_zarr.places.locations import join_location
+from hdmf_zarr.places.opening import open_folder
 from hdmf_zarr.places.place import Place
-from hdmf_zarr.places.remote.place import RemotePlace
 from hdmf_zarr.places.urls import is_url
 from hdmf_zarr.plan.cluster import Cluster, unshared_error
 from hdmf_zarr.runtime.progress import Progress
@@ -121,7 +121,7 @@ def _on_cluster(
             progress(done, total - sum(job.size for job in shared))
         yield job, outcome
     for job in shared:
-        yield job, _attempt(job, cluster.settings(settings), progress_for(job.name))
+        yield job, _attempt(job, settings.on(cluster), progress_for(job.name))
 
 
 ZIPPED_STORE_SUFFIX = ".zarr.zip"
@@ -144,7 +144,7 @@ def find_sources(root: Place, *, stores: bool) -> list[Found]:
 
     def visit(prefix: str) -> list[str]:
         try:
-            folders, files = _children(root, prefix)
+            folders, files = root.children(prefix)
         except OSError as error:
             if not prefix:
                 raise
@@ -154,7 +154,7 @@ def find_sources(root: Place, *, stores: bool) -> list[Found]:
             if stores or ".zgroup" in files:
                 found.append(Found(prefix[:-1]))
             return []
-        if root.is_local and prefix and os.path.islink(os.path.join(root.location, prefix[:-1])):
+        if root.traits.is_local and prefix and os.path.islink(os.path.join(root.location, prefix[:-1])):
             return []  # a link to a store counts, but a link to a folder may lead in a circle
         wanted = [name for name in files if name.lower().endswith(suffixes) and not name.startswith(".")]
         found.extend(Found(prefix + name, files[name]) for name in wanted)
@@ -162,20 +162,5 @@ def find_sources(root: Place, *, stores: bool) -> list[Found]:
 
     level = [""]
     while level:
-        level = [prefix for below in parallel_map(visit, level, root.concurrency or 1) for prefix in below]
+        level = [prefix for below in parallel_map(visit, level, root.traits.jobs) for prefix in below]
     return sorted(found, key=lambda item: paths.order(item.name))
-
-
-def _children(root: Place, prefix: str) -> tuple[set[str], dict[str, int]]:
-    if isinstance(root, RemotePlace):
-        folders, objects = root.children(prefix)
-        return folders, {name: entry.size for name, entry in objects.items()}
-    if not root.is_local:
-        sizes = {key[len(prefix) :]: size for key, size in root.list(prefix)}
-        folders = {name.partition("/")[0] for name in sizes if "/" in name}
-        return folders, {name: size for name, size in sizes.items() if "/" not in name}
-    with os.scandir(os.path.join(root.location, prefix)) as scan:
-        entries = list(scan)
-    # A dangling link is kept, so that it is reported.
-    files = {entry.name: entry.stat().st_size if entry.is_file() else 0 for entry in entries if not entry.is_dir()}
-    return {entry.name for entry in entries if entry.is_dir()}, files

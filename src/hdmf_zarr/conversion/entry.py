@@ -12,10 +12,10 @@ from hdmf_zarr.conversion.settings import Settings
 from hdmf_zarr.conversion.single import convert_one
 from hdmf_zarr.formats.existing import Existing, existing_at
 from hdmf_zarr.places.access import Access
-from hdmf_zarr.places.locations import PlaceLike, canonical, open_place, split_location
+from hdmf_zarr.places.locations import canonical, split_location
+from hdmf_zarr.places.opening import PlaceLike, open_place
 from hdmf_zarr.places.place import Place
 from hdmf_zarr.places.remote.retries import RequestError
-from hdmf_zarr.places.zip import ZipPlace
 from hdmf_zarr.plan.cluster import Cluster, unshared_error
 from hdmf_zarr.plan.options import LayoutOptions
 from hdmf_zarr.runtime.progress import Progress, ProgressBar
@@ -86,7 +86,7 @@ def convert(
         # Workers have working folders of their own.
         target = canonical(destination) if isinstance(destination, str | os.PathLike) else destination
         shown = progress_for(split_location(origin.location)[1])
-        outcome = convert_one(origin, target, cluster.settings(settings) if cluster else settings, shown)
+        outcome = convert_one(origin, target, settings.on(cluster), shown)
     if cluster and (error := unshared_error(outcome.destination)):
         raise error
     return Report([outcome])
@@ -94,7 +94,9 @@ def convert(
 
 def _is_batch(origin: Place) -> bool:
     try:
-        return origin.can_list and not isinstance(origin, ZipPlace) and existing_at(origin) is Existing.FOREIGN_FOLDER
+        return (
+            origin.traits.can_list and not origin.traits.is_archive and existing_at(origin) is Existing.FOREIGN_FOLDER
+        )
     except RequestError as error:
         if not error.is_refusal:
             raise

@@ -18,13 +18,11 @@ from hdmf_zarr.model import paths
 from hdmf_zarr.model.attributes import RESERVED
 from hdmf_zarr.model.paths import METADATA_NAME
 from hdmf_zarr.places.access import Access
-from hdmf_zarr.places.locations import has_suffix, open_folder
-from hdmf_zarr.places.opening import open_file
+from hdmf_zarr.places.locations import has_suffix
+from hdmf_zarr.places.opening import open_file, open_folder
 from hdmf_zarr.places.place import Place
-from hdmf_zarr.places.remote.place import RemotePlace
 from hdmf_zarr.places.remote.retries import RequestError
 from hdmf_zarr.places.urls import is_url
-from hdmf_zarr.places.zip import ZipPlace
 
 #: The key, in the root's reserved attribute, of the mark that ``origin_mark`` makes.
 ORIGIN_KEY = "converted_from"
@@ -48,7 +46,7 @@ def input_state(origin: Place, linked: list[str], access: Access) -> str:
 def _state(origin: Place, access: Access, *, is_strict: bool) -> str:
     if not is_url(origin.location):
         return fingerprint([origin.location], is_strict=is_strict)
-    if not isinstance(origin, RemotePlace | ZipPlace) and existing_at(origin) is not Existing.NOTHING:
+    if not origin.traits.has_stamps and existing_at(origin) is not Existing.NOTHING:
         return digest([bytes(origin.read(key) or b"") for key in (paths.METADATA_NAME, ".zmetadata", ".zattrs")])
     return remote_fingerprint(origin.location, access.storage_options)
 
@@ -60,9 +58,9 @@ def _options_for(location: str, holder: str, access: Access) -> dict[str, object
 
 
 def store_has_mark(target: Place, mark: str) -> bool:
-    if existing_at(target) is not Existing.STORE:
+    if existing_at(target) is not Existing.STORE or (catalog := read_catalog(target)) is None:
         return False
-    reserved = read_catalog(target).documents[paths.ROOT]["attributes"].get(RESERVED)
+    reserved = catalog.documents[paths.ROOT]["attributes"].get(RESERVED)
     return isinstance(reserved, dict) and reserved.get(ORIGIN_KEY) == mark
 
 
@@ -112,8 +110,7 @@ def _remote_facts(location: str, storage_options: dict[str, Any] | None) -> list
         return [file.stamp] if (file := open_file(location, storage_options, head_bytes=1)) else []
 
     def of_listing() -> list[Any]:
-        is_listed = isinstance(place, RemotePlace) and place.can_list
-        return sorted((entry.key, entry.stamp) for entry in place.entries("")) if is_listed else []  # type: ignore[attr-defined]
+        return sorted(place.stamps())
 
     def of_document(key: str) -> list[Any]:
         return [] if (document := place.read(key)) is None else [bytes(document)]

@@ -1,10 +1,11 @@
 """The choices that hold for every file of a conversion."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from hdmf_zarr.places.access import Access
+from hdmf_zarr.plan.cluster import Cluster
 from hdmf_zarr.plan.executors import Executor
 from hdmf_zarr.plan.options import LayoutOptions
 
@@ -26,3 +27,7 @@ class Settings:
     executor: Executor | None = None
     #: Makes one call, with the arguments given, where the executor runs.
     delegate: Callable[..., Any] | None = None
+
+    def on(self, cluster: Cluster | None) -> "Settings":
+        """The same settings, with the bulk of the work sent to a cluster if there is one."""
+        return replace(self, executor=cluster.executor(self.jobs), delegate=cluster.run) if cluster else self

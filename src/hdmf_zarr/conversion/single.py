@@ -18,18 +18,19 @@ from hdmf_zarr.conversion.settings import Settings
 from hdmf_zarr.conversion.to_hdf5 import write_hdf5
 from hdmf_zarr.conversion.to_store import StoreWriting, holds_zipped_store, write_folder, write_zip
 from hdmf_zarr.errors import DestinationError, SourceError
-from hdmf_zarr.formats.hdf5.file import HDF5_SUFFIXES
-from hdmf_zarr.formats.opening import open_source
-from hdmf_zarr.formats.snapshot import Format, Source
+from hdmf_zarr.formats.opening import open_snapshot
+from hdmf_zarr.formats.snapshot import Snapshot
+from hdmf_zarr.formats.table import HDF5_SUFFIXES
 from hdmf_zarr.model import grid
 from hdmf_zarr.model.attributes import SPEC_LOCATION
 from hdmf_zarr.model.nodes import arrays_of, root_of
 from hdmf_zarr.model.schema import TYPE_KEYS
-from hdmf_zarr.places.locations import PlaceLike, contains, has_suffix, open_place
+from hdmf_zarr.places.locations import contains, has_suffix
+from hdmf_zarr.places.opening import PlaceLike, open_place
 from hdmf_zarr.places.place import Place
 from hdmf_zarr.places.urls import is_url
-from hdmf_zarr.places.zip import ZIP_SUFFIX, ZipPlace
-from hdmf_zarr.plan.links import inline_links
+from hdmf_zarr.places.zip import ZIP_SUFFIX
+from hdmf_zarr.plan.links import check_references, inline_links
 from hdmf_zarr.runtime.progress import Progress
 
 _SCHEMA_MARKS = {"nwb_version", SPEC_LOCATION, *TYPE_KEYS}
@@ -48,34 +49,35 @@ def convert_one(
     if getattr(destination, "read_only", False):
         raise DestinationError(f"cannot write to {target.location}: its Store is read-only")
     is_path = isinstance(destination, str | os.PathLike)
-    is_zipped = is_path and (isinstance(target, ZipPlace) or has_suffix(target.location, ZIP_SUFFIX))
+    is_zipped = is_path and (target.traits.is_archive or has_suffix(target.location, ZIP_SUFFIX))
     outcome = partial(Outcome, str(origin.location), str(target.location))
     mark = origin_mark(origin, settings)
     if settings.resume and not settings.overwrite and _is_finished(target, mark, settings, is_zipped):
         return outcome("skipped", 0, time.perf_counter() - started)
     with ExitStack() as cleanup:
-        opened = cleanup.enter_context(open_source(origin, settings.access))
+        opened = cleanup.enter_context(open_snapshot(origin, settings.access))
         if settings.requires_schema:
             _check_schema(opened)
         opened.check_whole()
-        is_named_hdf5 = opened.format is not Format.HDF5 and has_suffix(target.location, *HDF5_SUFFIXES)
+        is_named_hdf5 = opened.format.reads_as_zarr and has_suffix(target.location, *HDF5_SUFFIXES)
         to_hdf5 = settings.to == "hdf5" or (settings.to is None and is_named_hdf5)
         if to_hdf5 and settings.delegate:
             # HDF5 has one writer, so one worker does it all.
             return settings.delegate(convert_one, source, target, replace(settings, executor=None, delegate=None))
-        opened.check_references()
-        linked = inline_links(opened, cleanup, everything=to_hdf5)
+        check_references(opened)
+        tree, linked = inline_links(opened, cleanup, everything=to_hdf5)
+        whole = opened.with_tree(tree)
         if to_hdf5:
-            write_hdf5(opened, target.location, settings, progress, comment=hdf5_comment(mark))
+            write_hdf5(whole, target.location, settings, progress, comment=hdf5_comment(mark))
         else:
             state = partial(input_state, origin, linked, settings.access)
             write = write_zip if is_zipped else write_folder
-            write(StoreWriting(opened, state, mark, settings, progress), target)
-    nbytes = sum(grid.nbytes(node.shape, node.dtype) for _, node in arrays_of(opened.tree))
+            write(StoreWriting(whole, state, mark, settings, progress), target)
+    nbytes = sum(grid.nbytes(node.shape, node.dtype) for _, node in arrays_of(tree))
     return outcome("converted", nbytes, time.perf_counter() - started)
 
 
-def _check_schema(source: Source) -> None:
+def _check_schema(source: Snapshot) -> None:
     marks = root_of(source.tree).attributes.keys() & _SCHEMA_MARKS
     if not marks and "/nwb_version" not in source.tree:
         raise SourceError(f"{source.location} is not an NWB file; pass --any-hdf5 to convert it all the same")
@@ -84,6 +86,6 @@ def _check_schema(source: Source) -> None:
 def _is_finished(target: Place, mark: str, settings: Settings, is_zipped: bool) -> bool:
     if is_zipped and not holds_zipped_store(target.location, settings.destination_options):
         return False
-    if target.is_local and os.path.isfile(target.location):
+    if target.traits.is_local and os.path.isfile(target.location):
         return settings.to != "zarr" and hdf5_has_mark(target.location, mark)
     return settings.to != "hdf5" and store_has_mark(target, mark)

@@ -11,7 +11,7 @@ from hdmf_zarr.conversion.settings import Settings
 from hdmf_zarr.errors import DestinationError, HdmfZarrWarning, SourceError
 from hdmf_zarr.formats.hdf5.writing.layout import Choices, expandable_arrays
 from hdmf_zarr.formats.hdf5.writing.tree import TreeWriter
-from hdmf_zarr.formats.snapshot import Source
+from hdmf_zarr.formats.snapshot import Snapshot
 from hdmf_zarr.model.nodes import arrays_of
 from hdmf_zarr.places.atomic_file import atomic_file, taken_error
 from hdmf_zarr.places.locations import contains
@@ -20,7 +20,7 @@ from hdmf_zarr.runtime.progress import Progress
 
 
 def write_hdf5(
-    source: Source, location: str, settings: Settings, progress: Progress | None = None, *, comment: str = ""
+    source: Snapshot, location: str, settings: Settings, progress: Progress | None = None, *, comment: str = ""
 ) -> None:
     """``comment`` goes on the root group, as an HDF5 comment."""
     origins = (node.source.location for _, node in arrays_of(source.tree) if node.source)
@@ -44,7 +44,7 @@ def write_hdf5(
         _check_destination(location, inputs, overwrite=settings.overwrite)
 
 
-def _choices(source: Source, settings: Settings) -> Choices:
+def _choices(source: Snapshot, settings: Settings) -> Choices:
     layout = settings.layout
     if layout.shard_bytes:
         warnings.warn("HDF5 has no shards, so the shard size has no effect", HdmfZarrWarning, stacklevel=2)

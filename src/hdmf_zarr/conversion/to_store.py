@@ -7,31 +7,29 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from hdmf_zarr.commit.transaction import UNFINISHED, clear
+from hdmf_zarr.commit.transaction import clear
 from hdmf_zarr.conversion.origin import (
     ORIGIN_KEY,
     store_has_mark,
 )
 from hdmf_zarr.conversion.settings import Settings
-from hdmf_zarr.edit.modes import create_session
+from hdmf_zarr.edit.modes import create_store
 from hdmf_zarr.errors import DestinationError, HdmfZarrError, SourceError, StorageError
 from hdmf_zarr.formats.existing import Existing, existing_at
-from hdmf_zarr.formats.snapshot import Source
+from hdmf_zarr.formats.snapshot import Snapshot
+from hdmf_zarr.formats.zarr3.journal import UNFINISHED
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.attributes import RESERVED
 from hdmf_zarr.model.paths import CONTROL_FOLDER, METADATA_NAME
 from hdmf_zarr.model.schema import label_dimensions
 from hdmf_zarr.places.folder import Folder
-from hdmf_zarr.places.locations import join_location, open_folder, open_place, split_location
-from hdmf_zarr.places.opening import open_file
+from hdmf_zarr.places.locations import join_location, split_location
+from hdmf_zarr.places.opening import open_file, open_folder, open_place
 from hdmf_zarr.places.place import Place
-from hdmf_zarr.places.remote.place import RemotePlace
 from hdmf_zarr.places.urls import is_url
 from hdmf_zarr.places.zip_writing import max_zip_bytes, zip_parts
-from hdmf_zarr.plan.checks import check_plan
-from hdmf_zarr.plan.execution import execute
 from hdmf_zarr.plan.executors import threads
-from hdmf_zarr.plan.planner import Plan, plan_tree
+from hdmf_zarr.plan.planner import Changes, Plan, plan_changes
 from hdmf_zarr.runtime.progress import Progress
 
 
@@ -39,14 +37,14 @@ class StoreWriting:
     """One source on its way to a store. ``state`` tells whether what is read has changed."""
 
     def __init__(
-        self, source: Source, state: Callable[[], str], mark: str, settings: Settings, progress: Progress | None
+        self, source: Snapshot, state: Callable[[], str], mark: str, settings: Settings, progress: Progress | None
     ) -> None:
         self.source, self.mark, self.settings = source, mark, settings
         self._state, self._before, self._progress = state, state(), progress
 
     def plan(self, location: str) -> Plan:
-        label_dimensions(self.source.tree)
-        plan = plan_tree(self.source.tree, location, self.settings.layout)
+        label_dimensions(tree := dict(self.source.tree))
+        plan = plan_changes(Changes(tree), location, options=self.settings.layout)
         root = plan.documents[paths.ROOT]["attributes"]
         root[RESERVED] = root.get(RESERVED, {}) | {ORIGIN_KEY: self.mark}
         return plan
@@ -55,33 +53,33 @@ class StoreWriting:
         """``then`` runs after the commit, while other writers are still kept out."""
         settings = self.settings
         token = f"{self._before} {settings.layout}".encode()
-        session = create_session(target, replace=replaces, token=token, resume=settings.resume)
+        editor = create_store(target, replace=replaces, token=token, resume=settings.resume)
         try:
-            session.keeps_unfinished = settings.resume
-            check_plan(plan, session)
-            session.keeps_unfinished = True
-            execute(plan, session, settings.executor or threads(settings.jobs), self._progress, resume=settings.resume)
+            editor.keeps_unfinished = settings.resume
+            editor.check(plan)
+            editor.keeps_unfinished = True
+            editor.run(plan, settings.executor or threads(settings.jobs), self._progress, resume=settings.resume)
             if self._state() != self._before:
                 raise SourceError(f"{self.source.location} changed while it was being converted")
-            session.commit()
+            editor.commit()
             if then:
                 then()
         except SourceError as error:
             # Resuming cannot get past a bad source, so nothing is worth keeping. It can get past a bad network.
             if not isinstance(error.__cause__, StorageError):
-                session.abandon()
+                editor.abandon()
             raise
         finally:
-            session.discard()
+            editor.discard()
 
 
 def write_folder(writing: StoreWriting, target: Place) -> None:
     settings, location = writing.settings, target.location
     # In a bucket a prefix can have the name of an object, which would then hide it.
-    is_hidden = isinstance(target, RemotePlace) and open_file(location, settings.destination_options, head_bytes=1)
-    if is_hidden or (target.is_local and existing_at(target) is Existing.FILE):
+    is_hidden = target.traits.has_stamps and open_file(location, settings.destination_options, head_bytes=1)
+    if is_hidden or (target.traits.is_local and existing_at(target) is Existing.FILE):
         raise DestinationError(f"{location} already exists, and is a file; a store never replaces one")
-    if target.is_local and existing_at(target) is Existing.ZARR2_STORE:
+    if target.traits.is_local and existing_at(target) is Existing.ZARR2_STORE:
         raise DestinationError(f"{location} already exists, and is a Zarr v2 store; convert to another place")
     if not (settings.overwrite or settings.resume) and existing_at(target) is Existing.UNFINISHED:
         raise DestinationError(f"{location} already exists, and is an unfinished store; pass --resume or --overwrite")
@@ -133,7 +131,7 @@ def pack(draft: Place, location: str, storage_options: dict[str, Any] | None, ov
     """The zip file appears whole or not at all, even if a cluster runs this twice."""
     folder, name = split_location(location)
     parts = zip_parts(draft)
-    if isinstance(draft, Folder):
+    if draft.traits.is_local:
         draft.delete_all(_PACKING)  # what an interrupted run left
         packed = _PACKING + uuid.uuid4().hex
         draft.write(packed, parts)
@@ -141,10 +139,8 @@ def pack(draft: Place, location: str, storage_options: dict[str, Any] | None, ov
         check_zip_destination(location, storage_options, overwrite=overwrite)
         os.replace(os.path.join(draft.location, packed), location)
         Folder(folder).make_durable([])
-    elif isinstance(target := open_folder(folder, storage_options), RemotePlace):
-        target.write(name, parts, max_zip_bytes(draft))
     else:
-        target.write(name, parts)
+        open_folder(folder, storage_options).write_large(name, parts, max_zip_bytes(draft))
 
 
 def remove_draft(draft: Place) -> None:
@@ -152,5 +148,5 @@ def remove_draft(draft: Place) -> None:
     draft.write(UNFINISHED, [])
     draft.delete(METADATA_NAME)
     clear(draft)
-    if draft.is_local:
+    if draft.traits.is_local:
         os.rmdir(draft.location)

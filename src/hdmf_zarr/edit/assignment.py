@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib import recfunctions
 
 from hdmf_zarr.chunks.selection import parse_selection
-from hdmf_zarr.edit.buffer import EditableArray
+from hdmf_zarr.edit.buffer import ArrayBuffer
 from hdmf_zarr.errors import UnsupportedDataError
 from hdmf_zarr.model.casting import ReferenceEncoder, as_values, natural_dtype
 from hdmf_zarr.model.dtypes import Kind, holds
@@ -20,9 +20,9 @@ def path_element(target: Any) -> str:
     return target or NULL
 
 
-def assign(array: EditableArray, key: Any, value: Any, encode_reference: ReferenceEncoder) -> None:
+def assign(array: ArrayBuffer, key: Any, value: Any, encode_reference: ReferenceEncoder) -> None:
     value = _computed(value)
-    with array.session.lock:
+    with array.editor.lock:
         shape, dtype = array.metadata.shape, array.metadata.dtype
         selection = parse_selection(key, shape)
         selection.check_fields(dtype, array.path)
@@ -50,9 +50,9 @@ def assign(array: EditableArray, key: Any, value: Any, encode_reference: Referen
         array.write(selection, values.reshape(selection.buffer_shape))
 
 
-def append(array: EditableArray, data: Any, encode_reference: ReferenceEncoder, axis: int) -> None:
+def append(array: ArrayBuffer, data: Any, encode_reference: ReferenceEncoder, axis: int) -> None:
     data = _computed(data)
-    with array.session.lock:
+    with array.editor.lock:
         shape, own = array.metadata.shape, array.metadata.dtype
         axis = range(len(shape))[axis]
         if hasattr(data, "__len__") and not len(data) and axis == 0:
@@ -71,7 +71,7 @@ def append(array: EditableArray, data: Any, encode_reference: ReferenceEncoder, 
         array.append(values, axis)
 
 
-def _type_for_first_rows(array: EditableArray, data: Any) -> np.dtype:
+def _type_for_first_rows(array: ArrayBuffer, data: Any) -> np.dtype:
     """An empty column's type was only a guess, and must not round these rows or later ones like them."""
     guess, natural = array.metadata.dtype, natural_dtype(data)
     if natural is None:
@@ -91,7 +91,7 @@ def _computed(data: Any) -> Any:
     return np.asarray(data) if hasattr(data, "__array__") and not isinstance(data, np.void) else data
 
 
-def _as_values(array: EditableArray, data: Any, dtype: np.dtype, encode_reference: ReferenceEncoder) -> np.ndarray:
+def _as_values(array: ArrayBuffer, data: Any, dtype: np.dtype, encode_reference: ReferenceEncoder) -> np.ndarray:
     try:
         return as_values(data, dtype, encode_reference)
     except ValueError as error:

@@ -1,111 +1,223 @@
-"""An open store: its documents, and the changes that wait for the next commit."""
+"""The editor, and the list of those that this process has open."""
 
 import atexit
-import os
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
-from typing import Any, Protocol
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
 
+from hdmf_zarr.chunks.source import ChunkedSource
+from hdmf_zarr.commit.kinds import begin_transaction
 from hdmf_zarr.commit.lock import FolderLock
-from hdmf_zarr.commit.transaction import FolderSwap, Journal, Transaction
-from hdmf_zarr.edit.tables import is_category, uneven_column
+from hdmf_zarr.commit.transaction import Transaction
+from hdmf_zarr.edit.buffer import ArrayBuffer
+from hdmf_zarr.edit.tables import is_category, ragged_mismatch, uneven_column
 from hdmf_zarr.edit.thread_lock import ThreadLock
-from hdmf_zarr.errors import ReadOnlyError, StoreChangedError, UnsupportedDataError
+from hdmf_zarr.errors import UnsupportedDataError
+from hdmf_zarr.formats.existing import Existing
+from hdmf_zarr.formats.snapshot import Address, Snapshot
+from hdmf_zarr.formats.zarr3.array import StoredArray
 from hdmf_zarr.formats.zarr3.array_metadata import Document
 from hdmf_zarr.formats.zarr3.catalog import Catalog
-from hdmf_zarr.formats.zarr3.documents import (
-    decode_document,
-    encode_document,
-    encode_root,
-    group_document,
-    rename_dimensions,
-)
+from hdmf_zarr.formats.zarr3.documents import CONSOLIDATED, encode_document, encode_root, rename_dimensions
+from hdmf_zarr.formats.zarr3.snapshot import StoreSnapshot
 from hdmf_zarr.model import paths
+from hdmf_zarr.model.attributes import RESERVED
+from hdmf_zarr.model.nodes import MemorySource, Tree, arrays_of
+from hdmf_zarr.places.access import Access
 from hdmf_zarr.places.place import Place
+from hdmf_zarr.plan.executors import Executor, run_plan, threads
+from hdmf_zarr.plan.links import inline_links, leads_outside
+from hdmf_zarr.plan.planner import Changes, Plan, plan_changes
+from hdmf_zarr.plan.tasks import Receipt
+from hdmf_zarr.runtime.forks import on_fork
+from hdmf_zarr.runtime.progress import Progress
 from hdmf_zarr.runtime.threads import run_parallel
 
-_sessions: "weakref.WeakSet[Session]" = weakref.WeakSet()
+_editors: "weakref.WeakSet[Editor]" = weakref.WeakSet()
 # Held strongly, so that forgetting to close loses nothing.
-_unsaved: set["Session"] = set()
+_unsaved: set["Editor"] = set()
 
 
-class OpenArray(Protocol):
-    def flush(self) -> None:
-        """Hand what is buffered to the session."""
+class Editor(StoreSnapshot):
+    """A snapshot with unsaved changes. It reads as the store will be after the next commit.
 
-    def reload(self) -> None:
-        """Drop what is buffered, because the array's document or objects were replaced."""
+    All changes since the last commit are in one transaction, so they are saved together or not at all. One that is
+    refused changes nothing. One that fails halfway drops them all, and closes the editor. A closed editor goes on as
+    a snapshot of what was committed.
+    """
 
-    def why_uncommittable(self) -> str | None:
-        """Why the array cannot be committed as it is."""
+    _arrays: dict[str, Any]
 
-    def has_unsaved_values(self) -> bool:
-        """Whether values were changed since the last commit."""
-
-    def detach(self) -> None:
-        """Go on reading what was last committed, because the array is being removed."""
-
-
-class Session:
     def __init__(
-        self,
-        base: Place,
-        catalog: Catalog,
-        *,
-        is_writable: bool = False,
-        creation: Transaction | None = None,
-        folder_lock: FolderLock | None = None,
+        self, place: Place, catalog: Catalog, access: Access, lock: FolderLock | None, first: Transaction | None = None
     ) -> None:
-        self.base, self.catalog, self.location = base, catalog, base.location
-        self.documents = catalog.documents
-        self.is_writable = is_writable
+        """``first`` is the transaction that makes the store, if it is new."""
+        super().__init__(place, catalog, access)
+        self.is_writable = True
         #: Nothing has been committed yet, and what was at the location is still as it was.
-        self.is_new = creation is not None
+        self.is_new = first is not None
         #: The last write raised, so closing commits nothing.
         self.has_failed = False
         #: Leave an unfinished store for a later conversion to resume.
         self.keeps_unfinished = False
-        self.replaces = isinstance(creation, FolderSwap | Journal)
-        self.arrays: dict[str, OpenArray] = {}
-        self.lock = ThreadLock()
+        #: Whoever is to close it. If the program drops that object, the next to open the store closes it.
         self.owner: weakref.ref[Any] | None = None
-        self._transaction, self._swap, self._folder_lock = creation, creation, folder_lock
         #: Each says why a commit would be wrong just now, or gives ``None``.
         self.guards: list[Callable[[], str | None]] = []
+        self.lock, self._folder_lock = ThreadLock(), lock
+        self._transaction, self._first = first, first
         self._committed: dict[str, Document] = {}
         self._changed: set[str] = set()
         self._resized: set[str] = set()
-        self._is_dirty = False
-        self._folder = self._folder_identity()
-        self._why_read_only = "was opened for reading only"
-        self._is_staging = False
+        self._state, self._is_writing = "is open", False
         self._versions_at_fork: dict[str, Any] = {}
-        _sessions.add(self)
+        _editors.add(self)
         if self.is_new:
             _unsaved.add(self)
 
-    @property
-    def place(self) -> Place:
-        return self._transaction.view if self._transaction else self.catalog.place
+    # As a snapshot
 
     @property
-    def is_dirty(self) -> bool:
-        return self._is_dirty
+    def view(self) -> Place:
+        return self._transaction.view if self._transaction else self.place
+
+    @property
+    def tree(self) -> Tree:
+        """Made anew each time, since it changes."""
+        self.flush()
+        return self._read_tree()
+
+    def _open_array(self, path: str) -> ChunkedSource:
+        return ArrayBuffer(self, path) if self.is_writable else StoredArray(self, path)
+
+    def flush(self, under: str = paths.ROOT) -> None:
+        with self.lock.reading():
+            if self.is_writable and under in self._arrays:
+                return self.buffer(under).flush()
+            for path, array in list(self._arrays.items()) if self.is_writable else ():
+                if paths.is_within(path, under):
+                    array.flush()
+
+    def editor(self) -> "Editor":
+        self.begin()
+        return self
+
+    def _why_read_only(self) -> str:
+        return self._state
+
+    # Changing
 
     @property
     def is_replacing(self) -> bool:
         """The next commit does away with the store that is at the location now."""
-        return self.replaces and self.is_new
+        return self.is_new and self._first is not None and self._first.replaces
+
+    def apply(self, changes: Changes, *, origin: Snapshot | None = None, copies_links: bool = False) -> None:
+        """Plan changes and stage them.
+
+        ``origin`` is where their external links were read, if not here. With ``copies_links``, what those point to
+        is copied even from another Zarr v3 store.
+        """
+        with self.writing(), ExitStack() as cleanup, self.lock:
+            self.flush()
+            rewritten = self._take_own_sources(changes)
+            if leads_outside(changes.tree):
+                changes.tree = self._with_links_inlined(changes, origin or self, cleanup, copies_links)
+            with self.lock.allowing_reads():
+                plan = plan_changes(changes, self.location, self)
+            self.check(plan)
+            self.run(plan, threads())
+            for array in rewritten:
+                array.reload(self)
+                self._arrays[array.path] = array
+
+    def _take_own_sources(self, changes: Changes) -> list[ArrayBuffer]:
+        """The arrays that are written again in their own place, in another layout. Containers go on holding them."""
+        rewritten = []
+        for path, node in arrays_of(changes.tree):
+            if isinstance(array := node.source, ArrayBuffer) and array.store is self:
+                if changes.replaces(array.path) and array.has_unsaved_values():  # which would go with the old node
+                    node.source = MemorySource(node.values())
+                if array.path == path:
+                    rewritten.append(array)
+        return rewritten
+
+    def _with_links_inlined(self, changes: Changes, origin: Snapshot, cleanup: ExitStack, everything: bool) -> Tree:
+        old = {
+            path: node for path, node in self.tree.items() if path not in changes.tree and not changes.replaces(path)
+        }
+        doomed = self.location if self.is_replacing and not changes.is_partial else None
+        whole = origin.with_tree(old | changes.tree)
+        tree, _ = inline_links(whole, cleanup, everything=everything, skip=old, doomed=doomed)
+        return {path: node for path, node in tree.items() if path not in old}
+
+    def check(self, plan: Plan) -> None:
+        """Refuse a plan that is wrong only at this destination."""
+        if self.is_replacing:
+            plan.check_sources_survive(self.location)
+        plan.check_names_differ(self)
+
+    def run(self, plan: Plan, executor: Executor, progress: Progress | None = None, *, resume: bool = False) -> None:
+        with self.changing() as transaction:
+            for path in plan.removed:
+                self.remove(path)
+            with self.lock.allowing_reads():
+                transaction.add(run_plan(plan, transaction.stage, executor, progress, resume=resume))
+            for path, document in plan.documents.items():
+                self.put(path, document)
+
+    def buffer(self, path: str) -> ArrayBuffer:
+        """An array, to assign to, append to or resize."""
+        return self.array(path)  # type: ignore[return-value]
+
+    def put(self, path: str, document: Document) -> None:
+        self.begin()
+        old = self.documents.get(path)
+        if old is not None and old.get("shape") != document.get("shape"):
+            self._resized.add(paths.split(path)[0])
+        self.documents[path], self._members = document, None
+        self._changed.add(path)
+
+    def put_foreign(self, path: str, document: Document) -> None:
+        """Take a document that zarr-python has made."""
+        ancestor = path
+        while ancestor != paths.ROOT:
+            ancestor, name = paths.split(ancestor)
+            paths.check_name(ancestor, name)
+        self.flush(path)
+        document.pop(CONSOLIDATED, None)
+        # zarr writes back the attributes that it read, and the chunk record may have moved on since.
+        if reserved := self.documents.get(path, {}).get("attributes", {}).get(RESERVED):
+            document["attributes"][RESERVED] = reserved
+        self.put(path, document)
+        if path in self._arrays:
+            self._arrays[path].reload(self)
+
+    def remove(self, path: str) -> None:
+        """Delete a node and all below it. Its arrays go on reading what was last committed."""
+        transaction = self.begin()
+        transaction.add([Receipt(key, None) for key, _ in transaction.view.list(paths.key_prefix(path))])
+        for gone in [other for other in self.documents if paths.is_within(other, path)]:
+            del self.documents[gone]
+            self._changed.add(gone)
+            self._resized.add(paths.split(gone)[0])
+            if array := self._arrays.pop(gone, None):
+                names = [paths.ROOT] if array.has_unsaved_values() else [paths.ROOT, gone]
+                documents = {name: self._committed[name] for name in names if name in self._committed}
+                array.reload(StoreSnapshot(self.place, Catalog(self.place, documents, self._versions_of([gone]))))
+        self._members = None
+
+    # The transaction
 
     def begin(self) -> Transaction:
         """The transaction that changes go into. Call it before making one."""
         if not self.is_writable:
-            raise ReadOnlyError(f"cannot change {self.location}: it {self._why_read_only}")
+            super().editor()
         if self._transaction is None:
-            self._transaction = Journal(self.base)
+            self._transaction = begin_transaction(self.place, Existing.STORE)
             self._committed = dict(self.documents)
-        self._is_dirty = True
+        self.is_dirty = True
         _unsaved.add(self)
         return self._transaction
 
@@ -123,72 +235,39 @@ class Session:
     @contextmanager
     def writing(self) -> Iterator[None]:
         """While a write is under way. The user's code runs within it, and must not cause a commit of half of it."""
-        was_staging, self._is_staging = self._is_staging, True
+        was_writing, self._is_writing = self._is_writing, True
         try:
             yield
         finally:
-            self._is_staging = was_staging
+            self._is_writing = was_writing
 
     def fail(self) -> None:
         self.discard("had a write fail, which dropped its unsaved changes; open it again")
 
-    def put(self, path: str, document: Document) -> None:
-        self.begin()
-        old = self.documents.get(path)
-        if old is not None and old.get("shape") != document.get("shape"):
-            self._resized.add(paths.split(path)[0])
-        self.documents[path] = document
-        self._changed.add(path)
-
-    def remove(self, path: str) -> None:
-        """Delete a node and all below it."""
-        view = self.begin().view
-        for key in [key for key, _ in view.list(paths.key_prefix(path))]:
-            view.delete(key)
-        for gone in [other for other in self.documents if paths.is_within(other, path)]:
-            del self.documents[gone]
-            self._changed.add(gone)
-            self._resized.add(paths.split(gone)[0])
-            if gone in self.arrays:
-                self.arrays.pop(gone).detach()
-
-    def flush_arrays(self, under: str = paths.ROOT) -> None:
-        with self.lock.reading():
-            for path, array in list(self.arrays.items()) if self.is_writable else ():
-                if paths.is_within(path, under):
-                    array.flush()
-
     def why_uncommittable(self) -> str | None:
         """Why committing now would leave the store inconsistent."""
-        self.flush_arrays()
-        groups = self._resized | {
-            paths.split(group)[0] for group in self._resized if is_category(self.documents, group)
-        }
-        torn = [uneven_column(self.documents, group) for group in sorted(groups)]
-        torn += [array.why_uncommittable() for array in list(self.arrays.values())]
+        self.flush()
+        groups = self._resized | {paths.split(group)[0] for group in self._resized if is_category(self, group)}
+        torn = [uneven_column(self, group) for group in sorted(groups)]
+        arrays = list(self._arrays.items()) if self.is_writable else []
+        torn += [ragged_mismatch(self, path) for path, array in arrays if array.was_resized]
         return next(filter(None, [*torn, *(guard() for guard in self.guards)]), None)
-
-    def committed_view(self, path: str, *, is_outdated: bool = False) -> "Session":
-        """A session that reads one array as it was last committed, or refuses to if that ``is_outdated``."""
-        names = [paths.ROOT] if is_outdated else [paths.ROOT, path]
-        documents = {name: self._committed[name] for name in names if name in self._committed}
-        return Session(self.base, Catalog(self.base, documents, self._versions_of([path])))
 
     def commit(self, *, consolidate: bool | None = None) -> None:
         """Make all changes so far permanent, at once."""
         with self.lock:
-            if not (self._is_dirty or self.is_new):
+            if not (self.is_dirty or self.is_new):
                 return
             if problem := self.why_uncommittable():
                 raise UnsupportedDataError(f"nothing was saved to {self.location}, because {problem}")
             with self.changing() as transaction:
-                transaction.commit(self._stage_documents(transaction.view, consolidate))
+                transaction.commit(self._stage_documents(transaction, consolidate))
             self._transaction = None
-            self.is_new = self._is_dirty = self.has_failed = False
+            self.is_new = self.is_dirty = self.has_failed = False
             self._folder = self._folder_identity()
             _unsaved.discard(self)
 
-    def _stage_documents(self, view: Place, consolidate: bool | None) -> bytes | None:
+    def _stage_documents(self, transaction: Transaction, consolidate: bool | None) -> bytes | None:
         catalog = self.catalog
         if consolidate is not None and consolidate != catalog.is_consolidated:
             catalog.is_consolidated = consolidate
@@ -198,141 +277,118 @@ class Session:
         renamed = rename_dimensions(self.documents, {paths.split(path)[0] for path in self._changed})
         self.documents |= renamed
         written = (self._changed | renamed.keys() | catalog.nested_copies) & self.documents.keys() - {paths.ROOT}
-        self._write_documents(view, sorted(written))
+
+        def write(path: str) -> None:
+            transaction.write(paths.metadata_key(path), [encode_document(self.documents[path])])
+
+        run_parallel(write, sorted(written), self.place.traits.jobs)
         for settled in self._changed, self._resized, catalog.stale, catalog.nested_copies:
             settled.clear()
         return encode_root(self.documents, consolidate=catalog.is_consolidated)
 
-    def _write_documents(self, view: Place, nodes: Iterable[str]) -> None:
-        def write(path: str) -> None:
-            view.write(paths.metadata_key(path), [encode_document(self.documents[path])])
-
-        run_parallel(write, list(nodes), view.concurrency or 1)
+    # Letting go
 
     def close(self) -> None:
         """Commit what is pending, unless the last write failed, and let go of the store."""
         try:
             # Opening for writing and then writing nothing must not cost the old store.
-            if self.is_writable and not self.has_failed and (self._is_dirty or not self.replaces):
+            if self.is_writable and not self.has_failed and (self.is_dirty or not self.is_replacing):
                 self.commit()
         finally:
             self.discard()
+
+    def __exit__(self, *exception: object) -> None:
+        self.has_failed |= exception[0] is not None
+        self.close()
 
     def discard(self, reason: str = "is closed") -> None:
         """Drop what is pending, and let go of the store."""
         with self.lock:
             if not self.is_writable:
                 return
-            self.is_writable, self._is_dirty, self._why_read_only = False, False, reason
+            self.is_writable, self.is_dirty, self._state = False, False, reason
             _unsaved.discard(self)
             transaction, self._transaction = self._transaction, None
             if transaction is not None:
                 self.documents.clear()
+                self._members = None
                 with suppress(Exception):  # the next writer tidies up; the error that led here matters more
                     if not (self.is_new and self.keeps_unfinished) and transaction.abort():
                         self.documents |= self._committed
-                for array in self.arrays.values():
-                    array.reload()
-            if self._swap:
-                self._swap.release()
+                for array in self._arrays.values():
+                    array.reload(self)
+            if self._first:
+                self._first.release()
             if self._folder_lock:
                 self._folder_lock.release()
             # From now on others may write, so the arrays still in use have to be watched.
-            self.catalog.versions = self._versions_of(self.arrays)
-
-    def _versions_of(self, nodes: Iterable[str]) -> dict[str, Any]:
-        return {path: self.base.version(paths.metadata_key(path)) for path in list(nodes)}
+            self.catalog.versions = self._versions_of(self._arrays)
 
     def abandon(self) -> None:
         """Discard, and remove an unfinished store even if it was to be kept."""
         self.keeps_unfinished = False
         self.discard()
-        if self.is_new and self._swap:
+        if self.is_new and self._first:
             with suppress(OSError):
-                self._swap.abort()
+                self._first.abort()
 
-    def document_if_changed(self, path: str) -> Document | None:
-        """A node's present document, if another writer has changed it since it was read."""
-        if self.is_writable or not self.base.is_local or path not in self.catalog.versions:
-            return None
-        key = paths.metadata_key(path)
-        version = self.place.version(key)
-        if version == self.catalog.versions[path]:
-            return None
-        try:
-            root, document = (decode_document(self.place.read(name) or b"") for name in (paths.METADATA_NAME, key))
-        except ValueError:
-            raise self.changed_error(path) from None
-        identifiers = {doc["attributes"].get("object_id") for doc in (root, self.documents[paths.ROOT])}
-        if self._folder != self._folder_identity() or len(identifiers) > 1:
-            raise self.changed_error(path)
-        self.catalog.versions[path] = version
-        return document
+    def _versions_of(self, nodes: Iterable[str]) -> dict[str, Any]:
+        return {path: self.place.version(paths.metadata_key(path)) for path in list(nodes)}
 
-    def changed_error(self, path: str) -> StoreChangedError:
-        return StoreChangedError(
-            f"{path} in {self.location} was replaced or removed after it was opened; open it again"
-        )
+    # Other processes see only what is committed, so pickling commits.
 
-    def _folder_identity(self) -> int | None:
-        version: Any = self.base.version("") if self.base.is_local else None
-        return version.inode if version else None
+    def part(self, path: str) -> StoreSnapshot:
+        self._commit_for_others(path)
+        return super().part(path)
 
-    def excerpt(self, path: str | None = None) -> tuple[Place, Catalog, int | None]:
-        """What another process needs to read one array, or all. It sees only what is committed, so this commits."""
-        if self.is_writable and not self._is_staging:
+    def address(self) -> Address:
+        self._commit_for_others(None)
+        return self._copy(self.documents).address()
+
+    def _commit_for_others(self, path: str | None) -> None:
+        if self.is_writable and not self._is_writing:
             self.commit()
         elif (
-            self.is_writable
-            and self._is_dirty
-            and (path is None or path in self._changed or self.arrays[path].has_unsaved_values())
+            self.is_dirty
+            and self.is_writable
+            and (path is None or path in self._changed or self._arrays[path].has_unsaved_values())
         ):
             raise UnsupportedDataError(
                 f"cannot pickle {path or paths.ROOT} of {self.location} during a write, because it has unsaved changes"
             )
-        documents, versions = self.documents, self.catalog.versions
-        if path is not None:
-            root = group_document({"object_id": documents[paths.ROOT]["attributes"].get("object_id")})
-            documents = {paths.ROOT: root, path: documents[path]}
-            versions = {path: versions[path]} if path in versions else {}
+
+    def _copy(self, documents: dict[str, Document]) -> StoreSnapshot:
+        other = super()._copy(documents)
         if self.is_writable:
-            versions = self._versions_of(documents)
-        place = self.catalog.place if self.is_writable else self.place
-        return self.base, Catalog(place, documents, versions), self._folder
-
-    @classmethod
-    def from_excerpt(cls, base: Place, catalog: Catalog, folder: int | None) -> "Session":
-        session = cls(base, catalog)
-        session._folder = folder
-        return session
+            other.catalog = Catalog(self.place, documents, self._versions_of(documents))
+        return other
 
 
-def writers_of(location: str) -> list[Session]:
-    return [session for session in list(_sessions) if session.is_writable and session.location == location]
+def writers_of(location: str) -> list[Editor]:
+    return [editor for editor in list(_editors) if editor.is_writable and editor.location == location]
 
 
 @atexit.register
 def _save_unsaved() -> None:
-    for session in list(_unsaved):
-        session.close()
+    for editor in list(_unsaved):
+        editor.close()
 
 
 def _prepare_fork() -> None:
     """A child has to notice what its parent changes later. It cannot look itself, since the parent may be quicker."""
-    for session in list(_sessions):
-        if session.is_writable and session.base.is_local:
-            session._versions_at_fork = session._versions_of(session.arrays)
+    for editor in list(_editors):
+        if editor.is_writable and editor.place.traits.is_local:
+            editor._versions_at_fork = editor._versions_of(editor._arrays)
 
 
 def _disown_in_child() -> None:
     """A forked child may read, but the parent alone commits."""
     _unsaved.clear()
-    for session in list(_sessions):
-        session.lock = ThreadLock()
-        if session.is_writable:
-            session.is_writable, session._why_read_only = False, "was opened for writing by the parent process"
-            session.catalog.versions = session._versions_at_fork
+    for editor in list(_editors):
+        editor.lock = ThreadLock()
+        if editor.is_writable:
+            editor.is_writable, editor._state = False, "was opened for writing by the parent process"
+            editor.catalog.versions = editor._versions_at_fork
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_prepare_fork, after_in_child=_disown_in_child)
+on_fork(_disown_in_child, before=_prepare_fork)

@@ -18,7 +18,7 @@ from hdmf.utils import get_docval
 from hdmf_zarr.builders.reading import ROOT_NAME
 from hdmf_zarr.export.routes import Export
 from hdmf_zarr.export.to_hdf5 import Hdf5Export
-from hdmf_zarr.formats.snapshot import Source
+from hdmf_zarr.formats.snapshot import Snapshot
 from hdmf_zarr.workarounds import hdmf as workarounds
 
 Pairs = list[tuple[AbstractContainer, Builder]]
@@ -32,7 +32,7 @@ class StoreIO(Protocol):
 
 
 #: Gives an IO's nodes as they are now, and its root builder.
-FileOf = Callable[[Any], tuple[Source | None, GroupBuilder | None]]
+FileOf = Callable[[Any], tuple[Snapshot | None, GroupBuilder | None]]
 
 
 def serve_hdf5_exports(io: StoreIO, file_of: FileOf) -> None:

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from hdmf_zarr.formats.snapshot import Source
+from hdmf_zarr.builders.changes import BuiltChanges
+from hdmf_zarr.formats.snapshot import Snapshot
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.attributes import SPEC_LOCATION, map_attribute_references, same_value
 from hdmf_zarr.model.dtypes import type_name
@@ -27,7 +28,6 @@ from hdmf_zarr.model.nodes import (
 )
 from hdmf_zarr.model.references import Reference
 from hdmf_zarr.model.schema import TYPE_KEYS, schema_group
-from hdmf_zarr.plan.changes import Changes
 from hdmf_zarr.plan.links import dangles
 
 _ABSENT = object()
@@ -43,11 +43,11 @@ class Merge:
 
     def __init__(
         self,
-        file: Source,
-        read: Changes,
-        built: Changes,
+        file: Snapshot,
+        read: BuiltChanges,
+        built: BuiltChanges,
         moves: dict[str, str | None],
-        unedited: Callable[[], Changes | None],
+        unedited: Callable[[], BuiltChanges | None],
     ) -> None:
         self._file, self._read, self._built, self._moves = file, read, built, moves
         self._unedited = unedited
@@ -56,7 +56,7 @@ class Merge:
         #: The result will claim a newer schema than the file's, so it needs that schema's shapes and types.
         self._is_upgrade = not _same(*versions)
 
-    def run(self, origins: dict[str, str | None], modified: set[str]) -> Changes:
+    def run(self, origins: dict[str, str | None], modified: set[str]) -> BuiltChanges:
         """``origins`` gives the old path of each built container, and ``modified`` the new paths of those so marked."""
         built = self._built
         self._has_edits = bool(modified) or any(old != new for old, new in self._moves.items())
@@ -85,7 +85,7 @@ class Merge:
                     tree[path] = self._carried(old, path)
                     self._drop_renamed_twin(tree, path)
 
-    def _as_read(self) -> Changes:
+    def _as_read(self) -> BuiltChanges:
         """The file's builders, without the newer types that pynwb gives some objects of older files."""
         for path, node in self._read.tree.items():
             stored, attributes = attributes_of(self._file.tree.get(path)), attributes_of(node)
@@ -203,9 +203,9 @@ def _same(left: Any, right: Any) -> bool:
     return left is right if left is _ABSENT or right is _ABSENT else same_value(left, right)
 
 
-def restore_file_detail(draft: Changes, file: Source) -> None:
-    """Give a draft of a file's own builders what reading left out: exact types, schemas and dangling links."""
-    for path, node in draft.tree.items():
+def restore_file_detail(changes: BuiltChanges, file: Snapshot) -> None:
+    """Give the changes made of a file's own builders what reading left out: exact types, schemas and dangling links."""
+    for path, node in changes.tree.items():
         original = file.tree.get(path)
         if isinstance(node, LinkNode) or type(original) is not type(node) or isinstance(original, LinkNode | None):
             continue
@@ -216,26 +216,26 @@ def restore_file_detail(draft: Changes, file: Source) -> None:
         }
         if (
             isinstance(original, ArrayNode)
-            and not _is_lazy(draft, path)
-            and holds_unchanged(draft, path, original, (file.location, path))
+            and not _is_lazy(changes, path)
+            and holds_unchanged(changes, path, original, (file.location, path))
         ):
-            draft.tree[path] = replace(original, attributes=node.attributes)
-    if (schemas := schema_group(file.tree)) and schemas in file.tree and schemas not in draft.tree:
-        draft.tree |= subtree(file.tree, schemas)
-        root_of(draft.tree).attributes[SPEC_LOCATION] = schemas[1:]
+            changes.tree[path] = replace(original, attributes=node.attributes)
+    if (schemas := schema_group(file.tree)) and schemas in file.tree and schemas not in changes.tree:
+        changes.tree |= subtree(file.tree, schemas)
+        root_of(changes.tree).attributes[SPEC_LOCATION] = schemas[1:]
     for path, node in file.tree.items():
-        is_unread = isinstance(node, LinkNode) and path not in draft.tree and paths.split(path)[0] in draft.tree
+        is_unread = isinstance(node, LinkNode) and path not in changes.tree and paths.split(path)[0] in changes.tree
         if is_unread and dangles(file, path):
-            draft.tree[path] = node
+            changes.tree[path] = node
 
 
-def _is_lazy(draft: Changes, path: str) -> bool:
-    return path in draft.datasets and draft.datasets[path].origin is not None
+def _is_lazy(changes: BuiltChanges, path: str) -> bool:
+    return path in changes.datasets and changes.datasets[path].origin is not None
 
 
-def holds_unchanged(draft: Changes, path: str, other: Node | None, origin: tuple[str, str] | None) -> bool:
-    """Whether the draft's array at ``path`` has the values of ``other``, which is at ``origin``, and no new layout."""
-    node, dataset = draft.tree[path], draft.datasets.get(path)
+def holds_unchanged(changes: BuiltChanges, path: str, other: Node | None, origin: tuple[str, str] | None) -> bool:
+    """Whether the array at ``path`` has the values of ``other``, which is at ``origin``, and no new layout."""
+    node, dataset = changes.tree[path], changes.datasets.get(path)
     if (
         not isinstance(node, ArrayNode)
         or not isinstance(other, ArrayNode)

@@ -1,4 +1,4 @@
-"""The draft for an export, by the cheapest route that loses no edit.
+"""The changes for an export, by the cheapest route that loses no edit.
 
 A source that was only opened is copied node for node. One whose builders were read goes through them. Only one
 whose containers were read is rebuilt.
@@ -14,16 +14,15 @@ from hdmf.backends.io import HDMFIO
 from hdmf.build import BuildManager, DatasetBuilder, GroupBuilder
 from hdmf.container import AbstractContainer
 
-from hdmf_zarr.builders.changes import ChangeCollector
+from hdmf_zarr.builders.changes import BuiltChanges, ChangeCollector
 from hdmf_zarr.builders.datasets import stream_of
 from hdmf_zarr.builders.paths import BuilderPaths, walk
 from hdmf_zarr.builders.reading import StoredBuilders
 from hdmf_zarr.export.merging import Merge, restore_file_detail
 from hdmf_zarr.export.rebuild import Rebuilt, rebuild
-from hdmf_zarr.formats.snapshot import Source
+from hdmf_zarr.formats.snapshot import Snapshot
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.schema import label_dimensions
-from hdmf_zarr.plan.changes import Changes
 from hdmf_zarr.workarounds.hdmf import containers_of
 
 
@@ -31,7 +30,7 @@ from hdmf_zarr.workarounds.hdmf import containers_of
 class Export:
     io: HDMFIO
     #: The source's own nodes, or ``None`` if its backend is one that this package cannot read by itself.
-    file: Source | None
+    file: Snapshot | None
     #: The root builder, if the source has read it.
     root: GroupBuilder | None
     destination: str
@@ -39,18 +38,18 @@ class Export:
     #: The paths of the iterators and reservations that the source has written, by their ``id``.
     _filled: dict[int, str] = field(default_factory=dict, init=False)
 
-    def draft(self, container: AbstractContainer | None) -> tuple[Changes, bool]:
-        """The draft, and whether hdmf built any of it."""
+    def changes(self, container: AbstractContainer | None) -> tuple[BuiltChanges, bool]:
+        """The changes, and whether hdmf built any of them."""
         self._check(container)
         if self.file is not None and self.root is None:
-            draft, is_rebuilt = Changes({path: replace(node) for path, node in self.file.tree.items()}), False
+            changes, is_rebuilt = BuiltChanges({path: replace(node) for path, node in self.file.tree.items()}), False
         else:
-            draft, is_rebuilt = self._through_builders(self.root or self.io.read_builder(), container)
-        label_dimensions(draft.tree)
-        return draft, is_rebuilt
+            changes, is_rebuilt = self._through_builders(self.root or self.io.read_builder(), container)
+        label_dimensions(changes.tree)
+        return changes, is_rebuilt
 
     @property
-    def _draft_source(self) -> str:
+    def _rebuilt_source(self) -> str:
         """The source of rebuilt builders. The destination's own name may be that of a store that is linked to."""
         return f"{self.destination} (export)"
 
@@ -70,7 +69,7 @@ class Export:
             )
         self.root = builder
 
-    def _through_builders(self, root: GroupBuilder, container: AbstractContainer | None) -> tuple[Changes, bool]:
+    def _through_builders(self, root: GroupBuilder, container: AbstractContainer | None) -> tuple[BuiltChanges, bool]:
         manager = self.io.manager
         pairs = list(containers_of(manager)) if manager is not None else []
         container = (
@@ -87,7 +86,7 @@ class Export:
         if container is None:
             return self._of_read_builders(places), False
         was_modified = [found for found, _ in pairs if found.modified]
-        rebuilt = rebuild(container, manager, self._draft_source)
+        rebuilt = rebuild(container, manager, self._rebuilt_source)
         new_places = self._places(rebuilt.root, rebuilt.manager)
         unedited = cache(self._unedited(root, places))
         moves = _moves(pairs, places, rebuilt, new_places)
@@ -110,31 +109,31 @@ class Export:
         return merged, merged is not read
 
     def _places(self, root: GroupBuilder, manager: BuildManager | None) -> BuilderPaths:
-        homes = {self._draft_source, self.io.source, *([self.file.location] if self.file else [])}
+        homes = {self._rebuilt_source, self.io.source, *([self.file.location] if self.file else [])}
         return BuilderPaths(list(walk(root, paths.ROOT)), homes - {None}, StoredBuilders(), manager)
 
-    def _drafter(self, places: BuilderPaths) -> ChangeCollector:
+    def _collector(self, places: BuilderPaths) -> ChangeCollector:
         return ChangeCollector(
             places, None, StoredBuilders(), link_data=self.link_data, exported=self.file, filled=self._filled
         )
 
-    def _of_read_builders(self, places: BuilderPaths) -> Changes:
-        draft = self._drafter(places).collect()
+    def _of_read_builders(self, places: BuilderPaths) -> BuiltChanges:
+        changes = self._collector(places).collect()
         if self.file is not None:
-            restore_file_detail(draft, self.file)
-        return draft
+            restore_file_detail(changes, self.file)
+        return changes
 
-    def _of_rebuilt(self, rebuilt: Rebuilt, places: BuilderPaths, moves: dict[str, str | None]) -> Changes:
+    def _of_rebuilt(self, rebuilt: Rebuilt, places: BuilderPaths, moves: dict[str, str | None]) -> BuiltChanges:
         places.moves = dict.fromkeys(places.homes, moves)
-        return self._drafter(places).collect(rebuilt.hidden)
+        return self._collector(places).collect(rebuilt.hidden)
 
-    def _unedited(self, root: GroupBuilder, places: BuilderPaths) -> Callable[[], Changes | None]:
-        def draft() -> Changes | None:
+    def _unedited(self, root: GroupBuilder, places: BuilderPaths) -> Callable[[], BuiltChanges | None]:
+        def collect() -> BuiltChanges | None:
             manager = BuildManager(self.io.manager.type_map)
             try:
                 with warnings.catch_warnings():
                     warnings.simplefilter("ignore")  # the caller has had them all once
-                    rebuilt = rebuild(manager.construct(root), manager, self._draft_source)
+                    rebuilt = rebuild(manager.construct(root), manager, self._rebuilt_source)
                     new_places = self._places(rebuilt.root, rebuilt.manager)
                     moves = _moves(list(containers_of(manager)), places, rebuilt, new_places)
                     return self._of_rebuilt(rebuilt, new_places, {old: new for old, new in moves.items() if new})
@@ -142,7 +141,7 @@ class Export:
                 # Without it, every difference counts as an edit and nothing of the file is dropped.
                 return None
 
-        return draft
+        return collect
 
 
 def _path_of(container: AbstractContainer, rebuilt: Rebuilt, places: BuilderPaths) -> str | None:

@@ -28,17 +28,16 @@ class Hdf5Export:
     def __init__(self, export: Export, container: AbstractContainer, destination: HDF5IO) -> None:
         assert export.file is not None
         self._file, self._location = workarounds.h5py_file(destination), destination.source
-        draft, self._is_rebuilt = export.draft(container)
+        changes, self._is_rebuilt = export.changes(container)
         self._catalog, self._lacks_schemas = export.io.manager.namespace_catalog, False
-        self._source = replace(export.file, tree=draft.tree)
-        self._datasets = {path: dataset for path, dataset in draft.datasets.items() if path in draft.tree}
+        self._source = export.file.with_tree(changes.tree)
+        self._datasets = {path: dataset for path, dataset in changes.datasets.items() if path in changes.tree}
         self._schemas: Tree = {}
 
     def write(self, expandable: Collection[str], *, one_by_one: bool) -> None:
         """Write all but the cached schemas, which the caller may not want."""
         with ExitStack() as cleanup:
-            inline_links(self._source, cleanup, everything=True)
-            tree = self._source.tree
+            tree, _ = inline_links(self._source, cleanup, everything=True)
             growable = expandable_arrays(tree, expandable)
             self._set_schemas_aside(tree)
             tree |= {path: link for path, dataset in self._datasets.items() if (link := _requested_link(dataset))}

@@ -4,13 +4,12 @@ import os
 from collections.abc import Iterable
 from enum import Enum
 
-from hdmf_zarr.commit.transaction import UNFINISHED, is_half_swapped
 from hdmf_zarr.errors import (
     IncompleteStoreError,
     InvalidStoreError,
     NotFoundError,
 )
-from hdmf_zarr.formats.zarr3.journal import COMMIT
+from hdmf_zarr.formats.zarr3.journal import COMMIT, UNFINISHED, is_half_swapped
 from hdmf_zarr.model import paths
 from hdmf_zarr.places.place import Place
 from hdmf_zarr.runtime.threads import parallel_map
@@ -28,27 +27,27 @@ class Existing(Enum):
 
 
 def existing_at(place: Place) -> Existing:
-    if place.is_local and not os.path.isdir(place.location):
+    if place.traits.is_local and not os.path.isdir(place.location):
         return Existing.FILE if os.path.lexists(place.location) else Existing.NOTHING
     keys = [paths.METADATA_NAME, COMMIT, UNFINISHED, ".zgroup", ".zarray"]
-    root, commit, unfinished, *legacy = parallel_map(lambda key: place.read(key, 0, 1), keys, place.concurrency or 1)
+    root, commit, unfinished, *legacy = parallel_map(lambda key: place.read(key, 0, 1), keys, place.traits.jobs)
     if root is not None or commit is not None:
         return Existing.STORE
     if unfinished is not None:
         return Existing.UNFINISHED
     if any(data is not None for data in legacy):
         return Existing.ZARR2_STORE
-    if place.is_local:
+    if place.traits.is_local:
         names: Iterable[str] = os.listdir(place.location)
     else:
-        names = (key.partition("/")[0] for key, _ in place.list("")) if place.can_list else ()
+        names = (key.partition("/")[0] for key, _ in place.list("")) if place.traits.can_list else ()
     return Existing.FOREIGN_FOLDER if any(name != paths.CONTROL_FOLDER for name in names) else Existing.NOTHING
 
 
 def no_store_error(place: Place) -> Exception:
     """Why a location without a root document does not open."""
     location, found = place.location, existing_at(place)
-    if place.is_local and is_half_swapped(location):
+    if place.traits.is_local and is_half_swapped(location):
         return IncompleteStoreError(f"replacing {location} was interrupted; run `hdmf-zarr recover {location}`")
     if found is Existing.UNFINISHED:
         return IncompleteStoreError(

@@ -1,137 +1,79 @@
-"""Opening a place for reading, whatever its format."""
+"""Finding out the format of a place, and opening it."""
 
-from functools import partial
-from typing import Any
+from importlib import import_module
 
-from hdmf_zarr.arrays.zarr_view import TreeSession
-from hdmf_zarr.commit.transaction import UNFINISHED
-from hdmf_zarr.edit.editor import Session
-from hdmf_zarr.edit.modes import open_session
-from hdmf_zarr.errors import InvalidStoreError, NotFoundError
-from hdmf_zarr.formats.existing import Existing, existing_at
-from hdmf_zarr.formats.hdf5.file import HDF5_SUFFIXES, Hdf5File, is_hdf5
-from hdmf_zarr.formats.hdf5.snapshot import read_tree
-from hdmf_zarr.formats.index.container import MAGIC, Container
-from hdmf_zarr.formats.index.snapshot import Index, read_index
-from hdmf_zarr.formats.snapshot import Format, Source
-from hdmf_zarr.formats.zarr3.journal import COMMIT
-from hdmf_zarr.formats.zarr3.snapshot import session_tree
-from hdmf_zarr.model.paths import METADATA_NAME
+from hdmf_zarr.errors import InvalidStoreError
+from hdmf_zarr.formats.existing import no_store_error
+from hdmf_zarr.formats.snapshot import Address, Probe, Snapshot
+from hdmf_zarr.formats.table import FORMATS, Format
+from hdmf_zarr.formats.zarr3.snapshot import StoreSnapshot
 from hdmf_zarr.places.access import Access
-from hdmf_zarr.places.file import File
-from hdmf_zarr.places.locations import PlaceLike, has_suffix, open_place
-from hdmf_zarr.places.opening import open_file
-from hdmf_zarr.places.place import Place
-from hdmf_zarr.places.remote.file import HEAD_BYTES
-from hdmf_zarr.places.remote.place import RemotePlace
+from hdmf_zarr.places.locations import has_suffix
+from hdmf_zarr.places.opening import PlaceLike, open_file, open_place, place_at
 from hdmf_zarr.places.remote.retries import RequestError
-from hdmf_zarr.places.urls import is_url
 from hdmf_zarr.places.zip import ZipPlace, is_zip
 
-_FILE_SUFFIXES = (*HDF5_SUFFIXES, ".idx", ".index", ".json", ".tar")
-_LEGACY_KEYS = (".zmetadata", ".zgroup", ".zarray")
+
+def open_snapshot(
+    given: PlaceLike, access: Access, *, use_consolidated: bool = True, wants_zarr: bool = False
+) -> Snapshot:
+    """Stores are tried before files, unless each try is a round trip and the name is that of a file."""
+    probe = Probe(open_place(given, access.storage_options), access, use_consolidated, wants_zarr)
+    is_named_file = probe.place.traits.is_remote and _is_named_file(probe)
+    refusals: list[RequestError] = []
+    for attempt in (_as_file, _as_store) if is_named_file else (_as_store, _as_file):
+        if found := attempt(probe, refusals):
+            return found
+    if refusals:
+        raise refusals[0]
+    # A web server may answer for a folder with a page.
+    if probe.file and (is_named_file or not probe.place.traits.has_stamps):
+        location = probe.place.location
+        raise InvalidStoreError(f"cannot read {location}: it is not an HDF5 file, a chunk index or a Zarr store")
+    raise no_store_error(probe.place)
 
 
-def open_source(given: PlaceLike, access: Access) -> Source:
-    found = _open(open_place(given, access.storage_options), "r", access)
-    if isinstance(found, Source):
-        return found
-    return Source(found.location, Format.STORE, session_tree(found), access, place=found.place)
+def _is_named_file(probe: Probe) -> bool:
+    return has_suffix(probe.place.location, *(suffix for format in FORMATS for suffix in format.suffixes))
 
 
-def open_for_reading(given: PlaceLike, mode: str, access: Access, *, accept_hdf5: bool = False) -> Session:
-    place = open_place(given, access.storage_options)
-    found = _open(place, mode, access, accept_hdf5=accept_hdf5)
-    return found if isinstance(found, Session) else TreeSession(found, partial(open_source, place, access))
-
-
-def _open(place: Place, mode: str, access: Access, *, accept_hdf5: bool = True) -> Session | Source:
-    if isinstance(place, RemotePlace):
-        return _open_remote(place, mode, access, accept_hdf5)
-    try:
-        return open_session(place, mode)
-    except (InvalidStoreError, NotFoundError) as error:
-        failure = error.with_traceback(None)  # or the cycle through this frame would keep files open
-    if existing_at(place) is Existing.ZARR2_STORE:
-        return _legacy_source(place, mode, access)
-    # A Store object is not a file, whatever its name.
-    is_named = place.is_local or (place.is_remote and not isinstance(place, ZipPlace))
-    if not is_named or (file := open_file(place.location, access.storage_options)) is None:
-        raise failure
-    if (found := _open_file(file, mode, access, accept_hdf5)) is None:
-        raise _unknown_format(file)
-    return found
-
-
-def _open_remote(place: RemotePlace, mode: str, access: Access, accept_hdf5: bool) -> Session | Source:
-    """Asks for what is likeliest first, and for all that is left in one more round trip."""
-    file, refusal = None, None
-
-    def as_file() -> Session | Source | None:
-        nonlocal file, refusal
+def _as_store(probe: Probe, refusals: list[RequestError]) -> Snapshot | None:
+    for format in FORMATS:
         try:
-            file = open_file(place.location, access.storage_options)
-        except RequestError as error:
-            refusal = error  # a server may answer anything when it is asked for a folder
-        return None if file is None else _open_file(file, mode, access, accept_hdf5)
-
-    is_named_file = has_suffix(place.location, *_FILE_SUFFIXES)
-    if is_named_file and (found := as_file()):
-        return found
-    if refusal is not None and not refusal.status:
-        raise refusal
-    with place.holding([METADATA_NAME, COMMIT]) as present:
-        if present:
-            return open_session(place, mode)
-        with place.holding([UNFINISHED, *_LEGACY_KEYS]) as present:
-            if present and UNFINISHED not in present:
-                return _legacy_source(place, mode, access)
-            if not present and not is_named_file and (found := as_file()):
+            if format.is_store and (found := _open(format, probe)):
                 return found
-            if not present and is_named_file and (refusal or file):
-                raise refusal or _unknown_format(file)
-            return open_session(place, mode)  # which says what is wrong
+        except RequestError as error:
+            # A bucket that may not be listed refuses every key that it lacks.
+            if not error.is_refusal:
+                raise
+            refusals.append(error)
+    return None
 
 
-def _legacy_source(place: Place, mode: str, access: Access) -> Source:
-    from hdmf_zarr.formats.zarr2.snapshot import read_legacy_tree
-
-    tree, skipped = read_legacy_tree(place, use_consolidated=mode == "r")
-    return Source(place.location, Format.ZARR2_STORE, tree, access, place=place, skipped=skipped)
-
-
-def _open_file(file: File, mode: str, access: Access, accept_hdf5: bool) -> Session | Source | None:
-
-    location = file.location
-    if is_zip(file):
-        return _open(ZipPlace(location, partial(open_file, location, access.storage_options), file), mode, access)
-    # An index is told by its first bytes, while HDF5's signature may be anywhere. A user block may hold JSON.
-    is_plain_hdf5 = is_hdf5(file, after_user_block=not is_url(location) or has_suffix(location, *HDF5_SUFFIXES))
-    if not is_plain_hdf5 and (index := open_index(file, access)):
-        return Source(location, Format.LINDI if index.is_lindi else Format.INDEX, index.tree, access, index.close)
-    if not is_plain_hdf5 and not is_hdf5(file):
-        return None
-    if not accept_hdf5:
-        raise InvalidStoreError(f"{location} is an HDF5 file, not a Zarr store; convert it or index it first")
-    opened = Hdf5File.of(file)
+def _as_file(probe: Probe, refusals: list[RequestError]) -> Snapshot | None:
     try:
-        return Source(location, Format.HDF5, read_tree(opened), access, opened.handle.close, opened)
-    except BaseException:
-        opened.handle.close()
-        raise
+        file = probe.file
+    except RequestError as error:
+        if not error.status:
+            raise
+        # A server may answer anything when it is asked for a folder, which says nothing about a store in it.
+        if _is_named_file(probe):
+            refusals.append(error)
+        probe.file = file = None
+    if file is None:
+        return None
+    if is_zip(file):
+        zipped = ZipPlace(file.location, open_file, probe.access.storage_options, file)
+        return open_snapshot(zipped, probe.access, use_consolidated=probe.use_consolidated)
+    candidates = sorted(FORMATS, key=lambda format: not probe.head.startswith(format.signatures))
+    return next(filter(None, (_open(format, probe) for format in candidates if not format.is_store)), None)
 
 
-def _unknown_format(file: Any) -> Exception:
-    return InvalidStoreError(f"cannot read {file.location}: it is not an HDF5 file, a chunk index or a Zarr store")
+def _open(format: Format, probe: Probe) -> Snapshot | None:
+    return import_module(f"hdmf_zarr.formats.{format.module}").open_snapshot(probe)  # type: ignore[no-any-return]
 
 
-def open_index(file: File, access: Access) -> Index | None:
-    """``None`` if the file is not an index."""
-    head = bytes(file.read(0, min(HEAD_BYTES, file.size))) if file.size else b""
-    if head.startswith(MAGIC):
-        return read_index(Container(file, head), access)
-
-    # Imported here because it brings in the reader of Zarr v2.
-    from hdmf_zarr.formats.lindi.snapshot import is_lindi, read_lindi
-
-    return read_lindi(file, head, access) if is_lindi(head) else None
+def snapshot_at(address: Address) -> Snapshot:
+    """The inverse of ``Snapshot.address``. One that holds its revision costs no request."""
+    place, access, revision = place_at(address[0]), Access.at(address[1]), address[2]
+    return open_snapshot(place, access) if revision is None else StoreSnapshot.at(place, revision)

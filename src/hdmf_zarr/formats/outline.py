@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from hdmf_zarr.formats.snapshot import Source
+from hdmf_zarr.formats.snapshot import Snapshot
 from hdmf_zarr.model import grid, paths
 from hdmf_zarr.model.dtypes import type_name
 from hdmf_zarr.model.nodes import ArrayNode, LinkNode, Node, arrays_of
@@ -11,11 +11,11 @@ from hdmf_zarr.model.schema import cached_namespaces, schema_group, type_of
 from hdmf_zarr.runtime.display import format_size
 
 
-def outline(source: Source, depth: int | None = None) -> Iterator[str]:
-    tree, stored = source.tree, _stored_sizes(source)
+def outline(snapshot: Snapshot, depth: int | None = None) -> Iterator[str]:
+    tree, stored = snapshot.tree, _stored_sizes(snapshot)
     total = sum(grid.nbytes(node.shape, node.dtype) for _, node in arrays_of(tree))
     on_disk = f", {format_size(sum(stored.values()))} stored" if stored else ""
-    yield f"{source.location}  {source.format.value}, {format_size(total)} of values{on_disk}"
+    yield f"{snapshot.location}  {snapshot.format.name}, {format_size(total)} of values{on_disk}"
     if namespaces := cached_namespaces(tree):
         yield "schemas: " + ", ".join(f"{name} {paths.split(path)[1]}" for name, path in namespaces.items())
     schemas = schema_group(tree)
@@ -36,10 +36,9 @@ def _describe(node: Node, stored: int | None) -> str:
     return f"  {node.shape or 'scalar'} {type_name(node.dtype)}  {', '.join(sizes)}".rstrip() + kind
 
 
-def _stored_sizes(source: Source) -> Counter[str]:
+def _stored_sizes(snapshot: Snapshot) -> Counter[str]:
     """The bytes that each node takes, where the store can be listed."""
     sizes: Counter[str] = Counter()
-    if source.place is not None and source.place.can_list:
-        for key, size in source.place.list(""):
-            sizes[paths.nearest("/" + key, source.tree)] += size
+    for key, size in snapshot.stored_sizes():
+        sizes[paths.nearest("/" + key, snapshot.tree)] += size
     return sizes

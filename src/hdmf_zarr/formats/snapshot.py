@@ -1,57 +1,220 @@
-"""An open store or file of any format."""
+"""What every format gives, and what it is given."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from enum import Enum
-from typing import Any
+import copy
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
 
-from hdmf_zarr.errors import IncompleteConversionError
-from hdmf_zarr.formats.hdf5.file import Hdf5File
-from hdmf_zarr.model.nodes import Tree, external_references
+import numpy as np
+
+from hdmf_zarr.chunks.source import ChunkedSource, as_chunked
+from hdmf_zarr.errors import IncompleteConversionError, ReadOnlyError
+from hdmf_zarr.formats.table import Format
+from hdmf_zarr.model import grid, paths
+from hdmf_zarr.model.grid import Shape
+from hdmf_zarr.model.nodes import ArrayNode, GroupNode, LinkNode, Tree, attributes_of
+from hdmf_zarr.model.occupancy import occupied_regions
+from hdmf_zarr.model.paths import ROOT
+from hdmf_zarr.pickles import restore
 from hdmf_zarr.places.access import Access
-from hdmf_zarr.places.locations import absolute_source
-from hdmf_zarr.places.place import Place
-from hdmf_zarr.places.urls import is_url
+from hdmf_zarr.places.file import File
+from hdmf_zarr.places.opening import open_file
+from hdmf_zarr.places.place import Place, PlaceAddress
+from hdmf_zarr.places.remote.file import HEAD_BYTES
 
-
-class Format(Enum):
-    STORE = "Zarr v3"
-    ZARR2_STORE = "Zarr v2"
-    HDF5 = "HDF5"
-    INDEX = "chunk index"
-    LINDI = "LINDI"
+#: Plain data from which ``snapshot_at`` opens a snapshot again: its place, its access, and its revision if it has one.
+Address = tuple[PlaceAddress, dict[str, Any], Any]
 
 
 @dataclass
-class Source:
-    location: str
-    format: Format
-    tree: Tree
-    access: Access
-    close: Callable[[], Any] = lambda: None
-    hdf5: Hdf5File | None = None
-    #: The keys of a store, as opposed to a file.
-    place: Place | None = None
-    #: The path of each node that could not be read, and why.
-    skipped: list[tuple[str, str]] = field(default_factory=list)
+class Probe:
+    """A place whose format is not known yet. What one format has fetched of its file, the next need not."""
 
-    def check_whole(self) -> None:
-        """Refuse to copy a source of which something could not be read."""
-        if self.skipped:
-            entries = "; ".join(f"{path}: {reason}" for path, reason in self.skipped[:5])
-            more = f"; and {len(self.skipped) - 5} more" if len(self.skipped) > 5 else ""
+    place: Place
+    access: Access
+    use_consolidated: bool = True
+    #: Refuse a format that does not read as Zarr, before the work of opening it.
+    wants_zarr: bool = False
+
+    @cached_property
+    def file(self) -> File | None:
+        # A Store object in memory is no file, whatever its name, and nor are the members of a zip file.
+        may_be_file = self.place.traits.is_shared and not self.place.traits.is_archive
+        return open_file(self.place.location, self.access.storage_options) if may_be_file else None
+
+    @cached_property
+    def head(self) -> bytes:
+        file = self.file
+        return bytes(file.read(0, min(HEAD_BYTES, file.size))) if file and file.size else b""
+
+
+class Snapshot:
+    """One revision of a file or a store, in no format. It never changes, so threads and forked children share it.
+
+    Bulk data stays where it is until it is read. Paths are those of groups and arrays; a link belongs to its group.
+    This class serves a tree that was read whole. A format that parses nodes on first use overrides the accessors.
+    """
+
+    #: Only an editor, which is a snapshot with unsaved changes, ever says otherwise.
+    is_writable = is_dirty = is_new = False
+
+    def __init__(
+        self,
+        format: Format,
+        place: Place,
+        access: Access,
+        tree: Tree | None = None,
+        *,
+        skipped: Sequence[tuple[str, str]] = (),
+        release: Iterable[Callable[[], object]] = (),
+    ) -> None:
+        self.format, self.place, self.location, self.access = format, place, place.location, access
+        #: The path of each node that could not be read, and why.
+        self.skipped = list(skipped)
+        self._tree, self._release = tree, list(release)
+        self._arrays: dict[str, ChunkedSource] = {}
+        self._members: dict[str, list[str]] | None = None
+
+    # Nodes
+
+    @property
+    def tree(self) -> Tree:
+        """All nodes. They are shared, so a job that changes one replaces it in a dict of its own."""
+        assert self._tree is not None
+        return self._tree
+
+    @property
+    def paths(self) -> Collection[str]:
+        return self._paths
+
+    @cached_property
+    def _paths(self) -> dict[str, None]:
+        return dict.fromkeys(path for path, node in self.tree.items() if not isinstance(node, LinkNode))
+
+    @cached_property
+    def _links(self) -> dict[str, dict[str, LinkNode]]:
+        links: dict[str, dict[str, LinkNode]] = {}
+        for path, node in self.tree.items():
+            if isinstance(node, LinkNode):
+                parent, name = paths.split(path)
+                links.setdefault(parent, {})[name] = node
+        return links
+
+    def is_group(self, path: str) -> bool:
+        return isinstance(self.tree[path], GroupNode)
+
+    def members(self, group: str) -> list[str]:
+        """The paths of the groups and arrays directly in a group, sorted."""
+        if (members := self._members) is None:
+            members = {}
+            for path in sorted(set(self.paths) - {ROOT}):
+                members.setdefault(paths.split(path)[0], []).append(path)
+            self._members = members
+        return members.get(group, [])
+
+    def links(self, group: str) -> Mapping[str, LinkNode]:
+        """By name. The source of an external target is an absolute location."""
+        return self._links.get(group, {})
+
+    def attributes(self, path: str) -> dict[str, Any]:
+        """The caller's own copy. The source of an external reference is an absolute location."""
+        found = attributes_of(self.tree[path]).items()
+        return {name: copy.deepcopy(value) if isinstance(value, _MUTABLE) else value for name, value in found}
+
+    def shape(self, path: str) -> Shape | None:
+        """``None`` where there is no array. It asks nothing else of the array, which may be unreadable."""
+        return getattr(self.tree.get(path), "shape", None)
+
+    def labels(self, path: str) -> tuple[str, ...] | None:
+        return self.node(path).labels or None
+
+    def node(self, path: str) -> ArrayNode:
+        """An array as the source of another, without its attributes."""
+        node = self.tree[path]
+        assert isinstance(node, ArrayNode)
+        return replace(node, attributes={})
+
+    # Values
+
+    def array(self, path: str) -> ChunkedSource:
+        """The same object on every call, so that all who read an array share its cached chunks."""
+        if path not in self._arrays:
+            self._arrays.setdefault(path, self._open_array(path))
+        return self._arrays[path]
+
+    def _open_array(self, path: str) -> ChunkedSource:
+        return as_chunked(self.node(path), path)
+
+    def holder_of(self, array: ChunkedSource) -> "Snapshot":
+        """The snapshot that one of its arrays shows now. An editor hands on those that it removes."""
+        return self
+
+    def prefetch(self, nodes: Iterable[str]) -> None:
+        """Fetch at once what hdmf will look into as it reads these nodes, unless opening has done that."""
+
+    # Checks
+
+    def check_whole(self, under: str = ROOT) -> None:
+        """Refuse to copy a part of which something could not be read."""
+        if skipped := [entry for entry in self.skipped if paths.is_within(entry[0], under)]:
+            entries = "; ".join(f"{path}: {reason}" for path, reason in skipped[:5])
+            more = f"; and {len(skipped) - 5} more" if len(skipped) > 5 else ""
             raise IncompleteConversionError(f"cannot convert {self.location} whole: {entries}{more}")
 
-    def check_references(self) -> None:
-        """A local copy of a remote store is trusted, so it must not take over a reference that was not allowed."""
-        if not is_url(self.location) or self.format is Format.HDF5:
-            return
-        for node in self.tree.values():
-            for reference in external_references(node):
-                self.access.onward(self.location, absolute_source(reference.source, self.location))
+    def metadata_faults(self) -> Iterator[tuple[str, str]]:
+        """The path of each node whose metadata is wrong, and how."""
+        return ((path, f"it cannot be read: {reason}") for path, reason in self.skipped)
 
-    def __enter__(self) -> "Source":
+    def chunk_faults(self, path: str, jobs: int | None, on_read: Callable[[int], None]) -> list[str]:
+        """Read all that an array has stored. A format that cannot go on past damage raises it."""
+        node = self.node(path)
+        assert node.source is not None
+        for region in occupied_regions(node):
+            node.source.read(region)
+            on_read(grid.nbytes(grid.region_shape(region), node.dtype))
+        return []
+
+    def second_opinion(self) -> Tree:
+        """The tree, with values read by other code than a conversion uses, where the format has such."""
+        return self.tree
+
+    def stored_sizes(self) -> Iterable[tuple[str, int]]:
+        """Each key of a store with its size, if it can be listed."""
+        return self.place.list("") if self.format.is_store and self.place.traits.can_list else ()
+
+    # Its life
+
+    def with_tree(self, tree: Tree) -> "Snapshot":
+        """Other nodes that count as read from here."""
+        return Snapshot(self.format, self.place, self.access, tree, skipped=self.skipped)
+
+    def editor(self) -> Any:
+        """The editor that this is, ready for a change."""
+        raise ReadOnlyError(f"cannot change {self.location}: it {self._why_read_only()}")
+
+    def _why_read_only(self) -> str:
+        return f"is in the {self.format.name} format, which is only read; convert it first"
+
+    def part(self, path: str) -> "Snapshot":
+        """The least that another process needs to read one array."""
+        return self
+
+    def address(self) -> Address:
+        return self.place.address(), self.access.address(), None
+
+    def __reduce__(self) -> Any:
+        return restore, ("snapshot", self.address())
+
+    def close(self) -> None:
+        for release in self._release:
+            release()
+
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+_MUTABLE = (list, dict, np.ndarray)

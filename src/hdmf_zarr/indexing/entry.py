@@ -5,21 +5,20 @@ from collections.abc import Iterable
 from contextlib import ExitStack, closing, nullcontext
 from typing import Any
 
-from hdmf_zarr.codecs.compression import Buffer
 from hdmf_zarr.errors import DestinationError, SourceError
 from hdmf_zarr.formats.hdf5.chunks import reporting_to
 from hdmf_zarr.formats.hdf5.file import Hdf5File
-from hdmf_zarr.formats.hdf5.snapshot import read_tree
-from hdmf_zarr.formats.index.container import MAGIC
+from hdmf_zarr.formats.hdf5.snapshot import Hdf5Snapshot
 from hdmf_zarr.formats.index.origins import Origins
 from hdmf_zarr.formats.lindi.writer import encode_lindi
-from hdmf_zarr.formats.snapshot import Format, Source
+from hdmf_zarr.formats.table import INDEX_SIGNATURE
 from hdmf_zarr.indexing.writer import encode_index
+from hdmf_zarr.model.nodes import Buffer
 from hdmf_zarr.model.schema import label_dimensions
 from hdmf_zarr.places.access import Access
 from hdmf_zarr.places.atomic_file import atomic_file, taken_error
-from hdmf_zarr.places.locations import canonical, has_suffix, open_folder, split_location
-from hdmf_zarr.places.opening import open_file
+from hdmf_zarr.places.locations import canonical, has_suffix, split_location
+from hdmf_zarr.places.opening import open_file, open_folder
 from hdmf_zarr.places.urls import is_url
 from hdmf_zarr.plan.links import inline_links
 from hdmf_zarr.runtime.progress import ByteCounter, Progress, ProgressBar
@@ -61,11 +60,13 @@ def index_hdf5(
         counter = ByteCounter(file.raw.size, bar.start(split_location(origin)[1], progress))
         counter.add(0)
         with reporting_to(counter.add):
-            tree = read_tree(file, max_listed_chunks=threshold)
-            opened = Source(file.location, Format.HDF5, tree, Access.of(storage_options, allowed_locations), hdf5=file)
-            linked = inline_links(opened, cleanup)
+            access = Access.of(storage_options, allowed_locations)
+            opened = Hdf5Snapshot(file, open_folder(origin, storage_options), access, max_listed_chunks=threshold)
+            tree, linked = inline_links(opened, cleanup)
         label_dimensions(tree)
-        origins = Origins(opened, linked, target, None if source_location is None else os.fsdecode(source_location))
+        origins = Origins(
+            opened, tree, linked, target, None if source_location is None else os.fsdecode(source_location)
+        )
         encode = encode_lindi if has_suffix(target, LINDI_SUFFIX) else encode_index
         write_file(target, encode(tree, origins, target, threshold), storage_options, overwrite=overwrite)
         counter.add(file.raw.size)
@@ -81,8 +82,8 @@ def check_destination(location: str, storage_options: dict[str, Any] | None, *, 
         if not is_url(location) and os.path.lexists(location):
             raise DestinationError(f"cannot write {location}: it exists, and is not a file")
         return
-    head = bytes(file.read(0, min(len(MAGIC), file.size))) if file.size else b""
-    if head not in (MAGIC, b"") and not (has_suffix(location, LINDI_SUFFIX) and head.lstrip()[:1] == b"{"):
+    head = bytes(file.read(0, min(len(INDEX_SIGNATURE), file.size))) if file.size else b""
+    if head not in (INDEX_SIGNATURE, b"") and not (has_suffix(location, LINDI_SUFFIX) and head.lstrip()[:1] == b"{"):
         raise DestinationError(f"cannot replace {location}: it is not a chunk index")
     if not overwrite:
         raise taken_error(location)

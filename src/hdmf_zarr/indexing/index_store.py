@@ -5,24 +5,25 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
+from zarr.abc.buffer import Buffer, BufferPrototype
 from zarr.abc.store import ByteRequest
-from zarr.core.buffer import Buffer, BufferPrototype, default_buffer_prototype
+from zarr.buffer import default_buffer_prototype
 
-from hdmf_zarr.arrays.store import SessionStore, off_loop
-from hdmf_zarr.arrays.zarr_view import TreeSession
-from hdmf_zarr.chunks.source import NodeArray
+from hdmf_zarr.arrays.store import SnapshotStore, off_loop
+from hdmf_zarr.arrays.zarr_view import MadeView
 from hdmf_zarr.errors import InvalidStoreError
-from hdmf_zarr.formats.opening import open_for_reading
-from hdmf_zarr.formats.snapshot import Format
+from hdmf_zarr.formats.opening import open_snapshot
+from hdmf_zarr.formats.snapshot import Snapshot
 from hdmf_zarr.formats.zarr3.documents import encode_root
-from hdmf_zarr.model import paths
+from hdmf_zarr.model import grid, paths
 from hdmf_zarr.model.grid import Shape
+from hdmf_zarr.pickles import restore
 from hdmf_zarr.places.access import Access
 
 _Request = tuple[Shape, "asyncio.Future[Any]"]
 
 
-class IndexStore(SessionStore):
+class IndexStore(SnapshotStore):
     """A read-only Zarr v3 store of the HDF5 file behind a chunk index or a LINDI file, for zarr, xarray and dask.
 
     :param path: The index: a path or a URL.
@@ -33,7 +34,7 @@ class IndexStore(SessionStore):
 
     supports_writes = False
     supports_deletes = False
-    session: TreeSession
+    view: MadeView
 
     def __init__(
         self,
@@ -43,18 +44,24 @@ class IndexStore(SessionStore):
         storage_options: dict[str, Any] | None = None,
         allowed_locations: Iterable[Any] | None = None,
     ) -> None:
-        session = open_for_reading(path, "r", Access.of(storage_options, allowed_locations, index_source))
-        if not isinstance(session, TreeSession) or session.source.format not in (Format.INDEX, Format.LINDI):
-            raise InvalidStoreError(f"{session.location} is a Zarr store, not a chunk index")
-        self._attach(session)
+        snapshot = open_snapshot(path, Access.of(storage_options, allowed_locations, index_source), wants_zarr=True)
+        if not snapshot.format.is_index:
+            raise InvalidStoreError(f"{snapshot.location} is a Zarr store, not a chunk index")
+        self._attach(snapshot)
 
-    def _attach(self, session: TreeSession) -> None:
-        super().__init__(session, read_only=True)
-        self._waiting: dict[tuple[asyncio.AbstractEventLoop, NodeArray], list[_Request]] = {}
+    @classmethod
+    def of(cls, snapshot: Snapshot) -> "IndexStore":
+        store = cls.__new__(cls)
+        store._attach(snapshot)
+        return store
+
+    def _attach(self, snapshot: Snapshot) -> None:
+        super().__init__(snapshot, read_only=True)
+        self._waiting: dict[tuple[asyncio.AbstractEventLoop, str], list[_Request]] = {}
         self._fetching: set[asyncio.Task[None]] = set()
 
     def __reduce__(self) -> Any:
-        return _of_session, (self.session,)
+        return restore, ("index store", self.snapshot)
 
     def __repr__(self) -> str:
         return f"IndexStore({self.path!r})"
@@ -66,12 +73,12 @@ class IndexStore(SessionStore):
 
     def close(self) -> None:
         """Let go of the HDF5 file, where arrays were read through HDF5. The store stays readable."""
-        self.session.close()
+        self.snapshot.close()
 
     async def get(
         self, key: str, prototype: BufferPrototype | None = None, byte_range: ByteRequest | None = None
     ) -> Buffer | None:
-        found = self.session.chunk_at(key)
+        found = await self._locate(key)
         if found is None or byte_range is not None:
             return await super().get(key, prototype, byte_range)
         # zarr asks for several chunks at once. Those that come before the task runs are fetched together.
@@ -84,10 +91,10 @@ class IndexStore(SessionStore):
         self._waiting.setdefault((loop, array), []).append((coords, answer))
         return (prototype or default_buffer_prototype()).buffer.from_bytes(bytes(await answer))
 
-    async def _fetch(self, array: NodeArray) -> None:
+    async def _fetch(self, array: str) -> None:
         requests = self._waiting.pop((asyncio.get_running_loop(), array))
         try:
-            chunks = await off_loop(array.encoded_chunks, [coords for coords, _ in requests])
+            chunks = await off_loop(self.view.chunks, array, [coords for coords, _ in requests])
         except Exception as error:
             for _, answer in requests:
                 if not answer.done():
@@ -98,15 +105,17 @@ class IndexStore(SessionStore):
                     answer.set_result(data)
 
     async def exists(self, key: str) -> bool:
-        return self.session.chunk_at(key) is not None or await super().exists(key)
+        return await self._locate(key) is not None or await super().exists(key)
+
+    async def _locate(self, key: str) -> tuple[str, Shape] | None:
+        """The array and the position of a chunk. Making a document may take reads, so that leaves zarr's loop."""
+        path = paths.split("/" + key)[0]
+        found = self._object(key) if self.view.has_made(path) else await off_loop(self._object, key)
+        return found if found and grid.is_inside(found[1], self.view.metadata(found[0]).object_grid) else None
 
     def _get(self, key: str, start: int, size: int | None) -> Any:
         if key == paths.METADATA_NAME:
-            return encode_root(self.session.documents, consolidate=True)[start:][:size]
+            return encode_root({path: self.view.document(path) for path in self.snapshot.paths}, consolidate=True)[
+                start:
+            ][:size]
         return super()._get(key, start, size)
-
-
-def _of_session(session: TreeSession) -> IndexStore:
-    store = IndexStore.__new__(IndexStore)
-    store._attach(session)
-    return store

@@ -4,17 +4,16 @@ from dataclasses import replace
 from typing import Any
 
 from hdmf_zarr.chunks.file_sources import ContiguousSource, ManifestSource
-from hdmf_zarr.codecs.compression import Buffer
 from hdmf_zarr.formats.hdf5.sources import H5pySource
 from hdmf_zarr.formats.index.container import Blobs
 from hdmf_zarr.formats.index.origins import Origins
 from hdmf_zarr.formats.index.pages import write_pages
 from hdmf_zarr.formats.index.placement import Placement, placement_of
 from hdmf_zarr.model import grid, paths
-from hdmf_zarr.model.nodes import ArrayNode, Layout, Tree, arrays_of, attributes_of
+from hdmf_zarr.model.nodes import ArrayNode, Buffer, Layout, Tree, arrays_of, attributes_of
 from hdmf_zarr.model.schema import is_read_on_opening
 from hdmf_zarr.plan.options import LayoutOptions
-from hdmf_zarr.plan.planner import plan_tree
+from hdmf_zarr.plan.planner import Changes, plan_changes
 
 
 def encode_index(tree: Tree, origins: Origins, location: str, max_listed_chunks: int | None) -> list[Buffer]:
@@ -29,14 +28,14 @@ def encode_index(tree: Tree, origins: Origins, location: str, max_listed_chunks:
         )
         for path, node in arrays.items()
     }
-    plan = plan_tree(tree | planned, location, LayoutOptions(shard_bytes=0))
+    plan = plan_changes(Changes(tree | planned), location, options=LayoutOptions(shard_bytes=0))
     blobs = Blobs()
     entries: dict[str, Any] = {path: {"kind": "inline", "blobs": []} for path in inline}
     eager = {path for path in inline if _is_eager(tree, path, arrays[path])}
-    for job in sorted(plan.jobs, key=lambda job: job.path not in eager):
+    for job in sorted(plan.arrays, key=lambda job: job.path not in eager):
         whole = replace(job, occupied=None)
         entries[job.path]["blobs"] = [
-            blobs.add(b"".join(whole.encode_object(coords)), is_eager=job.path in eager)
+            blobs.add(b"".join(whole.encode_object(coords) or ()), is_eager=job.path in eager)
             for coords in grid.positions(grid.whole(job.metadata.object_grid))
         ]
     for path, node in arrays.items():

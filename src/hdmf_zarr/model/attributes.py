@@ -27,7 +27,7 @@ SPEC_LOCATION = ".specloc"
 STRUCTURAL = frozenset({RESERVED, LINKS, DTYPE, REFERENCE_FIELDS, DIMENSION_LABELS})
 # hdmf-zarr 0.14 would act on these as well.
 _NEVER_PLAIN = STRUCTURAL | {"zarr_dtype", "zarr_link"}
-# Absent, these mean "unknown", so a reader that cannot see their NaN is not misled.
+# hdmf-zarr 0.14 refuses null, and "NaN" where a number is due. Absent, these mean "unknown", so it is not misled.
 _UNKNOWN_WHEN_ABSENT = frozenset({"resolution"})
 
 

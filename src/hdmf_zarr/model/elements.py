@@ -11,7 +11,8 @@ from hdmf_zarr.model.dtypes import BYTES, TEXT, Kind, fields_of, kind_of, tags
 from hdmf_zarr.model.json_values import dump_json, float_from_json, from_json, to_json
 from hdmf_zarr.model.text import as_bytes, escape_all, object_array, text_array, unescape_all
 
-# Other writers cut text to a field's width without a word, so fields are generous.
+# Other writers cut text to a field's width without a word, so fields are generous. That has its price: a field of
+# 512 characters takes ten times as long to encode as one of 32.
 MIN_TEXT_WIDTH = 512
 MIN_REFERENCE_WIDTH = 128
 
@@ -130,6 +131,7 @@ def blank(shape: int | tuple[int, ...], dtype: np.dtype) -> np.ndarray:
 
 def data_type_to_json(stored: np.dtype) -> Any:
     if stored.names is not None:
+        # Not "struct": zarr 3.1, the last for Python 3.11, raises on a consolidated root that holds one.
         fields = [[name, data_type_to_json(field)] for name, field in fields_of(stored)]
         return {"name": "structured", "configuration": {"fields": fields}}
     if stored.kind == "O":

@@ -20,6 +20,7 @@ dump_json = json.JSONEncoder(separators=(",", ":")).encode
 
 
 def float_to_json(value: float) -> float | str:
+    """TensorStore and browsers reject a bare ``NaN``."""
     if math.isfinite(value):
         return value
     return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"

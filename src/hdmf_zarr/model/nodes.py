@@ -7,14 +7,16 @@ from typing import Any, Literal
 
 import numpy as np
 
-from hdmf_zarr.codecs.chain import Codec
-from hdmf_zarr.codecs.compression import Buffer
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.attributes import DIMENSION_LABELS, references_in
 from hdmf_zarr.model.dtypes import Kind, holds
 from hdmf_zarr.model.grid import Region, Shape, blocks, scan_shape, view_of, whole
 from hdmf_zarr.model.references import NULL, Reference, distinct_references, map_references
 
+#: Anything that has the buffer protocol.
+Buffer = Any
+#: A codec as Zarr v3 spells it: its name and its configuration.
+Codec = dict[str, Any]
 MAX_LINK_HOPS = 32
 
 
@@ -34,6 +36,8 @@ class ArraySource(ABC):
 
     #: The file or store that is read, which must therefore not be replaced.
     location: str | None = None
+    #: Reading costs nothing, so a task takes one chunk at a time, and encodes a shard's chunks side by side.
+    is_in_memory = False
 
     @abstractmethod
     def read(self, region: Region) -> np.ndarray:
@@ -56,11 +60,23 @@ class ArraySource(ABC):
 
 
 class MemorySource(ArraySource):
+    is_in_memory = True
+
     def __init__(self, values: np.ndarray) -> None:
         self.values = values
 
     def read(self, region: Region) -> np.ndarray:
         return view_of(self.values, region)
+
+
+class ScalarSource(ArraySource):
+    """A scalar that its format stores as an array of one element, of this ``shape``."""
+
+    def __init__(self, source: ArraySource, shape: Shape) -> None:
+        self._source, self._shape, self.location = source, shape, source.location
+
+    def read(self, region: Region) -> np.ndarray:
+        return self._source.read(whole(self._shape)).reshape(())
 
 
 class RetargetedSource(ArraySource):
@@ -153,7 +169,7 @@ class LinkNode:
 
 
 Node = GroupNode | ArrayNode | LinkNode
-#: Nodes by path, each parent before its children.
+#: What a file holds, in no format: nodes by path, each parent before its children.
 Tree = dict[str, Node]
 
 

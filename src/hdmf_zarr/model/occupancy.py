@@ -1,4 +1,4 @@
-"""Which parts of a sparse array need writing."""
+"""Sparse arrays: which of their parts need writing, and passing over them without visiting every gap."""
 
 import math
 from collections.abc import Iterator

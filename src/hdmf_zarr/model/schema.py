@@ -1,9 +1,10 @@
-"""Where a tree keeps its cached schemas, and which type a node claims."""
+"""What a tree's cached schemas say about its nodes, read from their JSON without building containers."""
 
 import json
 import math
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from hdmf_zarr.model import paths
@@ -38,11 +39,14 @@ def version_order(version: str) -> tuple[Any, ...]:
 
 def cached_namespaces(tree: Tree) -> dict[str, str]:
     """The path of the newest cached version of each namespace."""
-    location = schema_group(tree)
+    return newest_versions(schema_group(tree), (path for path, node in tree.items() if isinstance(node, GroupNode)))
+
+
+def newest_versions(location: str | None, groups: Iterable[str]) -> dict[str, str]:
+    """The same from the paths of a file's groups, where the schemas lie in ``location``."""
     versions: dict[str, list[str]] = {}
-    for path, node in tree.items() if location else ():
-        namespace, version = paths.split(path)
-        if isinstance(node, GroupNode) and namespace != paths.ROOT and paths.split(namespace)[0] == location:
+    for namespace, version in map(paths.split, groups if location else ()):
+        if namespace != paths.ROOT and paths.split(namespace)[0] == location:
             versions.setdefault(namespace, []).append(version)
     return {paths.split(path)[1]: paths.join(path, max(found, key=version_order)) for path, found in versions.items()}
 
@@ -78,12 +82,12 @@ def names_in(specs: list[Spec], section: str) -> set[str]:
 
 
 def label_dimensions(tree: Tree) -> None:
-    """Give arrays without labels those of the cached schema."""
+    """Give arrays without labels those of the cached schema. Their nodes are replaced, since a snapshot shares them."""
     specs = specs_by_path(tree)
-    for path, node in arrays_of(tree):
+    for path, node in list(arrays_of(tree)):
         if node.labels is None and node.shape:
             with suppress(*MALFORMED):
-                node.labels = _labels(specs.get(path, []), node.shape)
+                tree[path] = replace(node, labels=_labels(specs.get(path, []), node.shape))
 
 
 def _members(spec: Spec) -> list[Spec]:
@@ -130,7 +134,10 @@ _SHORT_VECTOR = 16
 
 
 def is_read_on_opening(name: str, shape: Sequence[int], attributes: Container[str], of_parent: Container[str]) -> bool:
-    """``attributes`` and ``of_parent`` are the names of the array's attributes and of its group's."""
+    """Whether hdmf looks into an array as it reads a file, so that a remote store can fetch all those at once.
+
+    ``attributes`` and ``of_parent`` are the names of the array's attributes and of its group's.
+    """
     if "table" in attributes:  # rows of another table, whose bounds are checked
         return True
     if "colnames" in of_parent:

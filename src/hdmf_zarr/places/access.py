@@ -8,7 +8,7 @@ from typing import Any
 from hdmf_zarr.errors import ForbiddenLocationError
 from hdmf_zarr.places.locations import canonical, contains, is_same_host
 from hdmf_zarr.places.remote.options import SERVICES
-from hdmf_zarr.places.urls import is_url, parse_url
+from hdmf_zarr.places.urls import is_url, location_from, location_parts, parse_url
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,15 @@ class Access:
             allowed_locations = [allowed_locations]
         allowed = tuple(map(canonical, allowed_locations or ()))
         return cls(storage_options, allowed, None if index_source is None else canonical(index_source))
+
+    def address(self) -> dict[str, Any]:
+        """Plain data for ``at``."""
+        index_source = self.index_source and location_parts(self.index_source)
+        return {"options": self.storage_options, "allowed": tuple(map(str, self.allowed)), "source": index_source}
+
+    @classmethod
+    def at(cls, address: dict[str, Any]) -> "Access":
+        return cls(address["options"], address["allowed"], address["source"] and location_from(*address["source"]))
 
     def onward(self, holder: str, target: str) -> "Access":
         """The access for ``target``, which a link or an index entry in ``holder`` names."""

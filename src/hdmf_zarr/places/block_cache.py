@@ -4,9 +4,10 @@ import io
 import os
 from typing import Any
 
-from hdmf_zarr.codecs.compression import Buffer
+from hdmf_zarr.model.nodes import Buffer
 from hdmf_zarr.places.file import File
 from hdmf_zarr.runtime.gc_pause import gc_paused
+from hdmf_zarr.runtime.lru import Lru
 
 BLOCK_BYTES = 1 << 18
 CACHE_BYTES = 1 << 26
@@ -19,9 +20,7 @@ class BlockCache(File):
     def __init__(self, file: File) -> None:
         self._file, self.location, self.size, self.etag = file, file.location, file.size, file.etag
         self.gap, self.concurrency, self.stamp = file.gap, file.concurrency, file.stamp
-        # The least recently used come first. There is no lock: a thread may stop anywhere to collect garbage, and then
-        # wait for h5py's lock, whose holder is reading here. A race costs at most a request.
-        self._blocks: dict[int, bytes] = {}
+        self._blocks: Lru[bytes] = Lru(CACHE_BYTES // BLOCK_BYTES)
 
     def __reduce__(self) -> Any:
         return BlockCache, (self._file,)
@@ -45,9 +44,7 @@ class BlockCache(File):
         start = first * BLOCK_BYTES
         found = self._file.read(start, min(stop * BLOCK_BYTES, self.size) - start)
         for at in range(0, len(found), BLOCK_BYTES):
-            self._blocks[first + at // BLOCK_BYTES] = bytes(found[at : at + BLOCK_BYTES])
-        for number in list(self._blocks)[: -(CACHE_BYTES // BLOCK_BYTES)]:
-            self._blocks.pop(number, None)
+            self._blocks.put(first + at // BLOCK_BYTES, bytes(found[at : at + BLOCK_BYTES]))
         return memoryview(found)[offset - start :][:size]
 
     def _cached(self, offset: int, size: int) -> Buffer | None:
@@ -55,7 +52,6 @@ class BlockCache(File):
         for number in range(offset // BLOCK_BYTES, -(-(offset + size) // BLOCK_BYTES)):
             if (block := self._blocks.get(number)) is None:
                 return None
-            self._blocks[number] = self._blocks.pop(number, block)
             base = number * BLOCK_BYTES
             parts.append(memoryview(block)[max(0, offset - base) : offset + size - base])
         data = b"".join(parts)

@@ -1,4 +1,4 @@
-"""Reading many byte ranges of one file, with neighbours fetched together."""
+"""A single file, read by ranges, with neighbouring ranges fetched together."""
 
 import itertools
 import os
@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from hdmf_zarr.codecs.compression import Buffer
 from hdmf_zarr.errors import SourceError, StoreChangedError
+from hdmf_zarr.model.nodes import Buffer
 from hdmf_zarr.runtime.threads import parallel_map
 
 LOCAL_GAP_BYTES = 1 << 14
@@ -53,6 +53,8 @@ class File(ABC):
     etag: str | None = None
     #: Differs between two versions of the file.
     stamp: Hashable = None
+    #: What the system said of a local file when it was opened.
+    status: os.stat_result | None = None
     gap = LOCAL_GAP_BYTES
     concurrency = 1
 
@@ -65,6 +67,8 @@ class File(ABC):
 
 
 class LocalFile(File):
+    status: os.stat_result
+
     def __init__(self, location: str, expected: tuple[int, int] | None = None) -> None:
         self.location = location
         self._descriptor = os.open(location, os.O_RDONLY | getattr(os, "O_BINARY", 0))

@@ -4,13 +4,15 @@ import errno
 import os
 import shutil
 import stat
+import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from hdmf_zarr.codecs.compression import Buffer
+from hdmf_zarr.model.nodes import Buffer
 from hdmf_zarr.model.paths import CONTROL_FOLDER
-from hdmf_zarr.places.place import Place, gathered
+from hdmf_zarr.places.locations import join_location
+from hdmf_zarr.places.place import Place, PlaceAddress, Traits, gathered
 from hdmf_zarr.runtime.threads import run_parallel
 
 _BINARY = getattr(os, "O_BINARY", 0)
@@ -29,10 +31,20 @@ class FileVersion(NamedTuple):
 
 
 class Folder(Place):
-    is_local = True
+    traits = Traits(is_local=True)
 
     def __init__(self, root: str) -> None:
         self.location = root
+
+    def address(self) -> PlaceAddress:
+        return "folder", self.location
+
+    def plain_folder(self) -> str:
+        return self.location
+
+    def below(self, name: str) -> "Folder":
+        path = join_location(self.location, name)
+        return Folder(os.path.realpath(path) if os.path.islink(path) else path)
 
     def _path(self, key: str) -> str:
         return f"{self.location}/{key}"
@@ -66,6 +78,12 @@ class Folder(Place):
                     pending.append(f"{folder}{entry.name}/")
                 elif entry.is_file():
                     yield folder + entry.name, entry.stat().st_size
+
+    def children(self, prefix: str) -> tuple[set[str], dict[str, int]]:
+        entries = self._entries(prefix)
+        # A dangling link is kept, so that whoever opens it reports it.
+        files = {entry.name: entry.stat().st_size if entry.is_file() else 0 for entry in entries if not entry.is_dir()}
+        return {entry.name for entry in entries if entry.is_dir()}, files
 
     def folders(self, prefix: str) -> Iterable[str]:
         here = None
@@ -110,10 +128,16 @@ class Folder(Place):
         finally:
             os.close(descriptor)
 
-    def publish(self, key: str, data: Buffer) -> None:
-        draft = f"{CONTROL_FOLDER}/draft"
-        self.write(draft, [data])
-        _sync(self._path(draft))
+    def publish(self, key: str, parts: Iterable[Buffer], *, is_durable: bool = True) -> None:
+        draft = f"{CONTROL_FOLDER}/{uuid.uuid4().hex}"
+        try:
+            self.write(draft, parts)
+        except Exception:
+            self.delete(draft)
+            raise
+        if is_durable:
+            _sync(self._path(draft))
+        os.makedirs(os.path.dirname(self._path(key)), exist_ok=True)
         os.replace(self._path(draft), self._path(key))
 
     def delete(self, key: str) -> None:
@@ -124,13 +148,11 @@ class Folder(Place):
             while key := key.rpartition("/")[0]:
                 os.rmdir(self._path(key))
 
-    def delete_all(self, prefix: str) -> None:
+    def delete_all(self, prefix: str, *, keeping: str | None = None) -> None:
         for entry in self._entries(prefix):
-            if entry.is_dir(follow_symlinks=False):
-                shutil.rmtree(entry.path)
-            else:
-                os.unlink(entry.path)
-        if prefix:
+            if entry.name != keeping:
+                remove_path(entry.path)
+        if prefix and not keeping:
             with suppress(*_NO_SUCH_KEY):
                 os.rmdir(self._path(prefix))
 
@@ -147,13 +169,20 @@ class Folder(Place):
         run_parallel(_sync, [self._path(key) for key in seen], _SYNC_JOBS)
 
     def ignores_case(self) -> bool:
-        """Whether two names that differ only in case would be one file here."""
         probe = f"{CONTROL_FOLDER}/case"
         self.write(probe, [])
         try:
             return self.version(f"{CONTROL_FOLDER}/CASE") is not None
         finally:
             self.delete(probe)
+
+
+def remove_path(path: str) -> None:
+    """Whatever is there, but not what a link leads to."""
+    if os.path.isdir(path) and not os.path.islink(path):
+        shutil.rmtree(path)
+    elif os.path.lexists(path):
+        os.unlink(path)
 
 
 def _write_some(descriptor: int, data: memoryview, path: str) -> int:

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from hdmf_zarr.codecs.compression import Buffer
 from hdmf_zarr.errors import HdmfZarrError, SourceError, StorageError
+from hdmf_zarr.model.nodes import Buffer
 from hdmf_zarr.places.file import REMOTE_GAP_BYTES, File
 from hdmf_zarr.places.urls import Url, scrubbed
+from hdmf_zarr.runtime.forks import on_fork
 from hdmf_zarr.runtime.gc_pause import gc_paused
 
 # fsspec leaves the name of the time to each file system.
@@ -93,5 +94,4 @@ class FsspecFile(File):
         return data
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: setattr(_Turns, "lock", threading.Lock()))
+on_fork(lambda: setattr(_Turns, "lock", threading.Lock()))

@@ -1,23 +1,13 @@
-"""From what a user gives as a place (a path, a URL, a zarr ``Store``) to a storage."""
+"""Locations: one spelling for each path or URL, and how a store names another."""
 
 import os
 import posixpath
 from dataclasses import replace
-from functools import partial
-from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from hdmf_zarr.model.references import THIS_STORE, Reference
-from hdmf_zarr.places.folder import Folder
-from hdmf_zarr.places.opening import open_file, service_for
-from hdmf_zarr.places.place import Place
-from hdmf_zarr.places.remote.place import RemotePlace
 from hdmf_zarr.places.urls import is_url, parse_url
-from hdmf_zarr.places.zip import ZIP_SUFFIX, ZipPlace, is_zip
-
-#: A path, a URL or a zarr ``Store``.
-PlaceLike = Any
 
 
 def canonical(given: str | os.PathLike[str]) -> str:
@@ -28,36 +18,6 @@ def canonical(given: str | os.PathLike[str]) -> str:
     if location.lower().startswith("file://"):
         location = url2pathname(urlsplit(location).path)
     return os.path.realpath(os.path.expanduser(location))
-
-
-def open_place(given: PlaceLike, storage_options: dict[str, Any] | None = None) -> Place:
-    """A folder, a prefix, a zip file or a ``Store``. This makes no request."""
-    if isinstance(given, Place):
-        return given
-    if not isinstance(given, str | os.PathLike):
-        # Imported here because zarr takes long to import, and a conversion does without it.
-        from hdmf_zarr.places.zarr_store import place_of_store
-
-        return place_of_store(given)
-    location = canonical(given)
-    opener = partial(open_file, location, storage_options)
-    if is_url(location):
-        if has_suffix(location, ZIP_SUFFIX) and "::" not in location:
-            return ZipPlace(location, opener)
-    elif (file := opener()) is not None and is_zip(file):
-        return ZipPlace(location, opener, file)
-    return open_folder(location, storage_options)
-
-
-def open_folder(location: str, storage_options: dict[str, Any] | None = None) -> Place:
-    """The keys under a canonical location, whatever its name suggests."""
-    if not is_url(location):
-        return Folder(location)
-    if service := service_for(url := parse_url(location), storage_options):
-        return RemotePlace(service)
-    from hdmf_zarr.places.zarr_store import fsspec_place
-
-    return fsspec_place(url, storage_options)
 
 
 def split_location(location: str) -> tuple[str, str]:
@@ -121,7 +81,7 @@ def without_credentials(location: str) -> str:
 
 
 def absolute_reference(reference: Reference, location: str) -> Reference:
-    """A reference as it is stored at ``location``, with its source spelled in full."""
+    """A reference as it is stored at ``location``, with its source spelled in full, as it always is in memory."""
     if not reference.is_external:
         return reference
     source = absolute_source(reference.source, location)

@@ -1,10 +1,15 @@
-"""Bytes under keys: all that the rest of the package asks of a disk or a service."""
+"""A place: all that the rest of the package asks of a disk or a service."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
 
-from hdmf_zarr.codecs.compression import Buffer
 from hdmf_zarr.errors import ReadOnlyError
+from hdmf_zarr.model.nodes import Buffer
+from hdmf_zarr.pickles import restore
+from hdmf_zarr.places.locations import join_location
+from hdmf_zarr.places.urls import location_parts
 from hdmf_zarr.runtime.threads import parallel_map
 
 
@@ -21,51 +26,108 @@ def gathered(parts: Iterable[Buffer], piece_bytes: int) -> Iterator[Buffer]:
         yield b"".join(waiting)
 
 
+@dataclass(frozen=True)
+class Traits:
+    """What a kind of place can do. Callers ask these, and never for its class."""
+
+    #: A folder on a disk: requests are cheap, and ``version`` tells when a key has changed.
+    is_local: bool = False
+    #: Reached over a network, so what it holds is not trusted to name other places.
+    is_remote: bool = False
+    #: The keys are the members of one file.
+    is_archive: bool = False
+    can_list: bool = True
+    #: The service at its location tells one version of a file from another.
+    has_stamps: bool = False
+    #: How many requests are worth making at once. ``None`` where requests are not slow, and so go one by one.
+    concurrency: int | None = None
+
+    @property
+    def jobs(self) -> int:
+        return self.concurrency or 1
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether another process reaches the same keys, as it does not reach those of a store in memory."""
+        return self.is_local or self.is_remote
+
+
+#: Plain data from which ``place_at`` opens a place again. It starts with the name of its kind.
+PlaceAddress = tuple[Any, ...]
+
+
 class Place(ABC):
-    """Synchronous, safe from threads, and picklable. A prefix is empty or ends in ``/``."""
+    """Bytes under keys: a folder, a bucket, a web server, a zip file or a zarr ``Store``.
+
+    It is synchronous, safe from threads and picklable, and knows nothing of what its keys mean. A prefix is empty or
+    ends in ``/``.
+    """
 
     #: The one canonical spelling of where this is, without credentials.
     location: str
-    #: Requests are cheap, and ``version`` tells when a key has changed.
-    is_local = False
-    #: Reached over a network, so what it holds is not trusted to name other places.
-    is_remote = False
-    can_list = True
-    #: How many requests are worth making at once. ``None`` where requests are not slow, and so go one by one.
-    concurrency: int | None = None
+    traits: Traits
+
+    @abstractmethod
+    def address(self) -> PlaceAddress: ...
+
+    def __reduce__(self) -> Any:
+        return restore, ("place", self.address())
+
+    # Reading
 
     @abstractmethod
     def read(self, key: str, start: int = 0, size: int | None = None) -> Buffer | None:
         """``None`` only if the key does not exist. A negative ``start`` counts from the end."""
 
     def read_many(self, keys: Sequence[str]) -> list[Buffer | None]:
-        return parallel_map(self.read, keys, self.concurrency or 1)
-
-    @abstractmethod
-    def list(self, prefix: str) -> Iterator[tuple[str, int]]:
-        """Every key under a prefix, with its size."""
-
-    def folders(self, prefix: str) -> Iterable[str]:
-        """Names directly under a prefix that may have keys below them."""
-        rests = (key[len(prefix) :] for key, _ in self.list(prefix))
-        return {rest.partition("/")[0] for rest in rests if "/" in rest}
+        return parallel_map(self.read, keys, self.traits.jobs)
 
     def version(self, key: str) -> Hashable:
         """Something that changes whenever the key does, where that is cheap to find out."""
         return None
 
+    def stamps(self) -> Iterable[tuple[str, Hashable]]:
+        """Every key with what the service says of its version, where one listing gives that."""
+        return ()
+
+    @abstractmethod
+    def list(self, prefix: str) -> Iterator[tuple[str, int]]:
+        """Every key under a prefix, with its size."""
+
+    def children(self, prefix: str) -> tuple[set[str], dict[str, int]]:
+        """The names of the folders directly under a prefix, and of the keys, with their sizes."""
+        sizes = {key[len(prefix) :]: size for key, size in self.list(prefix)}
+        folders = {name.partition("/")[0] for name in sizes if "/" in name}
+        return folders, {name: size for name, size in sizes.items() if "/" not in name}
+
+    def folders(self, prefix: str) -> Iterable[str]:
+        """Names directly under a prefix that may have keys below them."""
+        return self.children(prefix)[0]
+
+    def below(self, name: str) -> "Place":
+        """The place that one of its folders is."""
+        return Prefixed(self, f"{name}/", join_location(self.location, name))
+
+    def plain_folder(self) -> str | None:
+        """The folder in which each key is a file of that name, for libraries that read such folders themselves."""
+        return None
+
+    def ignores_case(self) -> bool:
+        """Whether two keys that differ only in case would be one."""
+        return False
+
+    # Writing
+
     def write(self, key: str, parts: Iterable[Buffer]) -> None:
         raise ReadOnlyError(f"{self.location} cannot be written to")
 
-    def publish(self, key: str, data: Buffer) -> None:
+    def write_large(self, key: str, parts: Iterable[Buffer], max_bytes: int) -> None:
+        """As ``write``, for a value so large that a service has to be told a size that it will not exceed."""
+        self.write(key, parts)
+
+    def publish(self, key: str, parts: Iterable[Buffer], *, is_durable: bool = True) -> None:
         """Write so that a reader sees either the old value or the new."""
-        self.write(key, [data])
-
-    def delete(self, key: str) -> None:
-        raise ReadOnlyError(f"{self.location} cannot be written to")
-
-    def delete_all(self, prefix: str) -> None:
-        parallel_map(self.delete, [key for key, _ in self.list(prefix)], self.concurrency or 1)
+        self.write(key, parts)
 
     def promote(self, source: str, target: str) -> None:
         """Give ``target`` the value of ``source``, which may be used up. Without one, do nothing."""
@@ -75,14 +137,25 @@ class Place(ABC):
     def make_durable(self, keys: Iterable[str]) -> None:  # noqa: B027
         """See that these keys survive a power cut, where writing does not already."""
 
+    def delete(self, key: str) -> None:
+        raise ReadOnlyError(f"{self.location} cannot be written to")
+
+    def delete_all(self, prefix: str, *, keeping: str | None = None) -> None:
+        """``keeping`` names a folder directly under the prefix that stays."""
+        parallel_map(self.delete, self._keys(prefix, keeping), self.traits.jobs)
+
+    def _keys(self, prefix: str, keeping: str | None) -> Sequence[str]:
+        return [key for key, _ in self.list(prefix) if not (keeping and key.startswith(f"{prefix}{keeping}/"))]
+
 
 class Prefixed(Place):
-    """The part of a storage under one prefix."""
+    """The part of a place under one prefix."""
 
-    def __init__(self, base: Place, prefix: str) -> None:
-        self.base, self.prefix = base, prefix
-        self.location = base.location
-        self.is_local, self.is_remote, self.concurrency = base.is_local, base.is_remote, base.concurrency
+    def __init__(self, base: Place, prefix: str, location: str | None = None) -> None:
+        self.base, self.prefix, self.location, self.traits = base, prefix, location or base.location, base.traits
+
+    def address(self) -> PlaceAddress:
+        return "part", self.base.address(), self.prefix, location_parts(self.location)
 
     def read(self, key: str, start: int = 0, size: int | None = None) -> Buffer | None:
         return self.base.read(self.prefix + key, start, size)
@@ -99,5 +172,8 @@ class Prefixed(Place):
     def delete(self, key: str) -> None:
         self.base.delete(self.prefix + key)
 
-    def delete_all(self, prefix: str) -> None:
-        self.base.delete_all(self.prefix + prefix)
+    def delete_all(self, prefix: str, *, keeping: str | None = None) -> None:
+        self.base.delete_all(self.prefix + prefix, keeping=keeping)
+
+    def folders(self, prefix: str) -> Iterable[str]:
+        return self.base.folders(self.prefix + prefix)

@@ -95,3 +95,16 @@ def _texts(value: Any) -> set[str]:
     if isinstance(value, list | tuple):
         return {text for item in value for text in _texts(item)}
     return {text for text in (value, unquote(value)) if len(text) >= 6} if isinstance(value, str) else set()
+
+
+def location_parts(location: str) -> tuple[str, str, str]:
+    """A path or a URL as plain text, with its credentials, for another process to read with."""
+    return str(location), getattr(location, "user", ""), getattr(location, "query", "")
+
+
+def location_from(text: str, user: str, query: str) -> Any:
+    if not is_url(text):
+        return text
+    url = Url(text)
+    url.user, url.query = user, query
+    return url

@@ -1,7 +1,6 @@
 """Any zarr-python ``Store``."""
 
 import asyncio
-import copy
 import glob
 import os
 from collections.abc import Iterable, Iterator
@@ -10,17 +9,17 @@ from typing import Any
 from urllib.parse import quote
 
 from zarr.abc.store import OffsetByteRequest, RangeByteRequest, Store, SuffixByteRequest
-from zarr.core.buffer import default_buffer_prototype
-from zarr.core.sync import sync
+from zarr.buffer import default_buffer_prototype
 from zarr.storage import FsspecStore, LocalStore, ObjectStore, WrapperStore, ZipStore
 
-from hdmf_zarr.codecs.compression import Buffer
+from hdmf_zarr.model.nodes import Buffer
 from hdmf_zarr.model.paths import CONTROL_PREFIX
 from hdmf_zarr.places.file import REMOTE_CONCURRENCY
 from hdmf_zarr.places.folder import Folder
 from hdmf_zarr.places.fsspec_files import exclusive, filesystem_for, reported
-from hdmf_zarr.places.place import Place
-from hdmf_zarr.places.urls import Url, is_url, parse_url, scrubbed
+from hdmf_zarr.places.place import Place, PlaceAddress, Traits
+from hdmf_zarr.places.urls import Url, is_url, location_parts, parse_url, scrubbed
+from hdmf_zarr.workarounds.zarr import around, ensure_open, inner_store, sync
 
 
 def store_location(store: Store) -> str:
@@ -39,7 +38,7 @@ def store_location(store: Store) -> str:
 
 
 def _innermost(store: Store) -> Store:
-    return _innermost(store._store) if isinstance(store, WrapperStore) else store
+    return _innermost(inner_store(store)) if isinstance(store, WrapperStore) else store
 
 
 def _for_another_process(store: Any) -> Any:
@@ -50,9 +49,7 @@ def _for_another_process(store: Any) -> Any:
     if isinstance(store, ZipStore) and store.path is not None:
         return ZipStore(store.path, mode="r")
     if isinstance(store, WrapperStore) and isinstance(_innermost(store), ZipStore):
-        wrapper = copy.copy(store)
-        wrapper._store = _for_another_process(store._store)
-        return wrapper
+        return around(store, _for_another_process(inner_store(store)))
     return store
 
 
@@ -75,27 +72,24 @@ class ZarrStorePlace(Place):
     def __init__(self, store: Store, location: str | None = None) -> None:
         self.store, inner = store, _innermost(store)
         self.location = location or store_location(store)
-        self.is_remote = isinstance(inner, FsspecStore | ObjectStore) and is_url(self.location)
+        is_remote = isinstance(inner, FsspecStore | ObjectStore) and is_url(self.location)
         is_web = self.location.startswith(("http:", "https:")) or "HTTPStore" in self.location
-        self.can_list = store.supports_listing and not is_web
-        self.concurrency = REMOTE_CONCURRENCY if self.is_remote else None
+        self.traits = Traits(
+            is_remote=is_remote,
+            can_list=store.supports_listing and not is_web,
+            concurrency=REMOTE_CONCURRENCY if is_remote else None,
+        )
         # A child holds on to what it inherited, because a zip file that is dropped writes its directory.
         self._given, self._process = store, os.getpid()
-        sync(store._ensure_open())
+        ensure_open(store)
 
-    def __reduce__(self) -> Any:
-        return ZarrStorePlace, (_for_another_process(self._given), self.location)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """A pickle that was kept may hold the attributes themselves."""
-        ZarrStorePlace.__init__(self, state["store"], state["location"])
+    def address(self) -> PlaceAddress:
+        return "store", _for_another_process(self._given), location_parts(self.location)
 
     def _run(self, action: str, key: str, request: Any) -> Any:
         if self._process != os.getpid():
-            store = _for_another_process(self._given)
-            sync(store._ensure_open())
-            self.store, self._process = store, os.getpid()
-        if not self.is_remote:
+            self.store, self._process = ensure_open(_for_another_process(self._given)), os.getpid()
+        if not self.traits.is_remote:
             return sync(request)
         filesystem = getattr(_innermost(self.store), "fs", None)
         turn = nullcontext() if filesystem is None else exclusive(filesystem)
@@ -166,7 +160,7 @@ class ZarrStorePlace(Place):
         else:
             await self.store.delete(key)
 
-    def delete_all(self, prefix: str) -> None:
-        super().delete_all(prefix)
-        if prefix and isinstance(self.store, LocalStore):
+    def delete_all(self, prefix: str, *, keeping: str | None = None) -> None:
+        super().delete_all(prefix, keeping=keeping)
+        if prefix and not keeping and isinstance(self.store, LocalStore):
             sync(self.store.delete_dir(prefix))

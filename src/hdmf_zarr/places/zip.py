@@ -3,18 +3,19 @@
 import struct
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
-from hdmf_zarr.codecs.compression import MAX_CHUNK_BYTES, Buffer
-from hdmf_zarr.errors import DamagedChunkError, InvalidStoreError, NotFoundError, ReadOnlyError
+from hdmf_zarr.codecs.compression import MAX_CHUNK_BYTES
+from hdmf_zarr.errors import DamagedChunkError, InvalidStoreError, NotFoundError, ReadOnlyError, StoreChangedError
 from hdmf_zarr.model import paths
+from hdmf_zarr.model.nodes import Buffer
 from hdmf_zarr.places.block_cache import BlockCache, BlockReader
 from hdmf_zarr.places.file import REMOTE_CONCURRENCY, File
-from hdmf_zarr.places.place import Place
-from hdmf_zarr.places.urls import is_url
+from hdmf_zarr.places.place import Place, PlaceAddress, Traits
+from hdmf_zarr.places.urls import is_url, location_parts
 
 ZIP_SUFFIX = ".zip"
 _SIGNATURE = b"PK\x03\x04"
@@ -29,24 +30,35 @@ def is_zip(file: File) -> bool:
 
 
 class ZipPlace(Place):
-    """The store may be the whole archive, or its one folder. ``opener`` is picklable, and is called on first use."""
+    """The store may be the whole archive, or its one folder. The file opens on first use, and must have ``stamp``."""
 
-    def __init__(self, location: str, opener: Callable[[], File | None], file: File | None = None) -> None:
-        self.location, self._opener, self._given = location, opener, file
-        self.is_remote = is_url(location)
-        self.concurrency = REMOTE_CONCURRENCY if self.is_remote else None
+    def __init__(
+        self,
+        location: str,
+        open_file: Callable[[str, Any], File | None],
+        storage_options: dict[str, Any] | None,
+        file: File | None = None,
+        stamp: Hashable = None,
+    ) -> None:
+        self.location, self._open_file, self._options, self._given = location, open_file, storage_options, file
+        self._stamp = file.stamp if file else stamp
+        is_remote = is_url(location)
+        concurrency = REMOTE_CONCURRENCY if is_remote else None
+        self.traits = Traits(is_remote=is_remote, is_archive=True, has_stamps=is_remote, concurrency=concurrency)
         self._starts: dict[str, int] = {}
         self._inflated: tuple[str | None, bytes] = None, b""
 
-    def __reduce__(self) -> Any:
-        return ZipPlace, (self.location, self._opener, self._given)
+    def address(self) -> PlaceAddress:
+        return "zip", location_parts(self.location), self._options, self._stamp
 
     @cached_property
     def file(self) -> BlockCache:
-        self._given = self._given or self._opener()
-        if self._given is None:
+        if (file := self._given or self._open_file(self.location, self._options)) is None:
             raise NotFoundError(f"{self.location} does not exist")
-        return BlockCache(self._given)
+        if self._stamp not in (None, file.stamp):
+            raise StoreChangedError(f"{self.location} has changed since it was opened")
+        self._stamp = file.stamp
+        return BlockCache(file)
 
     @cached_property
     def _members(self) -> dict[str, zipfile.ZipInfo]:
@@ -120,7 +132,7 @@ class ZipPlace(Place):
     def list(self, prefix: str) -> Iterator[tuple[str, int]]:
         return ((key, info.file_size) for key, info in self._members.items() if key.startswith(prefix))
 
-    def _refuse(self, *arguments: Any) -> None:
+    def _refuse(self, *arguments: Any, **options: Any) -> None:
         raise ReadOnlyError(f"cannot change {self.location}: a zipped store is only read; `convert` writes one whole")
 
     write = delete = delete_all = _refuse  # type: ignore[assignment]

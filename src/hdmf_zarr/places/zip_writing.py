@@ -3,9 +3,9 @@
 import zipfile
 from collections.abc import Iterable, Iterator
 
-from hdmf_zarr.codecs.compression import Buffer
 from hdmf_zarr.errors import DamagedChunkError
 from hdmf_zarr.model import paths
+from hdmf_zarr.model.nodes import Buffer
 from hdmf_zarr.places.place import Place
 
 _PIECE_BYTES = 1 << 23

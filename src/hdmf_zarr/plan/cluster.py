@@ -6,21 +6,17 @@ import pickle
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
-from hdmf_zarr.codecs.compression import Buffer
-from hdmf_zarr.commit.transaction import UNFINISHED
-from hdmf_zarr.conversion.settings import Settings
 from hdmf_zarr.errors import DestinationError, StorageError
+from hdmf_zarr.formats.zarr3.journal import UNFINISHED
 from hdmf_zarr.model.grid import MIB
-from hdmf_zarr.model.paths import CONTROL_FOLDER
-from hdmf_zarr.places.folder import Folder
+from hdmf_zarr.model.nodes import Buffer
 from hdmf_zarr.places.place import Place, Prefixed
 from hdmf_zarr.places.urls import is_url
-from hdmf_zarr.plan.executors import reads_remotely, threads
-from hdmf_zarr.plan.tasks import Objects, Task, batch, total_bytes
+from hdmf_zarr.plan.executors import Executor, reads_remotely, threads
+from hdmf_zarr.plan.tasks import Objects, Receipt, Task, batch, total_bytes
 
 Item = TypeVar("Item")
 
@@ -56,9 +52,8 @@ class Cluster:
             raise TypeError("client must not be asynchronous")
         self._client = client
 
-    def settings(self, settings: Settings) -> Settings:
-        """The same settings, with the bulk of the work sent here."""
-        return replace(settings, executor=partial(self._execute, settings.jobs), delegate=self.run)
+    def executor(self, jobs: int | None) -> Executor:
+        return partial(self._execute, jobs)
 
     def largest_whole_file(self, total: int) -> int:
         """The size up to which a file of a batch of ``total`` bytes is best left to one worker."""
@@ -116,23 +111,28 @@ class Cluster:
     def _threads(self) -> int:
         return max(_MIN_THREADS, sum(self._client.nthreads().values()))
 
-    def _execute(self, jobs: int | None, objects: Objects, place: Place, on_done: Callable[[Task], None]) -> None:
-        if not (place.is_local or place.is_remote):
+    def _execute(
+        self, jobs: int | None, objects: Objects, place: Place, on_done: Callable[[Task], None]
+    ) -> list[Receipt]:
+        if not place.traits.is_shared:
             raise DestinationError(f"workers cannot write to {place.location}; give a shared folder or a URL")
         total = total_bytes(objects)
         size = min(MAX_TASK_BYTES, max(MIN_TASK_BYTES, total // (_TASKS_PER_THREAD * self._threads())))
+        receipts: list[Receipt] = []
         errors: list[BaseException] = []
         tasks = (task.narrowed() for task in batch(objects, size, _TASK_OBJECTS))
         # After an error, the tasks under way are let finish, so that none writes to a store that is being removed.
         unsent = itertools.takewhile(lambda _: not errors, tasks)
         token = bytes(place.read(UNFINISHED) or b"")
-        for task, error in self._as_finished(run_task, unsent, place, token, jobs):
-            if error is None:
-                on_done(task)
+        for task, result in self._as_finished(run_task, unsent, place, token, jobs):
+            if isinstance(result, BaseException):
+                errors.append(result)
             else:
-                errors.append(error)
+                receipts += result
+                on_done(task)
         if errors:
             raise errors[0]
+        return receipts
 
 
 def _result_or_error(future: Any) -> Any:
@@ -148,12 +148,11 @@ def _result_or_error(future: Any) -> Any:
         raise StorageError(f"the Dask scheduler dropped the work ({type(error).__name__}); resume to go on") from error
 
 
-def run_task(task: Task, place: Place, token: bytes, jobs: int | None) -> None:
+def run_task(task: Task, place: Place, token: bytes, jobs: int | None) -> list[Receipt]:
     _check_marker(place, token)
-    place = _WholeWrites(place.location, token) if type(place) is Folder else _Uploads(place, token)
-    is_waiting = place.is_remote or any(reads_remotely(job) for job, _ in task.objects)
+    is_waiting = place.traits.is_remote or any(reads_remotely(job) for job, _ in task.objects)
     # Dask has a thread per core already, so more only help while others wait for the network.
-    threads(jobs or (None if is_waiting else 1))(task.objects, place, lambda done: None)
+    return threads(jobs or (None if is_waiting else 1))(task.objects, _SharedStage(place, token), lambda done: None)
 
 
 def _check_marker(place: Place, token: bytes) -> None:
@@ -172,27 +171,11 @@ def _unshared(location: str) -> Exception:
     )
 
 
-class _WholeWrites(Folder):
-    """A worker that was given up for dead may still run, so it must never cut short what another has written."""
+class _SharedStage(Prefixed):
+    """A worker that was cancelled or given up for dead may still run.
 
-    def __init__(self, root: str, token: bytes) -> None:
-        super().__init__(root)
-        self._token = token
-
-    def write(self, key: str, parts: Iterable[Buffer]) -> None:
-        draft = f"{CONTROL_FOLDER}/{uuid.uuid4().hex}"
-        try:
-            super().write(draft, parts)
-            _check_marker(self, self._token)
-        except Exception:
-            self.delete(draft)
-            raise
-        os.makedirs(os.path.dirname(self._path(key)), exist_ok=True)
-        os.replace(self._path(draft), self._path(key))
-
-
-class _Uploads(Prefixed):
-    """A cancelled task runs on, so each object ends only if the store is still the one that it was made for."""
+    So it never cuts short what another has written, and ends an object only if the store is the one it was made for.
+    """
 
     def __init__(self, place: Place, token: bytes) -> None:
         super().__init__(place, "")
@@ -203,4 +186,4 @@ class _Uploads(Prefixed):
             yield from parts
             _check_marker(self.base, self._token)
 
-        self.base.write(key, checked())
+        self.base.publish(key, checked(), is_durable=False)

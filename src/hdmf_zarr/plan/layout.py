@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hdmf_zarr.codecs.chain import CRC32C, Chain, Codec, serializer_for
+from hdmf_zarr.codecs.chain import CRC32C, Chain, serializer_for
 from hdmf_zarr.codecs.compression import BYTE_CODECS, MAX_CHUNK_BYTES
 from hdmf_zarr.codecs.equivalents import blosc, core_compressors, zstd
 from hdmf_zarr.formats.zarr3.array_metadata import MAX_AXES, MAX_ELEMENT_BYTES, ArrayMetadata
@@ -15,7 +15,7 @@ from hdmf_zarr.model.casting import as_values
 from hdmf_zarr.model.dtypes import Kind, holds, kind_of
 from hdmf_zarr.model.elements import MIN_REFERENCE_WIDTH, ElementCoder, blank, stored_dtype, widened
 from hdmf_zarr.model.grid import MIB, Shape
-from hdmf_zarr.model.nodes import ArrayNode
+from hdmf_zarr.model.nodes import ArrayNode, Codec
 from hdmf_zarr.plan.options import LEVELS, LayoutOptions
 
 # Inherited chunks above these sizes are cut again: widened rows, and numbers that must be decoded.

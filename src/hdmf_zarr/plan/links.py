@@ -1,4 +1,4 @@
-"""Replacing external links by copies of what they point to."""
+"""What becomes of links and references to other files: most are replaced by copies of what they point to."""
 
 from collections.abc import Container
 from contextlib import ExitStack
@@ -7,8 +7,8 @@ from itertools import count
 from typing import Any
 
 from hdmf_zarr.errors import NotFoundError
-from hdmf_zarr.formats.opening import open_source
-from hdmf_zarr.formats.snapshot import Format, Source
+from hdmf_zarr.formats.opening import open_snapshot
+from hdmf_zarr.formats.snapshot import Snapshot
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.attributes import map_attribute_references
 from hdmf_zarr.model.nodes import (
@@ -25,25 +25,37 @@ from hdmf_zarr.model.nodes import (
 from hdmf_zarr.model.references import Reference
 from hdmf_zarr.model.schema import Spec, cached_namespaces, names_in, schema_group, specs_by_path
 from hdmf_zarr.places.locations import absolute_source
+from hdmf_zarr.places.urls import is_url
 
 
 def inline_links(
-    source: Source,
+    source: Snapshot,
     cleanup: ExitStack,
     *,
     everything: bool = False,
     skip: Container[str] = (),
     doomed: str | None = None,
-) -> list[str]:
-    """Copy into the source's tree the targets of its external links and references, and give the locations read.
+) -> tuple[Tree, list[str]]:
+    """The source's tree with copies of the targets of its external links and references, and the locations read.
 
     Those to Zarr v3 stores stay as they are unless ``everything`` is set; no Zarr reader could follow the others.
     So do those of the nodes in ``skip``. The store at ``doomed`` is about to be replaced, and is always copied from.
     The files stay open until ``cleanup`` ends.
     """
-    links = [path for path in external_links(source.tree) if path not in skip]
-    holders = [path for path, node in source.tree.items() if path not in skip and external_references(node)]
-    return _Inliner(source, cleanup, everything, doomed).run(links, holders) if links or holders else []
+    tree = dict(source.tree)
+    links = [path for path in external_links(tree) if path not in skip]
+    holders = [path for path, node in tree.items() if path not in skip and external_references(node)]
+    if not links and not holders:
+        return tree, []
+    linked = _Inliner(source.with_tree(tree), cleanup, everything, doomed).run(links, holders)
+    return paths.in_order(tree), linked
+
+
+def check_references(source: Snapshot) -> None:
+    """A local copy of a remote store is trusted, so it must not take over a reference that was not allowed."""
+    for node in source.tree.values() if is_url(source.location) and source.format.refers_outside else ():
+        for reference in external_references(node):
+            source.access.onward(source.location, absolute_source(reference.source, source.location))
 
 
 def leads_outside(tree: Tree) -> bool:
@@ -54,22 +66,22 @@ def external_links(tree: Tree) -> list[str]:
     return [path for path, node in tree.items() if isinstance(node, LinkNode) and node.target.is_external]
 
 
-def dangles(source: Source, path: str) -> bool:
+def dangles(source: Snapshot, path: str) -> bool:
     """Whether the link at ``path`` leads nowhere."""
     with ExitStack() as cleanup:
         return _Inliner(source, cleanup, False).find(Reference(path, source.location), source) is None
 
 
 class _Inliner:
-    def __init__(self, source: Source, cleanup: ExitStack, everything: bool, doomed: str | None = None) -> None:
+    def __init__(self, source: Snapshot, cleanup: ExitStack, everything: bool, doomed: str | None = None) -> None:
         self._doomed = doomed
         self._own, self._tree, self._cleanup, self._everything = source, source.tree, cleanup, everything
-        self._opened: dict[str, Source | None] = {}
+        self._opened: dict[str, Snapshot | None] = {}
         #: Where each copied subtree went, by its file and its path there.
         self._placed: dict[str, dict[str, str]] = {}
-        self._waiting: list[tuple[str, Source]] = []
+        self._waiting: list[tuple[str, Snapshot]] = []
         #: Nodes that refer to other files, and the files that they were read from.
-        self._holders: list[tuple[str, Source]] = []
+        self._holders: list[tuple[str, Snapshot]] = []
         self._by_object_id: dict[str, str] = {}
         self._specs: dict[str, list[Spec]] = {}
 
@@ -83,12 +95,9 @@ class _Inliner:
                 self._inline(*self._waiting.pop(0))
             else:
                 self._bring_referenced(*self._holders.pop(0))
-        ordered = paths.in_order(self._tree)
-        self._tree.clear()
-        self._tree.update(ordered)
         return sorted(self._placed)
 
-    def _inline(self, path: str, holder: Source) -> None:
+    def _inline(self, path: str, holder: Snapshot) -> None:
         link = self._tree[path]
         assert isinstance(link, LinkNode)
         found = self.find(link.target, holder)
@@ -106,10 +115,10 @@ class _Inliner:
             del self._tree[path]
             self._graft(source, target, path)
 
-    def _stays_outside(self, source: Source) -> bool:
-        return source.format is Format.STORE and not self._everything and source.location != self._doomed
+    def _stays_outside(self, source: Snapshot) -> bool:
+        return source.format.is_zarr3 and not self._everything and source.location != self._doomed
 
-    def _bring_referenced(self, path: str, holder: Source) -> None:
+    def _bring_referenced(self, path: str, holder: Snapshot) -> None:
         def translate(reference: Reference) -> Reference:
             if not reference.is_external:
                 return reference
@@ -124,7 +133,7 @@ class _Inliner:
             node.retarget(translate)
         self._tree[path] = node
 
-    def find(self, reference: Reference, holder: Source) -> tuple[Source, str] | None:
+    def find(self, reference: Reference, holder: Snapshot) -> tuple[Snapshot, str] | None:
         """The file and the path at the end of a chain of links."""
         for _ in range(MAX_LINK_HOPS):
             source = self._open(reference.source, holder)
@@ -136,7 +145,7 @@ class _Inliner:
             reference, holder = found, source
         return None
 
-    def _open(self, location: str, holder: Source) -> Source | None:
+    def _open(self, location: str, holder: Snapshot) -> Snapshot | None:
         # Asked first: that another file was allowed to reach this one does not let this holder reach it.
         access = holder.access if location == holder.location else holder.access.onward(holder.location, location)
         # While the old store is still there, its location does not stand for the new one.
@@ -144,7 +153,7 @@ class _Inliner:
             return self._own
         if location not in self._opened:
             try:
-                self._opened[location] = self._cleanup.enter_context(open_source(location, access))
+                self._opened[location] = self._cleanup.enter_context(open_snapshot(location, access))
             except NotFoundError:
                 self._opened[location] = None
         return self._opened[location]
@@ -156,10 +165,10 @@ class _Inliner:
             self._specs = specs_by_path(self._tree)
         return name in names_in(self._specs.get(parent, []), "links")
 
-    def _copy_of(self, source: Source, path: str) -> str | None:
+    def _copy_of(self, source: Snapshot, path: str) -> str | None:
         return paths.moved(path, self._placed.get(source.location, {}))
 
-    def _bring(self, source: Source, path: str) -> str:
+    def _bring(self, source: Snapshot, path: str) -> str:
         """The path of a copy of a node. A new one goes where it is in its own file, as far as that is free."""
         if known := self._copy_of(source, path) or self._by_object_id.get(object_id(source.tree.get(path)) or ""):
             return known
@@ -170,7 +179,7 @@ class _Inliner:
         self._graft(source, path, place)
         return place
 
-    def _group_like(self, source: Source, path: str) -> str:
+    def _group_like(self, source: Snapshot, path: str) -> str:
         if isinstance(self._tree.get(path), GroupNode):
             return path
         if object_id(source.tree.get(path)):
@@ -180,8 +189,8 @@ class _Inliner:
         place = paths.join(parent, paths.split(path)[1])
         return place if isinstance(self._tree.setdefault(place, GroupNode()), GroupNode) else parent
 
-    def _graft(self, source: Source, root: str, place: str) -> None:
-        replace(source, skipped=[entry for entry in source.skipped if paths.is_within(entry[0], root)]).check_whole()
+    def _graft(self, source: Snapshot, root: str, place: str) -> None:
+        source.check_whole(root)
         self._placed.setdefault(source.location, {})[root] = place
         copies = {paths.rebase(path, root, place): replace(node) for path, node in subtree(source.tree, root).items()}
         self._tree |= copies
@@ -206,7 +215,7 @@ class _Inliner:
                 if external_references(node):
                     self._holders.append((path, source))
 
-    def _copy_schemas(self, source: Source) -> None:
+    def _copy_schemas(self, source: Snapshot) -> None:
         location = schema_group(self._tree)
         if location is None or location not in self._tree:
             return

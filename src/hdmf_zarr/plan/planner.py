@@ -1,57 +1,97 @@
-"""The plan for a tree: every document, and every object to write. Making it changes nothing."""
+"""Changes, and the plan for them: every document, and every object to write."""
 
+import unicodedata
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
-from hdmf_zarr.errors import HdmfZarrError, HdmfZarrWarning, UnsupportedDataError
+from hdmf_zarr.errors import DestinationError, HdmfZarrError, HdmfZarrWarning, UnsupportedDataError
 from hdmf_zarr.formats.zarr3.array_metadata import Document
 from hdmf_zarr.formats.zarr3.documents import group_document, is_group, links_of, with_links
 from hdmf_zarr.formats.zarr3.record import MAX_OBJECTS, ChunkRecord
+from hdmf_zarr.formats.zarr3.snapshot import StoreSnapshot
 from hdmf_zarr.model import grid, paths
 from hdmf_zarr.model.attributes import encode_attributes, map_attribute_references, update_attributes
-from hdmf_zarr.model.elements import MIN_REFERENCE_WIDTH, field_width
+from hdmf_zarr.model.elements import field_width
 from hdmf_zarr.model.grid import Shape
-from hdmf_zarr.model.nodes import ArrayNode, GroupNode, LinkNode, Tree, resolve
+from hdmf_zarr.model.nodes import ArrayNode, GroupNode, LinkNode, Tree, object_id, references_of, resolve
 from hdmf_zarr.model.occupancy import occupied_blocks
 from hdmf_zarr.model.references import Reference
-from hdmf_zarr.places.locations import absolute_source, stored_reference
+from hdmf_zarr.places.locations import absolute_source, contains, stored_reference
 from hdmf_zarr.plan.layout import plan_layout
 from hdmf_zarr.plan.options import LayoutOptions
 from hdmf_zarr.plan.tasks import ArrayPlan
 
 
 @dataclass
+class Changes:
+    """What a write is to do to a store, in no format."""
+
+    #: The nodes to add. A group that exists gains the attributes and links of its node. Any other must be new.
+    tree: Tree = field(default_factory=dict)
+    #: Nodes of the store that make way for new ones.
+    replaced: list[str] = field(default_factory=list)
+    #: For nodes that stay: the attributes to set, and the names of those to remove.
+    attribute_changes: dict[str, tuple[dict[str, Any], set[str]]] = field(default_factory=dict)
+    #: More is to come, so the targets of links and references need not be there yet.
+    is_partial: bool = False
+
+    def replaces(self, path: str) -> bool:
+        return any(paths.is_within(path, gone) for gone in self.replaced)
+
+    def remove(self, root: str) -> None:
+        self.tree = {path: node for path, node in self.tree.items() if not paths.is_within(path, root)}
+
+
+@dataclass
 class Plan:
+    """All that a write will do. Every check that needs no bulk data has passed, and nothing has been changed."""
+
     documents: dict[str, Document] = field(default_factory=dict)
-    jobs: list[ArrayPlan] = field(default_factory=list)
-    #: What reference fields must be able to hold.
-    reference_width: int = MIN_REFERENCE_WIDTH
+    arrays: list[ArrayPlan] = field(default_factory=list)
+    #: Nodes that go first, with all below them.
+    removed: list[str] = field(default_factory=list)
 
     def objects(self) -> Iterator[tuple[ArrayPlan, Shape]]:
-        for job in self.jobs:
-            assert job.metadata.record is not None
-            if job.occupied is None:
-                yield from ((job, coords) for coords in grid.positions(grid.whole(job.metadata.object_grid)))
+        for array in self.arrays:
+            assert array.metadata.record is not None
+            if array.occupied is None:
+                yield from ((array, coords) for coords in grid.positions(grid.whole(array.metadata.object_grid)))
             else:
-                yield from ((job, tuple(coords)) for coords in job.metadata.record.coords().tolist())
+                yield from ((array, tuple(coords)) for coords in array.metadata.record.coords().tolist())
+
+    def check_sources_survive(self, replaced: str) -> None:
+        """Refuse to replace a place that holds a file that the plan reads, other than the store itself."""
+        for source in {array.source.location for array in self.arrays}:
+            if source and source != replaced and contains(replaced, source):
+                raise UnsupportedDataError(
+                    f"cannot replace {replaced}: that would delete {source}, which is being read"
+                )
+
+    def check_names_differ(self, base: StoreSnapshot) -> None:
+        seen: dict[str, str] = {}
+        for path in {**base.documents, **self.documents}:
+            twin = seen.setdefault(unicodedata.normalize("NFC", path).casefold(), path)
+            if twin != path:
+                if base.view.ignores_case():
+                    raise UnsupportedDataError(
+                        f"cannot store both {twin} and {path}: the disk of {base.location} ignores case"
+                    )
+                return
 
 
-def plan_tree(
-    tree: Tree,
-    location: str,
-    options: LayoutOptions | None = None,
-    existing: Mapping[str, Document] | None = None,
-    *,
-    is_partial: bool = False,
+def plan_changes(
+    changes: Changes, location: str, base: StoreSnapshot | None = None, options: LayoutOptions | None = None
 ) -> Plan:
-    """Plan to add ``tree`` to the store at ``location``, whose documents are ``existing``.
-
-    A group that exists gains the attributes and links of its node. Any other node must be new.
-    With ``is_partial``, more is to come, so the targets of links and references need not be there yet.
-    """
-    planner = _Planner(tree, location, options or LayoutOptions(), existing or {}, is_partial)
-    for path, node in tree.items():
+    """``base`` is the store at ``location``, if there is one to build on."""
+    existing = _documents_after(changes, base) if base else {}
+    planner = _Planner(changes, location, options or LayoutOptions(), existing)
+    if base:
+        _check_replaced_targets(changes, base)
+        planner.plan.removed = [path for path in changes.replaced if path in base.documents]
+        planner.plan.documents = {path: new for path, new in existing.items() if new is not base.documents[path]}
+    for path, node in changes.tree.items():
         try:
             planner.add(path, node)
         except HdmfZarrError:
@@ -61,19 +101,60 @@ def plan_tree(
     return planner.finish()
 
 
+def _documents_after(changes: Changes, base: StoreSnapshot) -> dict[str, Document]:
+    """The store's documents, less what is replaced and with attributes changed."""
+    documents = {path: document for path, document in base.documents.items() if not changes.replaces(path)}
+    for parent, name in map(paths.split, changes.replaced):
+        links = links_of(documents[parent])
+        if links.pop(name, None):
+            documents[parent] = with_links(documents[parent], links)
+    for path, (given, removed) in changes.attribute_changes.items():
+        given = map_attribute_references(given, lambda reference: stored_reference(reference, base.location))
+        attributes = update_attributes(documents[path]["attributes"], given, removed, path)
+        if attributes != documents[path]["attributes"]:
+            documents[path] = documents[path] | {"attributes": attributes}
+    return documents
+
+
+def _check_replaced_targets(changes: Changes, base: StoreSnapshot) -> None:
+    """Links and references are paths, so those to an object that moves would pass to what takes its place."""
+    places = {object_id(node): path for path, node in changes.tree.items() if changes.replaced and object_id(node)}
+    ousted = [
+        path
+        for path, document in (base.documents.items() if places else ())
+        if changes.replaces(path) and places.get(document["attributes"].get("object_id"), path) != path
+    ]
+    for holder, node in base.tree.items() if ousted else ():
+        if changes.replaces(holder):
+            continue
+        for reference in [node.target] if isinstance(node, LinkNode) else references_of(node):
+            if not reference.is_external and any(paths.is_within(reference.path, path) for path in ousted):
+                raise DestinationError(
+                    f"cannot put another object at {reference.path} in {base.location}, because {holder} refers to "
+                    "the one that is there; moving an object takes an export"
+                )
+
+
 class _Planner:
     def __init__(
-        self, tree: Tree, location: str, options: LayoutOptions, existing: Mapping[str, Document], is_partial: bool
+        self, changes: Changes, location: str, options: LayoutOptions, existing: Mapping[str, Document]
     ) -> None:
-        self._location, self._options, self._existing, self._is_partial = location, options, existing, is_partial
+        self._location, self._options, self._existing, self._is_partial = (
+            location,
+            options,
+            existing,
+            changes.is_partial,
+        )
         self._links: dict[str, dict[str, LinkNode]] = {}
         self._everything: Tree = {}
         for path, document in existing.items():
             self._everything[path] = GroupNode()
             self._everything |= {paths.join(path, name): link for name, link in links_of(document).items()}
         self._taken = dict(self._everything)
-        self._everything |= tree
-        self._plan = Plan(reference_width=field_width(max(map(len, self._everything))))
+        self._everything |= changes.tree
+        #: What reference fields must be able to hold.
+        self._reference_width = field_width(max(map(len, self._everything)))
+        self.plan = Plan()
 
     def add(self, path: str, node: GroupNode | ArrayNode | LinkNode) -> None:
         parent, name = paths.split(path)
@@ -86,23 +167,23 @@ class _Planner:
             self._links.setdefault(parent, {})[name] = self._link(path, node)
         elif isinstance(node, GroupNode) and old is not None and is_group(old):
             if node.attributes:
-                self._plan.documents[path] = old | {
+                self.plan.documents[path] = old | {
                     "attributes": update_attributes(old["attributes"], self._attributes(path, node), set(), path)
                 }
         elif path in self._taken or isinstance(node, LinkNode):
             raise ValueError(f"{self._location} already has something by that name")
         elif isinstance(node, GroupNode):
-            self._plan.documents[path] = group_document(encode_attributes(self._attributes(path, node), path))
+            self.plan.documents[path] = group_document(encode_attributes(self._attributes(path, node), path))
         else:
             self._add_array(path, node)
 
     def finish(self) -> Plan:
-        documents = self._plan.documents
+        documents = self.plan.documents
         for path, links in self._links.items():
             document = documents.get(path) or self._existing[path]
             if (linked := with_links(document, links_of(document) | links)) != document:
                 documents[path] = linked
-        return self._plan
+        return self.plan
 
     def _is_group(self, path: str) -> bool:
         document = self._existing.get(path)
@@ -135,7 +216,7 @@ class _Planner:
         return map_attribute_references(node.attributes, lambda reference: self._reference(path, reference))
 
     def _add_array(self, path: str, node: ArrayNode) -> None:
-        width = self._plan.reference_width
+        width = self._reference_width
         if node.dtype.hasobject and node.source is not None:
             origin = node.source.location
             node = replace(node)
@@ -155,8 +236,8 @@ class _Planner:
             if record.count > MAX_OBJECTS:
                 raise ValueError(f"it would take more than {MAX_OBJECTS} files; use larger chunks or shards")
             metadata = replace(metadata, record=record)
-            self._plan.jobs.append(ArrayPlan(path, metadata, node.source, occupied))
+            self.plan.arrays.append(ArrayPlan(path, metadata, node.source, occupied))
         else:
             metadata = replace(metadata, record=record)
         attributes = encode_attributes(self._attributes(path, node), path) | node.label_attribute()
-        self._plan.documents[path] = metadata.to_document(attributes)
+        self.plan.documents[path] = metadata.to_document(attributes)

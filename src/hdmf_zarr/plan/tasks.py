@@ -1,22 +1,55 @@
-"""Tasks: independent, picklable and safe to repeat. Each writes whole objects of one or more arrays."""
+"""The one write path. A task writes whole objects of one or more arrays, and gives a receipt for each."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from hdmf_zarr.codecs.compression import Buffer
 from hdmf_zarr.errors import UnsupportedDataError
+from hdmf_zarr.formats.zarr3.array import StoredArray
 from hdmf_zarr.formats.zarr3.array_metadata import ArrayMetadata
 from hdmf_zarr.formats.zarr3.copying import chunk_copier, copy_chunks
 from hdmf_zarr.model import grid, paths
-from hdmf_zarr.model.grid import MIB, Region, Shape
-from hdmf_zarr.model.nodes import ArraySource
+from hdmf_zarr.model.grid import MIB, SHARD_BYTES, Region, Shape
+from hdmf_zarr.model.nodes import ArraySource, Buffer
 from hdmf_zarr.places.place import Place
+from hdmf_zarr.runtime.threads import run_parallel
 
 # A shard is produced a slab at a time, so memory does not depend on its size.
 _SLAB_BYTES = 4 * MIB
+
+
+class Receipt(NamedTuple):
+    """That an object is on the stage."""
+
+    key: str
+    #: ``None`` says that nothing was written, and that the key is to go.
+    size: int | None
+
+
+def write_object(stage: Place, key: str, parts: Iterable[Buffer] | None) -> Receipt:
+    if parts is None:
+        return Receipt(key, None)
+    sizes = []
+
+    def counted() -> Iterator[Buffer]:
+        for part in parts:
+            sizes.append(len(part))
+            yield part
+
+    stage.write(key, counted())
+    return Receipt(key, sum(sizes))
+
+
+@dataclass(frozen=True)
+class Carried:
+    """What an array has stored already. Its chunks go on into the new objects, unless new values replace them."""
+
+    array: StoredArray
+    #: Gives a chunk's new values from its old, or ``None`` to drop it. Without this, chunks are copied unopened.
+    recode: Callable[[Shape, np.ndarray], np.ndarray | None] | None = None
 
 
 @dataclass
@@ -28,6 +61,7 @@ class ArrayPlan:
     source: ArraySource
     #: Sorted row-major numbers of the chunks that hold data, where not all do.
     occupied: np.ndarray | None = None
+    carried: Carried | None = None
 
     def key(self, coords: Shape) -> str:
         return paths.key_prefix(self.path) + self.metadata.object_name(coords)
@@ -36,42 +70,68 @@ class ArrayPlan:
         return grid.block_region(coords, self.metadata.object_shape, self.metadata.shape)
 
     def narrowed(self, coords: Shape) -> "ArrayPlan":
-        """This job for one object only, small enough to send to a worker."""
+        """This plan for one object only, small enough to send to a worker."""
         region, occupied = self.region(coords), self.occupied
         if occupied is not None:
             numbers = self._numbers(grid.position_array(grid.covering(region, self.metadata.chunks)))
             occupied = numbers[self._is_occupied(numbers)]
         return ArrayPlan(self.path, replace(self.metadata, record=None), self.source.narrowed(region), occupied)
 
-    def encode_object(self, coords: Shape) -> Iterator[Buffer]:
-        metadata, region = self.metadata, self.region(coords)
+    def encode_object(self, coords: Shape, jobs: int | None = 1) -> Iterable[Buffer] | None:
+        """``None`` where no chunk is left. An old object has been read by the time that this returns."""
+        sharding, chunks = self.metadata.sharding, self._new_chunks(self.region(coords), jobs)
+        if self.carried:
+            made = dict(chunks)
+            if len(made) < (sharding.slots if sharding else 1):
+                made = dict(self._old_chunks(self.carried, coords)) | made
+            if not made:
+                return None
+            chunks = ((slot, made[slot]) for slot in sorted(made))
+        return sharding.pack(chunks) if sharding else [data for _, data in chunks]
+
+    def _old_chunks(self, carried: Carried, coords: Shape) -> Iterator[tuple[int, Buffer]]:
+        for chunk, data in carried.array.object_chunks(coords).items():
+            if carried.recode is None:
+                yield self.metadata.locate(chunk)[1], data
+            elif (values := carried.recode(chunk, carried.array.decode(chunk, data))) is not None:
+                yield self.metadata.locate(chunk)[1], self._encode(values)
+
+    def _new_chunks(self, region: Region, jobs: int | None) -> Iterator[tuple[int, Buffer]]:
+        """The slot and the bytes of each chunk of one object that the source has data for."""
+        metadata, shape = self.metadata, grid.region_shape(region)
         if metadata.sharding is None:
-            return iter(self._encode_slab(region)[1])
-        return metadata.sharding.pack(self._shard_contents(region, metadata.sharding.grid))
+            yield from enumerate(self._encode_slab(region, 1)[1])
+            return
+        size, slots = SHARD_BYTES if self.source.is_in_memory else _SLAB_BYTES, metadata.sharding.grid
+        for slab in grid.blocks(shape, grid.scan_shape(shape, metadata.stored, metadata.chunks, size)):
+            coords, chunks = self._encode_slab(grid.placed(slab, region), jobs)
+            yield from zip(grid.flatten(coords % slots, slots).tolist(), chunks, strict=True)
 
-    def _shard_contents(self, region: Region, shard_grid: Shape) -> Iterator[tuple[int, Buffer]]:
-        shape = grid.region_shape(region)
-        for slab in grid.blocks(shape, grid.scan_shape(shape, self.metadata.stored, self.metadata.chunks, _SLAB_BYTES)):
-            coords, chunks = self._encode_slab(grid.placed(slab, region))
-            yield from zip(grid.flatten(coords % shard_grid, shard_grid).tolist(), chunks, strict=True)
-
-    def _encode_slab(self, region: Region) -> tuple[np.ndarray, list[Buffer]]:
+    def _encode_slab(self, region: Region, jobs: int | None) -> tuple[np.ndarray, list[Buffer]]:
         """The positions and encoded bytes of the chunks with data in a region of whole chunks."""
-        metadata = self.metadata
+        metadata, source = self.metadata, self.source
         coords = grid.position_array(grid.covering(region, metadata.chunks))
         if self.occupied is not None:
             coords = coords[self._is_occupied(self._numbers(coords))]
-        copier = chunk_copier(self.source, metadata)
-        chunks = copy_chunks(self.source, self.path, metadata.shape, coords, copier)
-        values = self.source.read(region) if copier is None and len(coords) else None
-        for row in [row for row, chunk in enumerate(chunks) if chunk is None]:
+        copier = chunk_copier(source, metadata)
+        chunks = copy_chunks(source, self.path, metadata.shape, coords, copier)
+        values = source.read(region) if copier is None and len(coords) and not source.is_in_memory else None
+
+        def encode(row: int) -> None:
             extent = grid.block_region(coords[row].tolist(), metadata.chunks, metadata.shape)
-            part = self.source.read(extent) if values is None else grid.view_of(values, grid.relative(extent, region))
-            try:
-                chunks[row] = metadata.encode_chunk(part)
-            except (TypeError, ValueError) as error:
-                raise UnsupportedDataError(f"cannot store {self.path}: {error}") from error
+            part = source.read(extent) if values is None else grid.view_of(values, grid.relative(extent, region))
+            chunks[row] = self._encode(part)
+
+        run_parallel(
+            encode, [row for row, data in enumerate(chunks) if data is None], jobs if source.is_in_memory else 1
+        )
         return coords, chunks
+
+    def _encode(self, values: np.ndarray) -> Buffer:
+        try:
+            return self.metadata.encode_chunk(values)
+        except (TypeError, ValueError) as error:
+            raise UnsupportedDataError(f"cannot store {self.path}: {error}") from error
 
     def _numbers(self, coords: np.ndarray) -> np.ndarray:
         return grid.flatten(coords, grid.grid_shape(self.metadata.shape, self.metadata.chunks))
@@ -87,13 +147,15 @@ Objects = list[tuple[ArrayPlan, Shape]]
 
 @dataclass
 class Task:
+    """It depends on no other. Unless it carries old chunks, it can be pickled and is safe to repeat."""
+
     objects: Objects = field(default_factory=list)
     #: The size of its values before compression.
     nbytes: int = 0
 
-    def run(self, place: Place) -> None:
-        for job, coords in self.objects:
-            place.write(job.key(coords), job.encode_object(coords))
+    def run(self, stage: Place, jobs: int | None = 1) -> list[Receipt]:
+        """``jobs`` threads encode the chunks of a shard, if their values are in memory."""
+        return [write_object(stage, job.key(coords), job.encode_object(coords, jobs)) for job, coords in self.objects]
 
     def narrowed(self) -> "Task":
         return Task([(job.narrowed(coords), coords) for job, coords in self.objects], self.nbytes)

@@ -6,33 +6,31 @@ from typing import Any
 
 import numpy as np
 
-from hdmf_zarr.arrays.zarr_view import TreeSession
 from hdmf_zarr.chunks.selection import Selection
-from hdmf_zarr.edit.buffer import open_array
-from hdmf_zarr.edit.editor import Session
+from hdmf_zarr.chunks.source import ChunkedSource
 from hdmf_zarr.errors import InvalidStoreError, UnsupportedDataError
 from hdmf_zarr.formats.links import BrokenLinkError, LinkResolver
-from hdmf_zarr.formats.opening import open_for_reading
-from hdmf_zarr.formats.zarr3.array import StoredArray
-from hdmf_zarr.formats.zarr3.documents import is_group
-from hdmf_zarr.formats.zarr3.snapshot import attributes_at, links_at
+from hdmf_zarr.formats.opening import open_snapshot
+from hdmf_zarr.formats.snapshot import Snapshot
 from hdmf_zarr.model import grid, paths
 from hdmf_zarr.model.references import Reference
 from hdmf_zarr.places.access import Access
-from hdmf_zarr.places.locations import PlaceLike
+from hdmf_zarr.places.opening import PlaceLike
 from hdmf_zarr.query.clocks import Clock, RegularClock, StampedClock
 
 
 @dataclass
 class Series:
-    #: Held so that it stays open.
     store: "NWBStore"
-    #: Its path and its store, for messages.
-    label: str
-    data: StoredArray
-    timestamps: StoredArray | None
-    starting_time: StoredArray | None
-    channel_conversion: StoredArray | None
+    path: str
+    data: ChunkedSource
+    timestamps: ChunkedSource | None
+    starting_time: ChunkedSource | None
+    channel_conversion: ChunkedSource | None
+
+    @property
+    def label(self) -> str:
+        return f"{self.path} in {self.store.location}"
 
     def values(self, rows: slice) -> np.ndarray:
         return _read(self.data, rows)
@@ -42,23 +40,23 @@ class Series:
         return _read(self.timestamps, slice(start, stop)).astype(np.float64, copy=False)
 
     def clock(self) -> Clock:
-        shape = self.data.metadata.shape
+        shape = self.data.shape
         try:
             if not shape or not shape[0]:
                 raise ValueError("it has no rows of data")
             if self.timestamps is None:
                 assert self.starting_time is not None
-                rate = _attributes(self.starting_time).get("rate", np.nan)
+                rate = self.store.attributes(self.path, "starting_time").get("rate", np.nan)
                 return RegularClock.of(float(_read(self.starting_time).item()), float(rate), shape[0])
-            if self.timestamps.metadata.shape != shape[:1]:
-                raise ValueError(f"it has {shape[0]} rows, but timestamps of shape {self.timestamps.metadata.shape}")
+            if self.timestamps.shape != shape[:1]:
+                raise ValueError(f"it has {shape[0]} rows, but timestamps of shape {self.timestamps.shape}")
             return StampedClock.of(self.stamps, shape[0])
         except (ValueError, TypeError) as error:
             raise InvalidStoreError(f"cannot cut windows from {self.label}: {error}") from error
 
     def calibration(self) -> tuple[np.ndarray, float]:
         """The factor, shaped to go with rows of data, and the offset that lead to the series' unit."""
-        attributes, shape = _attributes(self.data), self.data.metadata.shape
+        attributes, shape = self.store.attributes(self.path, "data"), self.data.shape
         factor = np.asarray(attributes.get("conversion", 1.0), np.float64).reshape(())
         if self.channel_conversion is not None:
             channels = _read(self.channel_conversion).astype(np.float64)
@@ -70,11 +68,11 @@ class Series:
 
 class NWBStore:
     def __init__(self, place: PlaceLike, access: Access) -> None:
-        self._session = open_for_reading(place, "r", access)
-        self._resolver = LinkResolver(self._session, access)
-        weakref.finalize(self, _release, self._session).atexit = False
-        self.location = self._session.location
-        self.object_id = self._session.documents[paths.ROOT]["attributes"].get("object_id")
+        self._snapshot = open_snapshot(place, access, wants_zarr=True)
+        self._resolver = LinkResolver(self._snapshot)
+        weakref.finalize(self, self._snapshot.close).atexit = False
+        self.location = self._snapshot.location
+        self.object_id = self._snapshot.attributes(paths.ROOT).get("object_id")
 
     def series_path(self, name: str) -> str:
         """The path of the series that has this path, or else is the only one of this name."""
@@ -89,12 +87,11 @@ class NWBStore:
         return matches[0]
 
     def series(self, path: str) -> Series:
-        label = f"{path} in {self.location}"
         names = ("data", "timestamps", "starting_time", "channel_conversion")
         data, *others = (self._array(path, name) for name in names)
-        if data is None or data.metadata.dtype.kind not in "biufc":
-            raise UnsupportedDataError(f"the data of {label} is not an array of numbers")
-        return Series(self, label, data, *others)
+        if data is None or data.dtype.kind not in "biufc":
+            raise UnsupportedDataError(f"the data of {path} in {self.location} is not an array of numbers")
+        return Series(self, path, data, *others)
 
     def table_path(self, name: str) -> str:
         path = paths.normalize(name if "/" in name else f"intervals/{name}")
@@ -109,13 +106,13 @@ class NWBStore:
         values, identifiers = _read(array), self._array(table, "id")
         if f"{name}_index" in members or values.dtype.names:
             raise UnsupportedDataError(f"the column {name!r} of {table} in {self.location} is ragged or compound")
-        if identifiers is None or not values.ndim or values.shape[:1] != identifiers.metadata.shape:
+        if identifiers is None or not values.ndim or values.shape[:1] != identifiers.shape:
             raise InvalidStoreError(f"the column {name!r} of {table} in {self.location} does not have one value a row")
         return values
 
     def _series_named(self, name: str | None) -> list[str]:
-        groups = [path for path, document in self._session.documents.items() if is_group(document)]
-        linked = [paths.join(group, link) for group in groups for link in links_at(self._session, group)]
+        groups = list(filter(self._snapshot.is_group, self._snapshot.paths))
+        linked = [paths.join(group, link) for group in groups for link in self._snapshot.links(group)]
         # A link to a series in this store is that same series, so links count only where nothing else matches.
         for candidates in groups, linked:
             if found := [path for path in candidates if name in (None, paths.split(path)[1]) and self._is_series(path)]:
@@ -128,40 +125,31 @@ class NWBStore:
 
     def _members(self, path: str) -> list[str]:
         try:
-            session, group = self._resolver.follow(Reference(path), self._session)
+            snapshot, group = self._resolver.follow(Reference(path), self._snapshot)
         except BrokenLinkError:
             return []
-        if not is_group(session.documents[group]):
+        if not snapshot.is_group(group):
             return []
-        prefix = paths.join(group, "")
-        names = (other[len(prefix) :] for other in session.documents if other.startswith(prefix))
-        return sorted({name for name in names if name and "/" not in name} | links_at(session, group).keys())
+        return sorted({*(paths.split(member)[1] for member in snapshot.members(group)), *snapshot.links(group)})
 
-    def _array(self, group: str, name: str) -> StoredArray | None:
+    def _array(self, group: str, name: str) -> ChunkedSource | None:
         if name not in self._members(group):
             return None
-        session, path = self._follow(paths.join(group, name))
-        return None if is_group(session.documents[path]) else open_array(session, path)
+        snapshot, path = self._follow(group, name)
+        return None if snapshot.is_group(path) else snapshot.array(path)
 
-    def _follow(self, path: str) -> tuple[Session, str]:
+    def attributes(self, group: str, name: str) -> dict[str, Any]:
+        snapshot, path = self._follow(group, name)
+        return snapshot.attributes(path)
+
+    def _follow(self, group: str, name: str) -> tuple[Snapshot, str]:
+        path = paths.join(group, name)
         try:
-            return self._resolver.follow(Reference(path), self._session)
+            return self._resolver.follow(Reference(path), self._snapshot)
         except BrokenLinkError as error:
             raise InvalidStoreError(f"the link {path} in {self.location} is broken: {error}") from error
 
 
-def _release(session: Session) -> None:
-    """A session and its arrays refer to each other, so an index's files would stay open until a full collection."""
-    session.close()
-    session.arrays.clear()
-    if isinstance(session, TreeSession):
-        del session.source
-
-
-def _read(array: StoredArray, rows: slice | None = None) -> np.ndarray:
-    region = grid.whole(array.metadata.shape)
+def _read(array: ChunkedSource, rows: slice | None = None) -> np.ndarray:
+    region = grid.whole(array.shape)
     return array.select(Selection.of_region(region if rows is None else (rows, *region[1:])))
-
-
-def _attributes(array: StoredArray) -> dict[str, Any]:
-    return attributes_at(array.session, array.path)

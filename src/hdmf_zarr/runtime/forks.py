@@ -1,36 +1,17 @@
-"""What a reader keeps open: bounded in number, and never shared between processes."""
+"""State that a forked child must not share with its parent."""
 
 import os
 import threading
 import weakref
-from collections import OrderedDict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 Handle = TypeVar("Handle")
 
 
-class HandleCache(Generic[Handle]):
-    """Least recently used out first."""
-
-    def __init__(self, limit: int) -> None:
-        self._limit = limit
-        self._handles: OrderedDict[Hashable, Handle] = OrderedDict()
-        self._lock = threading.Lock()
-
-    def get(self, key: Hashable) -> Handle | None:
-        with self._lock:
-            if key in self._handles:
-                self._handles.move_to_end(key)
-            return self._handles.get(key)
-
-    def put(self, key: Hashable, handle: Handle) -> Handle:
-        with self._lock:
-            self._handles[key] = handle
-            self._handles.move_to_end(key)
-            while len(self._handles) > self._limit:
-                self._handles.popitem(last=False)
-        return handle
+def on_fork(in_child: Callable[[], object], before: Callable[[], object] = lambda: None) -> None:
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=before, after_in_child=in_child)
 
 
 class PerProcess(Generic[Handle]):
@@ -68,5 +49,4 @@ def _disown_in_child() -> None:
         holder._disown()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_disown_in_child)
+on_fork(_disown_in_child)

@@ -5,9 +5,10 @@ needs, would take h5py's lock to free one of h5py's objects, and neither could g
 """
 
 import gc
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+
+from hdmf_zarr.runtime.forks import on_fork
 
 # There is no lock here either, for the same reason. Each step is atomic.
 _pauses: set[object] = set()
@@ -41,5 +42,4 @@ def _resume_in_child() -> None:
     _resume_if_free()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_resume_in_child)
+on_fork(_resume_in_child)

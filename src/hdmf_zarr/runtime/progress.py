@@ -1,10 +1,8 @@
-"""Counting bytes from several threads, for a progress report."""
+"""Progress: counting bytes from several threads, and a bar that shows only on a terminal."""
 
 import threading
 from collections.abc import Callable
 from typing import Any
-
-from tqdm import tqdm
 
 from hdmf_zarr.runtime.display import printable
 
@@ -39,6 +37,8 @@ class ProgressBar:
 
         def show(done: int, total: int) -> None:
             if self._bar is None:
+                from tqdm import tqdm
+
                 self._bar = tqdm(
                     desc=printable(name), total=total, initial=done, unit="B", unit_scale=True, disable=None
                 )

@@ -1,6 +1,7 @@
 """Reading a sample's arrays with this package's own codecs, on threads."""
 
 import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass
 from dataclasses import field as dataclass_field
 from functools import partial
@@ -10,6 +11,7 @@ import numpy as np
 
 from hdmf_zarr.chunks.cache import ChunkCache
 from hdmf_zarr.chunks.selection import Piece, Selection
+from hdmf_zarr.chunks.source import batch_size
 from hdmf_zarr.model import grid
 from hdmf_zarr.model.grid import MIB, Shape
 from hdmf_zarr.places.place import Place
@@ -54,20 +56,13 @@ class OpenField:
 Read = tuple[OpenField, slice | None]
 
 
-def allocate(field: Field, shape: Shape, dtype: np.dtype) -> np.ndarray:
-    try:
-        return np.empty(shape, dtype)
-    except (MemoryError, ValueError):
-        raise MemoryError(f"{shape} values of /{field.name} in {field.place.location} do not fit in memory") from None
-
-
 class DirectEngine:
     def __init__(self, place: Place, limits: Limits) -> None:
-        self._limits, self._is_remote = limits, place.is_remote
+        self._limits, self._is_remote = limits, place.traits.is_remote
         self._cache = ChunkCache(limits.cache_bytes)
-        requests = min(limits.io_concurrency, place.concurrency or limits.io_concurrency)
+        requests = min(limits.io_concurrency, place.traits.concurrency or limits.io_concurrency)
         # The caller works too.
-        self.workers = Workers((requests if place.is_remote else limits.decoding_threads) - 1)
+        self.workers = Workers((requests if place.traits.is_remote else limits.decoding_threads) - 1)
 
     def start(self, reads: list[Read]) -> Pending[list[np.ndarray]]:
         """Begin all reads of a sample, which come with the largest chunks first."""
@@ -83,36 +78,30 @@ class DirectEngine:
         return finish
 
     def _start_jobs(self, opened: OpenField, rows: slice | None) -> tuple[np.ndarray, list[Pending[None]]]:
-        field, metadata = opened.field, opened.field.metadata
-        region = grid.whole(metadata.shape)
+        field, source = opened.field, opened.field.source
+        region = grid.whole(field.shape)
         selection = Selection.of_region(region if rows is None else (rows, *region[1:]))
-        values = allocate(field, selection.shape, opened.dtype)
-        by_object: dict[Shape, list[Piece]] = {}
-        for piece in selection.pieces(metadata.chunks):
-            by_object.setdefault(metadata.locate(piece[0])[0], []).append(piece)
-        step, jobs = max(1, _JOB_BYTES // field.chunk_bytes), []
-        for coords, pieces in by_object.items():
-            for first in range(0, len(pieces), step):
-                batch = pieces[first : first + step]
-                job = partial(self._put, opened, coords, batch, values)
-                is_heavy = self._is_remote or len(batch) * field.chunk_bytes >= _THREADED_JOB_BYTES
-                jobs.append(self.workers.start(job) if is_heavy else job)
+        values, jobs = source.allocate(selection.shape, opened.dtype), []
+        size = batch_size(field.chunk_bytes, _JOB_BYTES) if field.is_sharded else 1
+        for batch in source.batches(selection.pieces(source.chunks), size):
+            job = partial(self._put, opened, batch, values)
+            is_heavy = self._is_remote or len(batch) * field.chunk_bytes >= _THREADED_JOB_BYTES
+            jobs.append(self.workers.start(job) if is_heavy else job)
         return values, jobs
 
-    def _put(self, opened: OpenField, coords: Shape, pieces: list[Piece], values: np.ndarray) -> None:
-        chunks = [piece[0] for piece in pieces]
+    def _put(self, opened: OpenField, pieces: list[Piece], values: np.ndarray) -> None:
+        source, chunks = opened.field.source, [piece[0] for piece in pieces]
         is_cached = self._limits.is_worth_caching(opened.field)
-        loaded = self._through_cache(opened, coords, chunks) if is_cached else opened.field.load(chunks)
-        for (_, inner, outer), chunk in zip(pieces, loaded, strict=True):
-            values[outer] = opened.field.metadata.fill if chunk is None else chunk[inner]
+        source.place(pieces, self._through_cache(opened, chunks) if is_cached else source.load(chunks), values)
 
-    def _through_cache(self, opened: OpenField, coords: Shape, chunks: list[Shape]) -> list[np.ndarray | None]:
+    def _through_cache(self, opened: OpenField, chunks: list[Shape]) -> Iterable[np.ndarray | None]:
+        """A reader has its own cache, which follows the disk, because it may run for days."""
         field = opened.field
-        version = field.place.version(field.key(coords))
+        version = field.place.version(field.key_of(chunks[0]))
         found = {chunk: self._cache.get((opened.token, version, chunk)) for chunk in chunks}
         if absent := [chunk for chunk, values in found.items() if values is None]:
-            for chunk, values in zip(absent, field.load(absent), strict=True):
+            for chunk, values in zip(absent, field.source.load(absent), strict=True):
                 found[chunk] = values
                 if values is not None:
-                    self._cache.put((opened.token, version, chunk), values)
-        return list(found.values())
+                    self._cache.keep((opened.token, version, chunk), values)
+        return found.values()

@@ -2,15 +2,13 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from hdmf_zarr.errors import InvalidStoreError, NotFoundError
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.json_values import MALFORMED
-from hdmf_zarr.places.folder import Folder
-from hdmf_zarr.places.locations import join_location
-from hdmf_zarr.places.place import Place, Prefixed
+from hdmf_zarr.places.place import Place
 from hdmf_zarr.runtime.threads import parallel_map
 
 
@@ -19,12 +17,12 @@ def find_samples(folder: Place, pattern: str) -> list[str]:
     if not isinstance(pattern, str) or not paths.is_safe_key(pattern.rstrip("/")):
         raise ValueError(f"group_pattern must be a glob pattern inside {folder.location}, not {pattern!r:.80}")
     _check_folder(folder)
-    if not folder.can_list:
+    if not folder.traits.can_list:
         raise InvalidStoreError(f"{folder.location} cannot be listed, so name its groups in sample_names")
     matches = sorted(set(_matches(folder, "", pattern.rstrip("/").split("/"))))
     if names := _groups_among(folder, matches):
         return names
-    if not folder.is_local and not any(folder.list("")):
+    if not folder.traits.is_local and not any(folder.list("")):
         raise NotFoundError(f"there is nothing at {folder.location}")
     raise InvalidStoreError(f"no Zarr group in {folder.location} matches {pattern!r}")
 
@@ -39,24 +37,8 @@ def named_samples(folder: Place, names: list[str]) -> list[str]:
     return names
 
 
-def sample_place(folder: Place, name: str) -> Place:
-    if isinstance(folder, Folder):
-        path = join_location(folder.location, name)
-        return Folder(os.path.realpath(path) if os.path.islink(path) else path)
-    return _Subfolder(folder, name)
-
-
-class _Subfolder(Prefixed):
-    def __init__(self, base: Place, name: str) -> None:
-        super().__init__(base, f"{name}/")
-        self.location, self.can_list = join_location(base.location, name), base.can_list
-
-    def folders(self, prefix: str) -> Iterable[str]:
-        return self.base.folders(self.prefix + prefix)
-
-
 def _check_folder(folder: Place) -> None:
-    if folder.is_local and not os.path.isdir(folder.location):
+    if folder.traits.is_local and not os.path.isdir(folder.location):
         if os.path.exists(folder.location):
             raise InvalidStoreError(f"{folder.location} is a file, not a folder of Zarr groups")
         raise NotFoundError(f"there is no folder at {folder.location}")
@@ -77,7 +59,7 @@ def _matches(folder: Place, prefix: str, pattern: list[str]) -> Iterator[str]:
 
 
 def _groups_among(folder: Place, names: list[str]) -> list[str]:
-    types = parallel_map(lambda name: _node_type(folder, name), names, folder.concurrency or 1)
+    types = parallel_map(lambda name: _node_type(folder, name), names, folder.traits.jobs)
     return [name for name, node_type in zip(names, types, strict=True) if node_type == "group"]
 
 

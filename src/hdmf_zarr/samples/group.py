@@ -7,19 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from hdmf_zarr.edit.editor import Session
 from hdmf_zarr.errors import InvalidStoreError, UnsupportedDataError
+from hdmf_zarr.formats.existing import no_store_error
 from hdmf_zarr.formats.zarr3.array_metadata import Document
 from hdmf_zarr.formats.zarr3.catalog import Catalog, read_catalog
 from hdmf_zarr.formats.zarr3.documents import CONSOLIDATED, checked, group_document, is_group
 from hdmf_zarr.formats.zarr3.journal import COMMIT
+from hdmf_zarr.formats.zarr3.snapshot import StoreSnapshot
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.attributes import RESERVED, NoValue, decode_attributes
 from hdmf_zarr.model.json_values import MALFORMED
 from hdmf_zarr.model.references import Reference
 from hdmf_zarr.places.place import Place
 from hdmf_zarr.runtime.threads import parallel_map
-from hdmf_zarr.samples.fields import Field, V2Field, V3Field, holds_numbers
+from hdmf_zarr.samples.fields import Field, holds_numbers
 from hdmf_zarr.samples.output import as_numbers
 
 _V3_FIRST = (paths.METADATA_NAME, ".zarray", ".zgroup")
@@ -43,7 +44,7 @@ class SampleGroup:
         self._consolidated = root.pop(CONSOLIDATED, None)
         self._is_ours = root["zarr_format"] == 3 and RESERVED in root["attributes"]
         catalog = self._own_catalog() if self._is_ours else Catalog(place, {paths.ROOT: group_document({})})
-        self._session = Session(place, catalog)
+        self._snapshot = StoreSnapshot(place, catalog)
         self.numbers, self.notes = self._attributes(catalog.documents[paths.ROOT] if self._is_ours else root)
 
     def is_current(self) -> bool:
@@ -53,7 +54,7 @@ class SampleGroup:
     def array_names(self) -> list[str]:
         """The paths of all arrays of numbers, sorted."""
         if not self._is_ours:
-            self._walk() if self.place.can_list else self._load(self._consolidated_names())
+            self._walk() if self.place.traits.can_list else self._load(self._consolidated_names())
         return sorted(name for name, node in self._nodes.items() if node and not is_group(node) and holds_numbers(node))
 
     def fields(self, names: list[str]) -> dict[str, Field]:
@@ -66,17 +67,18 @@ class SampleGroup:
                 continue
             if not holds_numbers(document):
                 raise UnsupportedDataError(f"{name!r} in {self.location} does not hold numbers, so it is no field")
-            self._session.documents[f"/{name}"] = document
+            self._snapshot.documents[f"/{name}"] = document
             is_v2 = document["zarr_format"] == 2
-            found[name] = V2Field(name, self.place, document) if is_v2 else V3Field(name, self._session)
+            found[name] = Field.of_zarr2(name, self.place, document) if is_v2 else Field.of_zarr3(name, self._snapshot)
         return found
 
     def _own_catalog(self) -> Catalog:
         """A store that this package wrote knows all its nodes, and may have a commit that is not yet in place."""
         self._watch(COMMIT)
-        catalog = read_catalog(self.place)
+        if (catalog := read_catalog(self.place)) is None:
+            raise no_store_error(self.place)
         self._nodes = {path[1:]: document for path, document in catalog.documents.items() if path != paths.ROOT}
-        if catalog.place is self.place and self.place.is_local:
+        if catalog.place is self.place and self.place.traits.is_local:
             self._versions |= {paths.metadata_key(path): version for path, version in catalog.versions.items()}
         return catalog
 
@@ -129,7 +131,7 @@ class SampleGroup:
 
     def _holds_only_chunks(self, prefix: str) -> bool:
         found = False
-        for key, _ in self.place.list(prefix) if self.place.can_list else ():
+        for key, _ in self.place.list(prefix) if self.place.traits.can_list else ():
             if not (found := _CHUNK_KEY.fullmatch(key[len(prefix) :]) is not None):
                 break
         return found
@@ -160,9 +162,9 @@ class SampleGroup:
             raise InvalidStoreError(f"cannot read {key} in {self.location}: {error}") from error
 
     def _watch(self, key: str) -> None:
-        if self.place.is_local:
+        if self.place.traits.is_local:
             self._versions.setdefault(key, self.place.version(key))
 
     @property
     def _jobs(self) -> int:
-        return self.place.concurrency or 1
+        return self.place.traits.jobs

@@ -9,13 +9,15 @@ from pathlib import Path
 from typing import Any, Literal
 
 from hdmf_zarr.errors import InvalidStoreError
-from hdmf_zarr.places.locations import PlaceLike, join_location, open_place
+from hdmf_zarr.places.locations import join_location
+from hdmf_zarr.places.opening import PlaceLike, open_place
 from hdmf_zarr.places.place import Place
-from hdmf_zarr.runtime.forks import HandleCache, PerProcess
+from hdmf_zarr.runtime.forks import PerProcess
+from hdmf_zarr.runtime.lru import Lru
 from hdmf_zarr.runtime.threads import parallel_map
 from hdmf_zarr.samples.arguments import name_list, whole_number
 from hdmf_zarr.samples.direct_engine import DirectEngine, Limits, OpenField
-from hdmf_zarr.samples.folder import find_samples, named_samples, sample_place
+from hdmf_zarr.samples.folder import find_samples, named_samples
 from hdmf_zarr.samples.group import SampleGroup
 from hdmf_zarr.samples.output import Output, copy_of
 from hdmf_zarr.samples.reader import Reader, Sample, source_metadata
@@ -41,7 +43,7 @@ class _OpenSample:
 class _Resources:
     folder: Place
     engine: DirectEngine
-    samples: HandleCache[_OpenSample]
+    samples: Lru[_OpenSample]
 
 
 class ZarrReader(Reader):
@@ -90,10 +92,10 @@ class ZarrReader(Reader):
     ) -> None:
         self._check_installation()
         folder = open_place(path, storage_options)
-        self.path = Path(folder.location) if folder.is_local else str(folder.location)
+        self.path = Path(folder.location) if folder.traits.is_local else str(folder.location)
         self.group_pattern, self.pin_memory = group_pattern, pin_memory
         # Each process opens a URL or a zip file for itself.
-        self._place = path if isinstance(path, str | os.PathLike) and not folder.is_local else folder
+        self._place = path if isinstance(path, str | os.PathLike) and not folder.traits.is_local else folder
         self._storage_options = storage_options
         if sample_names is None:
             self._names = find_samples(folder, group_pattern)
@@ -159,7 +161,7 @@ class ZarrReader(Reader):
 
     def _acquire(self) -> _Resources:
         folder = open_place(self._place, self._storage_options)
-        return _Resources(folder, self._engine_for(folder), HandleCache(self._max_open_samples))
+        return _Resources(folder, self._engine_for(folder), Lru(self._max_open_samples))
 
     def _arrays_in(self, names: list[str]) -> list[str]:
         folder = self._resources.get(self._acquire).folder
@@ -167,15 +169,15 @@ class ZarrReader(Reader):
 
         def add(name: str) -> None:
             with suppress(InvalidStoreError):  # a damaged sample is reported when it is read
-                found.update(SampleGroup(sample_place(folder, name)).array_names())
+                found.update(SampleGroup(folder.below(name)).array_names())
 
-        parallel_map(add, names, folder.concurrency or 1)
+        parallel_map(add, names, folder.traits.jobs)
         return sorted(found)
 
     def _start(self, index: int) -> Pending[Sample]:
         resources, name = self._resources.get(self._acquire), self._names[index]
         draw = self._subsampling.draw(name) if self._subsampling else 0
-        if resources.folder.is_remote:
+        if resources.folder.traits.is_remote:
             # Opening takes round trips, which the samples of a batch are not to make one after another.
             return resources.engine.workers.start(lambda: self._start_reads(resources, name, draw)())
         return self._start_reads(resources, name, draw)
@@ -206,21 +208,21 @@ class ZarrReader(Reader):
         return finish
 
     def _open(self, resources: _Resources, name: str) -> _OpenSample:
-        group = SampleGroup(sample_place(resources.folder, name))
+        group = SampleGroup(resources.folder.below(name))
         wanted = group.array_names() if self._wanted is None else self._wanted
         found = group.fields(wanted)
         supplied = {*found, *group.numbers, *group.notes, *self.default_values}
         if missing := [key for key in wanted if key not in supplied]:
             raise KeyError(f"{group.location} has no field {', '.join(map(repr, missing))}; {_contents(group)}")
         fields = [
-            OpenField(field, self._output.dtype_for(field.metadata.dtype, f"{field.name!r} in {group.location}"))
+            OpenField(field, self._output.dtype_for(field.dtype, f"{field.name!r} in {group.location}"))
             for field in sorted(found.values(), key=lambda field: -field.chunk_bytes)
         ]
         location = join_location(resources.folder.location, name)
         sample = _OpenSample(group, group.notes | source_metadata(location), list(found), fields)
         if self._subsampling:
             shapes = {key: values.shape for key, values in group.numbers.items()}
-            shapes |= {key: field.metadata.shape for key, field in found.items()}
+            shapes |= {key: field.shape for key, field in found.items()}
             sample.targets, sample.window_starts = self._subsampling.targets_among(shapes, group.location)
         return sample
 

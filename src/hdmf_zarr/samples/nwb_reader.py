@@ -14,11 +14,13 @@ import numpy as np
 from hdmf_zarr.errors import HdmfZarrWarning, StoreChangedError
 from hdmf_zarr.model.grid import Shape
 from hdmf_zarr.places.access import Access
-from hdmf_zarr.places.locations import PlaceLike, canonical, open_place
+from hdmf_zarr.places.locations import canonical
+from hdmf_zarr.places.opening import PlaceLike, open_place
 from hdmf_zarr.places.urls import is_url
 from hdmf_zarr.query.clocks import Clock, RegularClock
 from hdmf_zarr.query.series import NWBStore, Series
-from hdmf_zarr.runtime.forks import HandleCache, PerProcess
+from hdmf_zarr.runtime.forks import PerProcess
+from hdmf_zarr.runtime.lru import Lru
 from hdmf_zarr.runtime.threads import default_jobs, parallel_map
 from hdmf_zarr.samples.arguments import name_list, whole_number
 from hdmf_zarr.samples.cutting import StrideCutter, Strides, TrialCutter, Trials, Window
@@ -115,7 +117,7 @@ class NWBWindowReader(Reader):
         self._max_open_stores = whole_number("max_open_stores", max_open_stores, 0)
         is_remote = any(isinstance(place, str) and is_url(place) for place in self._places)
         self._jobs = _REMOTE_JOBS if is_remote else default_jobs()
-        self._resources: PerProcess[tuple[Workers, HandleCache[dict[str, Series]]]] = PerProcess()
+        self._resources: PerProcess[tuple[Workers, Lru[dict[str, Series]]]] = PerProcess()
         self._recordings = parallel_map(partial(self._survey, apply_conversion), self._places, self._jobs)
         self._ends = list(itertools.accumulate(len(recording.windows) for recording in self._recordings))
         self._report_gaps()
@@ -151,7 +153,7 @@ class NWBWindowReader(Reader):
         for key, name in self._series.items():
             path = store.series_path(name)
             series = store.series(path)
-            clock, stored = series.clock(), series.data.metadata
+            clock, stored = series.clock(), series.data
             if duration and isinstance(clock, RegularClock) and not clock.rows_in(duration):
                 raise ValueError(
                     f"a window of {duration} s is shorter than a row of {series.label}, at {clock.rate} Hz"
@@ -177,7 +179,7 @@ class NWBWindowReader(Reader):
             )
 
     def _start(self, index: int) -> Pending[Sample]:
-        workers, stores = self._resources.get(lambda: (Workers(self._jobs - 1), HandleCache(self._max_open_stores)))
+        workers, stores = self._resources.get(lambda: (Workers(self._jobs - 1), Lru(self._max_open_stores)))
         number = bisect.bisect_right(self._ends, index)
         recording = self._recordings[number]
         window = recording.windows[index - self._ends[number] + len(recording.windows)]
@@ -204,7 +206,7 @@ class NWBWindowReader(Reader):
         recording, store = self._recordings[number], NWBStore(self._places[number], self._access)
         if store.object_id == recording.object_id:
             opened = {key: store.series(track.path) for key, track in recording.tracks.items()}
-            shapes = [(opened[key].data.metadata.shape, track.shape) for key, track in recording.tracks.items()]
+            shapes = [(opened[key].data.shape, track.shape) for key, track in recording.tracks.items()]
             # Rows that were appended since change nothing in the windows that were cut.
             if all(now[:1] >= then[:1] and now[1:] == then[1:] for now, then in shapes):
                 return opened

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from hdmf_zarr.places.folder import Folder
+from hdmf_zarr.model import grid
 from hdmf_zarr.places.place import Place
-from hdmf_zarr.samples.direct_engine import DirectEngine, Limits, OpenField, Read, allocate
+from hdmf_zarr.runtime.forks import on_fork
+from hdmf_zarr.samples.direct_engine import DirectEngine, Limits, OpenField, Read
 from hdmf_zarr.samples.fields import Field
 from hdmf_zarr.samples.workers import Pending
 
@@ -36,8 +37,7 @@ def _note_fork() -> None:
     _is_inherited = "tensorstore" in sys.modules
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_note_fork)
+on_fork(_note_fork)
 
 
 def import_tensorstore() -> Any:
@@ -52,7 +52,7 @@ def import_tensorstore() -> Any:
 
 def can_use_tensorstore(place: Place) -> bool:
     """Anything but a folder goes through this package's storage, with its options, retries and checks."""
-    return isinstance(place, Folder) and not _is_inherited
+    return place.plain_folder() is not None and not _is_inherited
 
 
 @dataclass
@@ -81,12 +81,12 @@ class TensorStoreEngine(DirectEngine):
         )
 
     def _open(self, field: Field) -> Any:
-        if not isinstance(field.place, Folder):
+        if (folder := field.place.plain_folder()) is None:
             return None  # part of it waits in a journal
-        path = f"{field.place.location}/{field.name}/".replace(os.sep, "/")
+        path = f"{folder}/{field.name}/".replace(os.sep, "/")
         if _MISREAD_IN_PATH.search(path):
             return None
-        spec = field.tensorstore_spec() | {
+        spec = field.spec | {
             "kvstore": {"driver": "file", "path": path},
             "cache_pool": "cache_pool" if self._limits.is_worth_caching(field) else "cache_pool#none",
         }
@@ -99,9 +99,10 @@ class TensorStoreEngine(DirectEngine):
             return None
 
     def _key_to_keep(self, field: Field) -> str | None:
-        counts = field.metadata.object_grid
-        is_tiny = field.nbytes <= _KEPT_BYTES and set(counts) <= {1} and self._limits.cache_bytes > 0
-        return field.key((0,) * len(counts)) if is_tiny else None
+        if not 0 < field.nbytes <= _KEPT_BYTES or not self._limits.cache_bytes:
+            return None
+        last = tuple(count - 1 for count in grid.grid_shape(field.shape, field.source.chunks))
+        return key if (key := field.key_of(last)) == field.key_of((0,) * len(last)) else None
 
     def start(self, reads: list[Read]) -> Pending[list[np.ndarray]]:
         started = [self._start_one(opened, rows) for opened, rows in reads]
@@ -120,7 +121,7 @@ class TensorStoreEngine(DirectEngine):
         view = handle.store if rows is None else handle.store[rows]
         if opened.field.nbytes > _HUGE_BYTES:
             # TensorStore aborts the process when it cannot allocate, so NumPy tries first.
-            allocate(opened.field, view.shape, opened.field.metadata.dtype)
+            opened.field.source.allocate(view.shape, opened.field.dtype)
         future = view.read()
 
         def finish() -> np.ndarray:

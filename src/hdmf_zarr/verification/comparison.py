@@ -1,20 +1,18 @@
 """Comparing every node, attribute and value of a store with its source."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
-from dataclasses import replace
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 
-from hdmf_zarr.errors import HdmfZarrError, SourceError
-from hdmf_zarr.formats.hdf5.sources import H5pySource
-from hdmf_zarr.formats.snapshot import Source
+from hdmf_zarr.errors import HdmfZarrError
+from hdmf_zarr.formats.snapshot import Snapshot
 from hdmf_zarr.model import grid, paths
 from hdmf_zarr.model.attributes import SPEC_LOCATION, same_value
 from hdmf_zarr.model.dtypes import Kind, kind_of, type_name
 from hdmf_zarr.model.grid import Region
-from hdmf_zarr.model.nodes import ArrayNode, ArraySource, GroupNode, LinkNode, Node, arrays_of
+from hdmf_zarr.model.nodes import ArrayNode, GroupNode, LinkNode, Node
 from hdmf_zarr.model.occupancy import occupied_regions
 from hdmf_zarr.model.schema import schema_group
 from hdmf_zarr.plan.links import inline_links
@@ -26,44 +24,22 @@ _KINDS = {GroupNode: "a group", ArrayNode: "an array", LinkNode: "a link"}
 
 
 def differences(
-    store: Source, source: Source, skip: set[str], jobs: int | None, counter: ByteCounter
+    store: Snapshot, source: Snapshot, skip: set[str], jobs: int | None, counter: ByteCounter
 ) -> Iterator[Fault]:
     """``skip`` names the arrays that are already known to be damaged."""
-    _read_through_hdf5(source)
     yield from (Fault(path, f"it cannot be read in the source: {reason}") for path, reason in source.skipped)
     with ExitStack() as cleanup:
-        for side in store, source:
-            inline_links(side, cleanup, everything=True)
-        schemas = schema_group(store.tree)
-        for path in store.tree.keys() - source.tree.keys():
-            if paths.split(path)[0] in source.tree and not (schemas and paths.is_within(path, schemas)):
+        stored, _ = inline_links(store, cleanup, everything=True)
+        original, _ = inline_links(source.with_tree(source.second_opinion()), cleanup, everything=True)
+        schemas = schema_group(stored)
+        for path in stored.keys() - original.keys():
+            if paths.split(path)[0] in original and not (schemas and paths.is_within(path, schemas)):
                 yield Fault(path, "it is not in the source")
-        for path, theirs in source.tree.items():
-            if (ours := store.tree.get(path)) is not None:
+        for path, theirs in original.items():
+            if (ours := stored.get(path)) is not None:
                 yield from (Fault(path, problem) for problem in _problems(ours, theirs, path in skip, jobs, counter))
-            elif paths.split(path)[0] in store.tree:
+            elif paths.split(path)[0] in stored:
                 yield Fault(path, "it is in the source, but not in the store")
-
-
-class _SecondOpinion(ArraySource):
-    """Values as HDF5 itself decodes them, so that a fault in the converter's reader cannot hide on both sides."""
-
-    def __init__(self, library: ArraySource, own: ArraySource) -> None:
-        self._library, self._own, self.location = library, own, own.location
-
-    def read(self, region: Region) -> np.ndarray:
-        with suppress(SourceError):  # HDF5 may lack a filter that has a Zarr twin
-            return self._library.read(region)
-        return self._own.read(region)
-
-    def occupied(self) -> Any:
-        return self._own.occupied()
-
-
-def _read_through_hdf5(source: Source) -> None:
-    for path, node in arrays_of(source.tree):
-        if source.hdf5 and node.source and node.shape and not isinstance(node.source, H5pySource):
-            source.tree[path] = replace(node, source=_SecondOpinion(H5pySource(source.hdf5, path), node.source))
 
 
 def _problems(ours: Node, theirs: Node, is_damaged: bool, jobs: int | None, counter: ByteCounter) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""The private parts of hdmf that this package has to touch, each with its reason.
+"""The private parts and the slips of hdmf that this package has to deal with, each with its reason.
 
 Nothing here changes a class or a module: only the objects that a caller has handed over or been given.
 """
@@ -16,6 +16,7 @@ from hdmf.backends.io import HDMFIO
 from hdmf.build import Builder, BuildManager, GroupBuilder
 from hdmf.common import DynamicTableRegion, VectorData, VectorIndex
 from hdmf.container import AbstractContainer, Data
+from hdmf.data_utils import GenericDataChunkIterator
 
 #: ``HDF5IO.export`` calls this last, and only with ``cache_spec=True``. Nothing else tells a source of that argument.
 SPEC_CACHING_METHOD = "_HDF5IO__cache_spec"
@@ -78,7 +79,8 @@ def allow_growth(container: Data) -> None:
     """Let rows be added to a column that is in a store.
 
     hdmf's ``extend_data`` refuses Zarr arrays, and ``VectorIndex`` raises when it wants to widen an index that is
-    not in memory. Our arrays widen themselves.
+    not in memory: it takes any stored one for ``uint8``, and fails past 255 values, after other columns have grown.
+    Our arrays widen themselves.
     """
     if isinstance(container, VectorIndex):
         container._VectorIndex__uint, container._VectorIndex__maxval = np.uint64, 2**64 - 1
@@ -103,3 +105,8 @@ def flatten_archive(path: str) -> None:
     with zipfile.ZipFile(path, "w") as archive:
         for name, table in tables.items():
             archive.writestr(name, table)
+
+
+def read_buffer(iterator: GenericDataChunkIterator, selection: Any) -> Any:
+    """An iterator gives its buffers only in order, and several processes have to share them out."""
+    return iterator._get_data(selection=selection)

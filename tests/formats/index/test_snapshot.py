@@ -14,7 +14,7 @@ from hdmf_zarr.chunks.file_sources import ChunkManifest
 from hdmf_zarr.errors import HdmfZarrError, InvalidStoreError
 from hdmf_zarr.formats.index import pages
 from hdmf_zarr.formats.index.container import Blobs, Container
-from hdmf_zarr.formats.opening import open_source
+from hdmf_zarr.formats.opening import open_snapshot
 from hdmf_zarr.model.nodes import arrays_of
 from hdmf_zarr.places.access import Access
 from hdmf_zarr.places.file import LocalFile
@@ -113,7 +113,7 @@ def test_a_manifest_loads_a_page_at_a_time_and_only_when_read(tmp_path, monkeypa
 
 
 def test_sources_can_be_sent_to_workers():
-    with open_source(FIRST, Access()) as source:
+    with open_snapshot(FIRST, Access()) as source:
         for _, node in arrays_of(source.tree):
             expected, region = node.values(), tuple(slice(0, length) for length in node.shape)
             for sent in node.source, node.source.narrowed(region):

@@ -9,8 +9,8 @@ import numcodecs
 import numpy as np
 from numcodecs.compat import ensure_bytes
 
-from hdmf_zarr.formats.zarr2.snapshot import read_legacy_tree
-from hdmf_zarr.places.locations import open_place
+from hdmf_zarr.formats.opening import open_snapshot
+from hdmf_zarr.places.access import Access
 
 BLOSC = {"id": "blosc", "cname": "lz4", "clevel": 5, "shuffle": 1, "blocksize": 0}
 PICKLE, JSON, UTF8 = {"id": "pickle", "protocol": 5}, {"id": "json2"}, {"id": "vlen-utf8"}
@@ -78,8 +78,13 @@ def consolidate(store, without=None):
     put(store / ".zmetadata", {"zarr_consolidated_format": 1, "metadata": documents})
 
 
+def tree_and_skipped(store, **options):
+    snapshot = open_snapshot(store, Access(), **options)
+    return snapshot.tree, snapshot.skipped
+
+
 def tree_of(store, **options):
-    tree, skipped = read_legacy_tree(open_place(store), **options)
+    tree, skipped = tree_and_skipped(store, **options)
     assert not skipped
     return tree
 

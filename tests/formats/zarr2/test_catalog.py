@@ -7,9 +7,8 @@ from zarr.storage import ZipStore
 
 from hdmf_zarr import NWBZarrIO, convert, verify
 from hdmf_zarr.errors import HdmfZarrWarning, IncompleteConversionError, InvalidStoreError, StorageError
-from hdmf_zarr.formats.zarr2.snapshot import read_legacy_tree
-from hdmf_zarr.places.locations import open_place
-from tests.formats.zarr2.stores import array, consolidate, edit, group, tree_of
+from hdmf_zarr.places.opening import open_place
+from tests.formats.zarr2.stores import array, consolidate, edit, group, tree_and_skipped, tree_of
 from tests.support.files import open_nwb
 from tests.support.oracle import assert_same_contents
 
@@ -39,7 +38,7 @@ def test_a_node_that_is_gone_is_reported_unless_the_copy_is_ignored(store):
     consolidate(store)
     shutil.rmtree(store / "a")
     with pytest.warns(HdmfZarrWarning, match="/a in .* gone"):
-        tree, skipped = read_legacy_tree(open_place(store))
+        tree, skipped = tree_and_skipped(store)
     assert (list(tree), [path for path, _ in skipped]) == (["/"], ["/a"])
     assert list(tree_of(store, use_consolidated=False)) == ["/"]
 

@@ -8,17 +8,26 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hdmf_zarr import ZarrIO, convert, verify
-from hdmf_zarr.arrays.zarr_view import TreeSession
 from hdmf_zarr.errors import HdmfZarrError, HdmfZarrWarning, IncompleteConversionError, SourceError
-from hdmf_zarr.formats.zarr2.snapshot import read_legacy_tree
 from hdmf_zarr.model.nodes import arrays_of
-from hdmf_zarr.places.locations import open_place
-from tests.formats.zarr2.stores import JSON, PICKLE, UTF8, array, edit, group, objects, pointer, put, tree_of
+from tests.formats.zarr2.stores import (
+    JSON,
+    PICKLE,
+    UTF8,
+    array,
+    edit,
+    group,
+    objects,
+    pointer,
+    put,
+    tree_and_skipped,
+    tree_of,
+)
 
 
 def read_with_warning(store, match):
     with pytest.warns(HdmfZarrWarning, match=match):
-        return read_legacy_tree(open_place(store))
+        return tree_and_skipped(store)
 
 
 def test_attributes(store):
@@ -193,10 +202,9 @@ def test_mangled_metadata_gives_only_our_own_errors(tmp_path_factory, data):
     with warnings.catch_warnings(action="ignore"):
         # One bad entry must not keep the others from being read.
         with ZarrIO(store, "r") as io:
-            session = io._opened("read")
+            snapshot = io._opened("read")
             with suppress(HdmfZarrError):
                 io.read_builder()
-        assert isinstance(session, TreeSession)
-        if all(np.prod(node.shape) * node.dtype.itemsize < 10**6 for _, node in arrays_of(session.source.tree)):
+        if all(np.prod(node.shape) * node.dtype.itemsize < 10**6 for _, node in arrays_of(snapshot.tree)):
             with suppress(HdmfZarrError):
                 convert(store, store.parent / "new.zarr")

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from hdmf_zarr.errors import StorageError
-from hdmf_zarr.places.locations import open_place
+from hdmf_zarr.places.opening import open_place
 from hdmf_zarr.places.remote import aws
 from tests.servers.s3 import ACCESS_KEY
 
@@ -134,4 +134,20 @@ def test_a_bucket_s_name_goes_before_a_host_s_name_and_not_before_an_address(buc
 def test_a_malformed_setting_is_an_error_and_no_panic(bucket, name, options, cause):
     with pytest.raises(StorageError, match=cause) as raised:
         open_place(f"s3://{name}", options).read("key")
+    assert "SECRET" not in str(raised.value)
+
+
+@pytest.mark.parametrize("has_process", [False, True])
+def test_a_file_saved_on_windows_is_read(bucket, config, has_process):
+    keys = json.dumps({"Version": 1, "AccessKeyId": "found", "SecretAccessKey": "s"})
+    config.with_name("keys.py").write_text(f"print({keys!r})")
+    process = f"[default]\ncredential_process = {sys.executable} {config.with_name('keys.py')}\n"
+    config.write_text(process if has_process else profile("default", "found"), "utf-8-sig", newline="\r\n")
+    assert signed_with(bucket)[0] == "found"
+
+
+def test_a_malformed_file_is_named_and_not_quoted(bucket, config):
+    config.write_text("SECRET\n")
+    with pytest.raises(StorageError, match="config are malformed") as raised:
+        signed_with(bucket)
     assert "SECRET" not in str(raised.value)

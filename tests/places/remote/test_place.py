@@ -13,8 +13,7 @@ import zarr
 from hdmf_zarr.errors import NotFoundError, ReadOnlyError, SourceError, StorageError, StoreChangedError
 from hdmf_zarr.formats.zarr3.catalog import read_catalog
 from hdmf_zarr.places import opening as files
-from hdmf_zarr.places.locations import open_place
-from hdmf_zarr.places.opening import open_file
+from hdmf_zarr.places.opening import open_file, open_place
 from hdmf_zarr.places.remote import file as remote_file
 from hdmf_zarr.places.remote import place as remote
 from hdmf_zarr.places.remote import retries, service
@@ -197,7 +196,7 @@ def test_only_what_is_too_large_for_the_service_to_copy_is_fetched(bucket, monke
 
 def test_parts_grow_so_that_there_are_not_too_many(bucket, monkeypatch):
     monkeypatch.setattr(remote, "_MAX_PARTS", 2)
-    open_place(bucket.url).write("large", [DATA] * 17, 17 << 20)
+    open_place(bucket.url).write_large("large", [DATA] * 17, 17 << 20)
     assert len(bucket.front.paths("PUT")) == 2
     assert bucket.get("large") == DATA * 17
 
@@ -301,7 +300,7 @@ def test_a_zarr_store_on_a_network_is_not_taken_for_a_path(web):
 
     store = zarr.storage.ObjectStore(HTTPStore(f"{web.url}/a?key=SECRET"), read_only=True)
     storage = open_place(zarr.storage.WrapperStore(store))
-    assert storage.is_remote
+    assert storage.traits.is_remote
     assert storage.location.startswith("store://")
     assert "SECRET" not in storage.location
 

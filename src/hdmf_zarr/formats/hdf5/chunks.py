@@ -83,7 +83,8 @@ def _report_chunks(dataset_id: Any, path: str, chunks: Shape, take: Callable[...
         if report := _listener.get():
             report(int(sizes.sum()))
 
-    # This runs once per chunk, and resuming a generator costs half of what calling a function does.
+    # h5py holds its lock while this runs, once per chunk.
+    # Resuming a generator costs half of what calling a function does.
     def collect() -> Generator[None, Any, None]:
         extend = fields.extend
         while True:

@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 
 from hdmf_zarr.chunks.file_sources import ChunkManifest, ContiguousSource, ManifestSource
-from hdmf_zarr.codecs.chain import Codec, serializer_for
+from hdmf_zarr.codecs.chain import serializer_for
 from hdmf_zarr.codecs.equivalents import core_compressors
 from hdmf_zarr.errors import SourceError, UnsupportedDataError
 from hdmf_zarr.formats.hdf5.chunks import counts_user_block, has_chunk_iter, list_chunks
@@ -19,7 +19,7 @@ from hdmf_zarr.formats.hdf5.sources import DirectChunks, H5pySource, read_region
 from hdmf_zarr.model import grid
 from hdmf_zarr.model.dtypes import Kind, kind_of, logical_dtype
 from hdmf_zarr.model.elements import stored_dtype
-from hdmf_zarr.model.nodes import ArrayNode, ArraySource, Layout, MemorySource
+from hdmf_zarr.model.nodes import ArrayNode, ArraySource, Codec, Layout, MemorySource
 
 
 def array_node(file: Hdf5File, dataset_id: Any, path: str, *, max_listed_chunks: int | None = None) -> ArrayNode:

@@ -1,4 +1,4 @@
-"""An open HDF5 file, with what reading it in bulk needs: its bytes, and the path at each address."""
+"""An open HDF5 file, with what reading it in bulk needs: its bytes, the path at each address, and its elements."""
 
 import functools
 import io
@@ -10,6 +10,7 @@ import h5py
 import numpy as np
 
 from hdmf_zarr.errors import HdmfZarrError, NotFoundError, SourceError, UnsupportedDataError
+from hdmf_zarr.formats.table import HDF5_SIGNATURE
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.dtypes import REGION, Kind, fields_of, kind_of, logical_dtype, tags
 from hdmf_zarr.model.references import NULL, Reference
@@ -20,20 +21,18 @@ from hdmf_zarr.places.locations import canonical
 from hdmf_zarr.places.opening import open_file
 from hdmf_zarr.places.urls import is_url
 
-HDF5_SUFFIXES = (".nwb", ".h5", ".hdf5")
 _CHUNK_CACHE_BYTES = 32 << 20
-_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
 
 def is_hdf5(file: File, *, after_user_block: bool = True) -> bool:
     """Whether the signature is at the start, or after a user block."""
-    if file.size >= 8 and bytes(file.read(0, 8)) == _SIGNATURE:
+    if file.size >= 8 and bytes(file.read(0, 8)) == HDF5_SIGNATURE:
         return True
     if not after_user_block:
         return False
     offsets = np.array([512 << power for power in range(40) if (512 << power) + 8 <= file.size], np.int64)
     return any(
-        bytes(data) == _SIGNATURE
+        bytes(data) == HDF5_SIGNATURE
         for data in read_ranges(file.read, offsets, np.full(len(offsets), 8), gap=0, jobs=file.concurrency)
     )
 

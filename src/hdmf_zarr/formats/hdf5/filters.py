@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import h5py
 import numpy as np
 
-from hdmf_zarr.codecs.chain import Codec, codec
+from hdmf_zarr.codecs.chain import codec
 from hdmf_zarr.codecs.compression import BLOSC_SHUFFLES
 from hdmf_zarr.codecs.equivalents import blosc, zstd
+from hdmf_zarr.model.nodes import Codec
 from hdmf_zarr.workarounds.h5py import HDF5_LOCK
 
 BLOSC, ZSTD = 32001, 32015

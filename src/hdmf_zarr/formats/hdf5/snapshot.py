@@ -1,29 +1,88 @@
-"""A whole HDF5 file as a tree of nodes, through h5py's low-level interface for speed."""
+"""A whole HDF5 file as a snapshot, through h5py's low-level interface for speed."""
 
 import os
 import warnings
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import h5py
 import numpy as np
 
-from hdmf_zarr.errors import HdmfZarrError, HdmfZarrWarning, SourceError, UnsupportedDataError
+from hdmf_zarr.errors import HdmfZarrError, HdmfZarrWarning, InvalidStoreError, SourceError, UnsupportedDataError
 from hdmf_zarr.formats.hdf5.datasets import array_node
-from hdmf_zarr.formats.hdf5.file import Hdf5File, element_and_axes
-from hdmf_zarr.formats.hdf5.sources import HDF5_ERRORS
+from hdmf_zarr.formats.hdf5.file import Hdf5File, element_and_axes, is_hdf5
+from hdmf_zarr.formats.hdf5.sources import HDF5_ERRORS, H5pySource
+from hdmf_zarr.formats.snapshot import Probe, Snapshot
+from hdmf_zarr.formats.table import HDF5
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.attributes import SPEC_LOCATION, NoValue, scalar_of
 from hdmf_zarr.model.dtypes import REFERENCE, TEXT, Kind, kind_of
-from hdmf_zarr.model.nodes import GroupNode, LinkNode, Tree, root_of
+from hdmf_zarr.model.grid import Region
+from hdmf_zarr.model.nodes import ArraySource, GroupNode, LinkNode, Tree, arrays_of, root_of
 from hdmf_zarr.model.references import NULL, Reference
 from hdmf_zarr.model.schema import spec_location
 from hdmf_zarr.model.text import as_text
+from hdmf_zarr.places.access import Access
 from hdmf_zarr.places.locations import absolute_source, canonical, split_location
+from hdmf_zarr.places.place import Place
 from hdmf_zarr.workarounds.h5py import HDF5_LOCK
 
 _TEXT_IN_MEMORY = h5py.h5t.py_create(h5py.string_dtype())
 _FLOAT64 = h5py.h5t.NATIVE_DOUBLE
+
+
+def open_snapshot(probe: Probe) -> Snapshot | None:
+    if probe.file is None or not is_hdf5(probe.file):
+        return None
+    if probe.wants_zarr:
+        raise InvalidStoreError(
+            f"{probe.file.location} is an HDF5 file, not a Zarr store; convert it or index it first"
+        )
+    file = Hdf5File.of(probe.file)
+    try:
+        return Hdf5Snapshot(file, probe.place, probe.access, release=[file.handle.close])
+    except BaseException:
+        file.handle.close()
+        raise
+
+
+class Hdf5Snapshot(Snapshot):
+    def __init__(
+        self,
+        file: Hdf5File,
+        place: Place,
+        access: Access,
+        *,
+        max_listed_chunks: int | None = None,
+        release: Iterable[Callable[[], object]] = (),
+    ) -> None:
+        tree = read_tree(file, max_listed_chunks=max_listed_chunks)
+        super().__init__(HDF5, place, access, tree, release=release)
+        self.file = file
+
+    def second_opinion(self) -> Tree:
+        return self.tree | {
+            path: replace(node, source=_SecondOpinion(H5pySource(self.file, path), node.source))
+            for path, node in arrays_of(self.tree)
+            if node.source and node.shape and not isinstance(node.source, H5pySource)
+        }
+
+
+class _SecondOpinion(ArraySource):
+    """Values as HDF5 itself decodes them, so that a fault in the converter's reader cannot hide on both sides."""
+
+    def __init__(self, library: ArraySource, own: ArraySource) -> None:
+        self._library, self._own, self.location = library, own, own.location
+
+    def read(self, region: Region) -> np.ndarray:
+        with suppress(SourceError):  # HDF5 may lack a filter that has a Zarr twin
+            return self._library.read(region)
+        return self._own.read(region)
+
+    def occupied(self) -> Any:
+        return self._own.occupied()
 
 
 def read_tree(file: Hdf5File, *, max_listed_chunks: int | None = None) -> Tree:

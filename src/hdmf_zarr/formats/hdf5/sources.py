@@ -6,14 +6,13 @@ from typing import Any
 import h5py
 import numpy as np
 
-from hdmf_zarr.codecs.compression import Buffer
 from hdmf_zarr.errors import SourceError
 from hdmf_zarr.formats.hdf5.external_data import OutsideFiles
 from hdmf_zarr.formats.hdf5.file import Hdf5File, address_form, element_and_axes
 from hdmf_zarr.model import grid
 from hdmf_zarr.model.dtypes import Kind, fields_of, kind_of
 from hdmf_zarr.model.grid import Region, Shape
-from hdmf_zarr.model.nodes import ArraySource
+from hdmf_zarr.model.nodes import ArraySource, Buffer
 from hdmf_zarr.model.references import NULL, distinct_references
 from hdmf_zarr.places.file import File
 from hdmf_zarr.workarounds.h5py import HDF5_LOCK

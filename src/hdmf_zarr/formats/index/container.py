@@ -8,19 +8,21 @@ from typing import Any
 import google_crc32c
 import numpy as np
 
-from hdmf_zarr.codecs.chain import CRC32C, Codec, configuration
-from hdmf_zarr.codecs.compression import BYTE_CODECS, Buffer
+from hdmf_zarr.chunks.source import BATCH_BYTES, batch_size
+from hdmf_zarr.codecs.chain import CRC32C, configuration
+from hdmf_zarr.codecs.compression import BYTE_CODECS
 from hdmf_zarr.codecs.equivalents import zstd
 from hdmf_zarr.errors import InvalidStoreError
+from hdmf_zarr.formats.table import INDEX_SIGNATURE
+from hdmf_zarr.formats.zarr3.array import MetadataSource
 from hdmf_zarr.formats.zarr3.array_metadata import ArrayMetadata
 from hdmf_zarr.formats.zarr3.documents import MAX_DOCUMENT_BYTES
 from hdmf_zarr.model import grid
-from hdmf_zarr.model.grid import Region, place_block
+from hdmf_zarr.model.grid import Shape
 from hdmf_zarr.model.json_values import dump_json
-from hdmf_zarr.model.nodes import ArraySource
+from hdmf_zarr.model.nodes import Buffer, Codec
 from hdmf_zarr.places.file import File
 
-MAGIC = b"\x89HZI\r\n\x1a\n"
 VERSION = 1
 #: The magic, the version, the size of the header, the size of the blobs that opening needs, the size of the file.
 _PREAMBLE = struct.Struct("<8sIQQQ")
@@ -47,7 +49,7 @@ class Blobs:
         data: Buffer = dump_json(header).encode()
         for spec in _HEADER_CODECS:
             data = BYTE_CODECS[spec["name"]].encode(data, configuration(spec))
-        preamble = _PREAMBLE.pack(MAGIC, VERSION, len(data), self._eager_size, _START + len(data) + self.size)
+        preamble = _PREAMBLE.pack(INDEX_SIGNATURE, VERSION, len(data), self._eager_size, _START + len(data) + self.size)
         return [BYTE_CODECS["crc32c"].encode(preamble, {}), data, *self.parts]
 
 
@@ -104,26 +106,28 @@ def damaged(location: str, cause: str) -> InvalidStoreError:
     return InvalidStoreError(f"the index {location} is damaged: {cause}")
 
 
-class InlineSource(ArraySource):
-    """``blobs`` has the place of every chunk, in row-major order, encoded as ``metadata`` says."""
+class InlineSource(MetadataSource):
+    """An array whose chunks lie in the index itself. ``blobs`` has the place of each, in row-major order."""
+
+    batch_size = property(lambda self: batch_size(self.chunk_bytes, 16 * BATCH_BYTES))  # type: ignore[assignment]
 
     def __init__(self, container: Container, path: str, metadata: ArrayMetadata, blobs: Any) -> None:
-        self._container, self._path, self.metadata, self.location = container, path, metadata, container.location
+        super().__init__()
+        self._container, self.path, self.metadata, self.location = container, path, metadata, container.location
         self._blobs = container.places(blobs)
         if metadata.sharding or len(self._blobs) != math.prod(metadata.object_grid):
             raise ValueError("its chunks do not go with its shape")
 
-    def read(self, region: Region) -> np.ndarray:
-        metadata = self.metadata
-        values = np.empty(grid.region_shape(region), metadata.dtype)
-        if not values.size:
-            return values
-        coords = grid.position_array(grid.covering(region, metadata.chunks))
-        places = self._blobs[grid.flatten(coords, metadata.object_grid)]
-        for position, data in zip(coords.tolist(), self._container.read_ranges(*places.T), strict=True):
-            try:
-                chunk = metadata.decode_chunk(data)
-            except Exception as error:
-                raise damaged(self._container.location, f"chunk {tuple(position)} of {self._path}: {error}") from error
-            place_block(values, region, chunk, grid.block_region(position, metadata.chunks, metadata.shape))
-        return values
+    def object_of(self, chunk: Shape) -> Shape:
+        return ()
+
+    def load(self, chunks: list[Shape]) -> list[np.ndarray]:
+        coords = np.array(chunks, np.int64).reshape(len(chunks), len(self.shape))
+        places = self._blobs[grid.flatten(coords, self.metadata.object_grid)]
+        return list(map(self._decode, chunks, self._container.read_ranges(*places.T)))
+
+    def _decode(self, chunk: Shape, data: Buffer) -> np.ndarray:
+        try:
+            return self.metadata.decode_chunk(data)
+        except Exception as error:
+            raise damaged(self._container.location, f"chunk {chunk} of {self.path}: {error}") from error

@@ -5,11 +5,12 @@ import warnings
 from typing import Any
 
 from hdmf_zarr.errors import HdmfZarrWarning, NotFoundError, SourceError, StoreChangedError
+from hdmf_zarr.formats.hdf5.snapshot import Hdf5Snapshot
 from hdmf_zarr.formats.hdf5.sources import H5pySource
 from hdmf_zarr.formats.index.source_files import SourceFile, public_url
 from hdmf_zarr.formats.index.stamps import Stamp
-from hdmf_zarr.formats.snapshot import Source
-from hdmf_zarr.model.nodes import ArraySource, arrays_of
+from hdmf_zarr.formats.snapshot import Snapshot
+from hdmf_zarr.model.nodes import ArraySource, Tree, arrays_of
 from hdmf_zarr.places.file import File
 from hdmf_zarr.places.locations import absolute_source, folder_of, relative_source, without_credentials
 from hdmf_zarr.places.opening import open_file
@@ -22,15 +23,15 @@ class Origins:
     ``alias`` is where readers will find the source, if not where it is now.
     """
 
-    def __init__(self, source: Source, linked: list[str], index: str, alias: str | None) -> None:
-        assert source.hdf5 is not None and source.hdf5.raw is not None
+    def __init__(self, source: Hdf5Snapshot, tree: Tree, linked: list[str], index: str, alias: str | None) -> None:
+        assert source.file.raw is not None
         self._index, self._alias = index, alias
-        sources = (node.source for _, node in arrays_of(source.tree))
+        sources = (node.source for _, node in arrays_of(tree))
         outside = [each.outside for each in sources if isinstance(each, H5pySource) and each.outside]
         self.locations = list(
             dict.fromkeys([source.location, *linked, *(x for each in outside for x in each.locations)])
         )
-        self._files = [SourceFile(source.hdf5.raw), *(_open(location, source) for location in self.locations[1:])]
+        self._files = [SourceFile(source.file.raw), *(_open(location, source) for location in self.locations[1:])]
         named = alias or source.location
         if is_url(named) and (url := parse_url(named)).revealed() != url:
             message = (
@@ -73,7 +74,7 @@ def _relative(location: str, neighbour: str) -> str:
     return relative_source(location, folder_of(neighbour))
 
 
-def _open(location: str, source: Source) -> SourceFile:
+def _open(location: str, source: Snapshot) -> SourceFile:
     file: File | None = open_file(location, source.access.onward(source.location, location).storage_options)
     if file is None:
         raise NotFoundError(f"{location}, which {source.location} needs, is not a file")

@@ -1,7 +1,5 @@
 """A manifest as pages of compressed integers, each of which loads when one of its chunks is read."""
 
-from collections import OrderedDict
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,6 +9,7 @@ from hdmf_zarr.codecs.chain import CRC32C, Chain, codec
 from hdmf_zarr.codecs.equivalents import blosc
 from hdmf_zarr.formats.index.container import Blobs, Container, damaged
 from hdmf_zarr.places.file import File
+from hdmf_zarr.runtime.lru import Lru
 
 PAGE_ROWS = 1 << 16
 MAX_PAGE_ROWS = 1 << 20
@@ -44,10 +43,7 @@ class PagedManifest(Manifest):
         counts = self._pages[:, 1]
         if ((counts < 1) | (counts > MAX_PAGE_ROWS) | (counts > np.diff(self._edges))).any():
             raise ValueError("its pages do not go with its shape")
-        self._loaded: OrderedDict[int, ChunkManifest] = OrderedDict()
-
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_loaded": OrderedDict()}
+        self._loaded: Lru[ChunkManifest] = Lru(_KEPT_PAGES)
 
     def __len__(self) -> int:
         return int(self._pages[:, 1].sum())
@@ -69,15 +65,11 @@ class PagedManifest(Manifest):
         return ChunkManifest.joined(self._load(list(range(len(self._pages)))))
 
     def _load(self, pages: list[int]) -> list[ChunkManifest]:
-        found = {page: rows for page in pages if (rows := self._loaded.pop(page, None)) is not None}
+        found = {page: rows for page in pages if (rows := self._loaded.get(page)) is not None}
         missing = [page for page in pages if page not in found]
         blobs = self._container.read_ranges(self._pages[missing, 2], self._pages[missing, 3]) if missing else []
-        found |= {page: self._decode(page, data) for page, data in zip(missing, blobs, strict=True)}
-        # Each step is atomic, and the worst that threads can do to each other is load a page twice.
-        self._loaded.update(found)
-        with suppress(KeyError):
-            while len(self._loaded) > _KEPT_PAGES:
-                self._loaded.popitem(last=False)
+        for page, data in zip(missing, blobs, strict=True):
+            found[page] = self._loaded.put(page, self._decode(page, data))
         return [found[page] for page in pages]
 
     def _decode(self, page: int, data: Any) -> ChunkManifest:

@@ -1,7 +1,7 @@
-"""An open index of either format."""
+"""Our own index as a snapshot."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,6 +12,8 @@ from hdmf_zarr.formats.index.container import Container, InlineSource, damaged
 from hdmf_zarr.formats.index.pages import PagedManifest, check_ranges
 from hdmf_zarr.formats.index.source_files import DeferredH5pySource, SourceFile, open_source_file
 from hdmf_zarr.formats.index.stamps import Stamp
+from hdmf_zarr.formats.snapshot import Probe, Snapshot
+from hdmf_zarr.formats.table import INDEX, INDEX_SIGNATURE
 from hdmf_zarr.formats.zarr3.array_metadata import ArrayMetadata, Document
 from hdmf_zarr.formats.zarr3.documents import checked, is_group, links_of
 from hdmf_zarr.model import grid, paths
@@ -24,18 +26,11 @@ from hdmf_zarr.places.locations import absolute_reference, absolute_source, fold
 from hdmf_zarr.runtime.threads import parallel_map
 
 
-@dataclass
-class Index:
-    tree: Tree
-    sources: list[SourceFile]
-    is_lindi: bool = False
-
-    def close(self) -> None:
-        for source in self.sources:
-            source.close()
-
-
-def read_index(container: Container, access: Access) -> Index:
+def open_snapshot(probe: Probe) -> Snapshot | None:
+    """Closing it lets go of the HDF5 files, which are opened again when they are needed."""
+    if probe.file is None or not probe.head.startswith(INDEX_SIGNATURE):
+        return None
+    container, access = Container(probe.file, probe.head), probe.access
     header, location = container.header(), container.location
     part = "its list of sources"
     try:
@@ -49,7 +44,7 @@ def read_index(container: Container, access: Access) -> Index:
         raise
     except MALFORMED as error:
         raise damaged(location, f"{part}: {error}") from error
-    return Index(paths.in_order(tree), sources)
+    return Snapshot(INDEX, probe.place, access, paths.in_order(tree), release=[file.close for file in sources])
 
 
 def _open_sources(entries: list[Any], index: str, access: Access) -> list[SourceFile]:

@@ -1,4 +1,4 @@
-"""The files that an index points into."""
+"""The files that an index points into, and the arrays in them that it leaves to HDF5 to read."""
 
 import os
 import threading
@@ -7,7 +7,6 @@ from typing import Any
 import h5py
 import numpy as np
 
-from hdmf_zarr.codecs.compression import Buffer
 from hdmf_zarr.errors import HdmfZarrError, NotFoundError, SourceError, StoreChangedError
 from hdmf_zarr.formats.hdf5.datasets import array_node
 from hdmf_zarr.formats.hdf5.file import Hdf5File
@@ -15,9 +14,9 @@ from hdmf_zarr.formats.hdf5.sources import HDF5_ERRORS
 from hdmf_zarr.formats.index.stamps import Stamp
 from hdmf_zarr.model.dtypes import type_name
 from hdmf_zarr.model.grid import Region, Shape
-from hdmf_zarr.model.nodes import ArraySource
+from hdmf_zarr.model.nodes import ArraySource, Buffer
 from hdmf_zarr.places.access import Access
-from hdmf_zarr.places.file import File, LocalFile
+from hdmf_zarr.places.file import File
 from hdmf_zarr.places.locations import without_credentials
 from hdmf_zarr.places.opening import open_file
 from hdmf_zarr.places.urls import is_url
@@ -50,9 +49,8 @@ class SourceFile(File):
 
     def check_unchanged(self) -> None:
         """A remote file sees to this itself, with each reply."""
-        if not isinstance(self.raw, LocalFile):
+        if (then := self.raw.status) is None:
             return
-        then = self.raw.status
         try:
             now = os.stat(self.location)
         except OSError:

@@ -8,7 +8,7 @@ import numpy as np
 
 from hdmf_zarr.errors import SourceError
 from hdmf_zarr.model.grid import MIB
-from hdmf_zarr.places.file import File, LocalFile, read_ranges
+from hdmf_zarr.places.file import File, read_ranges
 
 #: Files up to these sizes get a checksum of all their bytes.
 MAX_SUMMED_LOCAL_BYTES = 256 * MIB
@@ -33,7 +33,7 @@ class Stamp:
     @classmethod
     def of(cls, file: File, url: str | None) -> "Stamp":
         checksum = _checksum(file) if _is_small(file) else None
-        if isinstance(file, LocalFile):
+        if file.status:
             return cls(file.size, _sample_checksum(file), checksum, file.status.st_mtime_ns, file.status.st_ctime_ns)
         return cls(file.size, _sample_checksum(file), checksum, etag=file.etag, url=url)
 
@@ -54,7 +54,7 @@ class Stamp:
             return f"it has {file.size} bytes, and had {self.size}. Index it again"
         if self.etag is not None and file.etag == self.etag and url == self.url:
             return None
-        times = (file.status.st_mtime_ns, file.status.st_ctime_ns) if isinstance(file, LocalFile) else None
+        times = (file.status.st_mtime_ns, file.status.st_ctime_ns) if file.status else None
         is_untouched = times == (self.modified, self.changed)
         can_compare = self.checksum is not None and _is_small(file) and not is_untouched
         if (_checksum(file) != self.checksum) if can_compare else (_sample_checksum(file) != self.sample_checksum):
@@ -72,7 +72,7 @@ class Stamp:
 
 
 def _is_small(file: File) -> bool:
-    return file.size <= (MAX_SUMMED_LOCAL_BYTES if isinstance(file, LocalFile) else MAX_SUMMED_REMOTE_BYTES)
+    return file.size <= (MAX_SUMMED_LOCAL_BYTES if file.status else MAX_SUMMED_REMOTE_BYTES)
 
 
 def _checksum(file: File) -> int:

@@ -3,12 +3,13 @@
 import base64
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from hdmf_zarr.chunks.file_sources import ChunkManifest
-from hdmf_zarr.codecs.compression import Buffer
+from hdmf_zarr.chunks.source import BATCH_BYTES, ChunkedSource, batch_size
 from hdmf_zarr.errors import HdmfZarrError
 from hdmf_zarr.formats.index.container import damaged
 from hdmf_zarr.formats.index.pages import check_ranges
@@ -18,9 +19,9 @@ from hdmf_zarr.formats.zarr2.array_metadata import Zarr2Metadata
 from hdmf_zarr.formats.zarr2.codecs import Pipeline
 from hdmf_zarr.model import grid
 from hdmf_zarr.model.elements import blank
-from hdmf_zarr.model.grid import Region, Shape, place_block
+from hdmf_zarr.model.grid import Region, Shape
 from hdmf_zarr.model.json_values import dump_json
-from hdmf_zarr.model.nodes import ArraySource
+from hdmf_zarr.model.nodes import Buffer
 from hdmf_zarr.places.file import File
 
 #: For a URL: its file, and the offset and the size of the part that the URL names.
@@ -92,18 +93,21 @@ def inline_bytes(value: Any) -> bytes:
     )
 
 
-class LindiSource(ArraySource):
-    """Any array of an index, wherever its chunks lie. A scalar is stored with one axis."""
+class LindiSource(ChunkedSource):
+    """Any array of an index, wherever its chunks lie."""
 
     def __init__(self, index: str, path: str, metadata: Zarr2Metadata, places: ChunkLocations, values: Values) -> None:
-        self.location, self._path, self._metadata, self._places, self._values = index, path, metadata, places, values
+        super().__init__()
+        self.shape, self.chunks = metadata.shape, metadata.chunks
+        self.location, self.path, self._metadata, self._places, self._values = index, path, metadata, places, values
         self._pipeline = Pipeline(metadata)
         self._pipeline.check_installed()
         if self._pipeline.serializer["id"] not in (None, "json2", "vlen-utf8", "vlen-bytes"):
             raise ValueError(f"LINDI has no use for the codec {self._pipeline.serializer['id']}")
         #: Set by whoever has worked it out, from ``first_elements`` if need be.
         self.dtype = metadata.stored
-        # Text and rows are one large chunk, which is read in many pieces.
+        self.batch_size = batch_size(self.chunk_bytes, 16 * BATCH_BYTES)
+        # Text and rows are one large chunk, which is read in many pieces, and may be too large for the cache.
         self._last: tuple[int, np.ndarray] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -118,25 +122,26 @@ class LindiSource(ArraySource):
         metadata = self._metadata
         return metadata.chunks, grid.unflatten(self._places.numbers(), metadata.grid)
 
-    def read(self, region: Region) -> np.ndarray:
-        metadata, shape = self._metadata, grid.region_shape(region)
-        region = region or grid.whole(metadata.shape)
-        values = blank(grid.region_shape(region), self.dtype)
-        if metadata.fill is not None and not metadata.stored.hasobject:
-            values[...] = self._values.elements(metadata.fill, self.dtype)
-        numbers = grid.flatten(grid.position_array(grid.covering(region, metadata.chunks)), metadata.grid)
+    def load(self, chunks: list[Shape]) -> list[np.ndarray | None]:
+        coords = np.array(chunks, np.int64).reshape(len(chunks), len(self.shape))
+        numbers = grid.flatten(coords, self._metadata.grid).tolist()
+        found = dict([last] if (last := self._last) else [])
         try:
-            if (last := self._last) is not None and last[0] in numbers:
-                place_block(values, region, last[1], self._extent(last[0]))
-                numbers = numbers[numbers != last[0]]
-            for number, data in self._places.fetch(numbers).items():
-                self._last = last = number, self._values.elements(self._stored(number, data), self.dtype)
-                place_block(values, region, last[1], self._extent(number))
+            wanted = np.array([number for number in numbers if number not in found], np.int64)
+            for number, data in self._places.fetch(wanted).items():
+                found[number] = self._values.elements(self._stored(number, data), self.dtype)
+                self._last = number, found[number]
         except HdmfZarrError:
             raise
         except Exception as error:
-            raise damaged(self.location or "", f"a chunk of {self._path}: {error}") from error
-        return values.reshape(shape)
+            raise damaged(self.location or "", f"a chunk of {self.path}: {error}") from error
+        return list(map(found.get, numbers))
+
+    @cached_property
+    def fill(self) -> np.ndarray:  # type: ignore[override]
+        fill = self._metadata.fill
+        is_given = fill is not None and not self._metadata.stored.hasobject
+        return self._values.elements(fill, self.dtype) if is_given else blank((), self.dtype)  # type: ignore[arg-type]
 
     def _extent(self, number: int) -> Region:
         metadata = self._metadata

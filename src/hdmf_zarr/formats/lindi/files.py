@@ -1,4 +1,4 @@
-"""From the URLs in a LINDI index to open files."""
+"""The files that a LINDI index names: members of its own tar form, and sources, which must not have changed."""
 
 import json
 import posixpath
@@ -13,10 +13,11 @@ from hdmf_zarr.chunks.file_sources import ChunkManifest, ContiguousSource, Manif
 from hdmf_zarr.errors import SourceError
 from hdmf_zarr.formats.hdf5.chunks import has_chunk_iter
 from hdmf_zarr.formats.hdf5.datasets import array_node
-from hdmf_zarr.formats.hdf5.file import HDF5_SUFFIXES, Hdf5File, is_hdf5
+from hdmf_zarr.formats.hdf5.file import Hdf5File, is_hdf5
 from hdmf_zarr.formats.hdf5.snapshot import read_attributes
 from hdmf_zarr.formats.index.source_files import SourceFile, is_hard_linked, open_source_file
 from hdmf_zarr.formats.index.stamps import Stamp
+from hdmf_zarr.formats.table import HDF5_SUFFIXES
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.nodes import ArrayNode, GroupNode, Tree
 from hdmf_zarr.places.access import Access

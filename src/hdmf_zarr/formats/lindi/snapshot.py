@@ -1,4 +1,4 @@
-"""A LINDI index as a tree of nodes."""
+"""A LINDI index as a snapshot."""
 
 import json
 import math
@@ -11,50 +11,60 @@ import numpy as np
 from hdmf_zarr.chunks.file_sources import ChunkManifest, ContiguousSource, ManifestSource
 from hdmf_zarr.codecs.chain import serializer_for
 from hdmf_zarr.errors import HdmfZarrError, InvalidStoreError, SourceError
+from hdmf_zarr.formats.hdf5.file import is_hdf5
 from hdmf_zarr.formats.index.container import damaged
-from hdmf_zarr.formats.index.snapshot import Index, check_place
+from hdmf_zarr.formats.index.snapshot import check_place
 from hdmf_zarr.formats.index.source_files import DeferredH5pySource, is_hard_linked
 from hdmf_zarr.formats.lindi import names
 from hdmf_zarr.formats.lindi.chunks import ChunkLocations, LindiSource, inline_bytes
 from hdmf_zarr.formats.lindi.files import INDEX_MEMBER, LindiFiles, check_fresh, is_archive, list_members
 from hdmf_zarr.formats.lindi.values import Values, columns_of, text_or_reference
+from hdmf_zarr.formats.snapshot import Probe, Snapshot
+from hdmf_zarr.formats.table import HDF5_SUFFIXES, LINDI
 from hdmf_zarr.formats.zarr2.array_metadata import Zarr2Metadata, parse_metadata
 from hdmf_zarr.formats.zarr2.codecs import as_byte_codec, kept_compression
 from hdmf_zarr.model import grid, paths
 from hdmf_zarr.model.attributes import SPEC_LOCATION
 from hdmf_zarr.model.dtypes import REFERENCE, TEXT, Kind, from_description, kind_of, logical_dtype
 from hdmf_zarr.model.json_values import MALFORMED
-from hdmf_zarr.model.nodes import ArrayNode, ArraySource, GroupNode, Layout, LinkNode, Tree, root_of
+from hdmf_zarr.model.nodes import ArrayNode, ArraySource, GroupNode, Layout, LinkNode, ScalarSource, Tree, root_of
 from hdmf_zarr.model.references import Reference
 from hdmf_zarr.model.schema import schema_group
 from hdmf_zarr.places.access import Access
-from hdmf_zarr.places.file import File, LocalFile
+from hdmf_zarr.places.file import File
+from hdmf_zarr.places.locations import has_suffix
+from hdmf_zarr.places.urls import is_url
 
 _DOCUMENTS = (".zgroup", ".zarray", ".zattrs")
 
 
-def is_lindi(head: bytes) -> bool:
-    text = head.decode(json.detect_encoding(head), errors="replace")
-    return is_archive(head) or (text.lstrip().startswith("{") and '"refs"' in text)
-
-
-def read_lindi(file: File, head: bytes, access: Access) -> Index:
-    reader = None
+def open_snapshot(probe: Probe) -> Snapshot | None:
+    """Closing it lets go of the HDF5 files, which are opened again when they are needed."""
+    file, head, reader = probe.file, probe.head, None
+    if file is None or not _is_lindi(file, head):
+        return None
     try:
         members = list_members(file, head) if is_archive(head) else {}
         offset, size = members[INDEX_MEMBER] if members else (0, file.size)
-        reader = _Reader(
-            file,
-            access,
-            members,
-            json.loads(head if size == file.size == len(head) else bytes(file.read(offset, size))),
-        )
-        return reader.read()
+        content = json.loads(head if size == file.size == len(head) else bytes(file.read(offset, size)))
+        reader = _Reader(file, probe.access, members, content)
+        tree = reader.read()
     except HdmfZarrError:
         raise
     except MALFORMED as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
         raise damaged(file.location, f"{reader.path}: {cause}" if reader else cause) from error
+    return Snapshot(
+        LINDI, probe.place, probe.access, tree, release=[each.close for each in reader.files.opened.values()]
+    )
+
+
+def _is_lindi(file: File, head: bytes) -> bool:
+    text = head.decode(json.detect_encoding(head), errors="replace")
+    if not is_archive(head) and not (text.lstrip().startswith("{") and '"refs"' in text):
+        return False
+    # An HDF5 file's user block may hold JSON. From afar, looking behind it costs a round trip.
+    return not is_hdf5(file, after_user_block=not is_url(file.location) or has_suffix(file.location, *HDF5_SUFFIXES))
 
 
 class _Reader:
@@ -68,10 +78,10 @@ class _Reader:
         for key, value in content["refs"].items():
             folder, _, name = key.rpartition("/")
             self._entries[folder][name] = value
-        self._files = LindiFiles(file, access, members, content.get("templates") or {}, notes.get("sources", []))
+        self.files = LindiFiles(file, access, members, content.get("templates") or {}, notes.get("sources", []))
         self._ranges: dict[File, dict[str, ChunkManifest]] = defaultdict(dict)
 
-    def read(self) -> Index:
+    def read(self) -> Tree:
         documents = {}
         for folder in sorted(self._entries, key=paths.order):
             self.path, entries = "/" + folder, self._entries[folder]
@@ -86,10 +96,10 @@ class _Reader:
         self._check_nothing_is_left(tree)
         if location := schema_group(tree):
             root_of(tree).attributes[SPEC_LOCATION] = location[1:]
-        for file in self._files.unstamped():
-            if isinstance(file.raw, LocalFile):
+        for file in self.files.unstamped():
+            if file.raw.status:
                 check_fresh(file, self._ranges[file], tree, self._location)
-        return Index(tree, list(self._files.opened.values()), is_lindi=True)
+        return tree
 
     def _check_nothing_is_left(self, tree: Tree) -> None:
         self.path = paths.ROOT
@@ -102,7 +112,7 @@ class _Reader:
 
     def _document(self, value: Any) -> dict[str, Any]:
         if isinstance(value, list):
-            places = ChunkLocations.of({"0": value}, _ONE_CHUNK, self._files.resolve)
+            places = ChunkLocations.of({"0": value}, _ONE_CHUNK, self.files.resolve)
             value = json.loads(bytes(places.fetch(places.numbers())[0]))
         elif isinstance(value, str):
             value = json.loads(inline_bytes(value))
@@ -130,12 +140,15 @@ class _Reader:
         if names.EXTERNAL_ARRAY in marks and not notes.get(names.LISTED):
             dtype, source = self._linked(marks[names.EXTERNAL_ARRAY], metadata, shape, dtype)
         else:
-            places = ChunkLocations.of(refs, metadata, self._files.resolve)
+            places = ChunkLocations.of(refs, metadata, self.files.resolve)
             for file, manifest in places.ranges:
                 self._ranges[file][self.path] = manifest
             general = LindiSource(self._location, self.path, metadata, places, values)
             dtype = general.dtype = _dtype(general, metadata, marks) if dtype is None else dtype
-            source = (None if is_scalar else _direct_source(self.path, metadata, dtype, places)) or general
+            if is_scalar:
+                source = ScalarSource(general, metadata.shape)
+            else:
+                source = _direct_source(self.path, metadata, dtype, places) or general
         return ArrayNode(shape, dtype, source, attributes, _layout(metadata, shape, dtype, source))
 
     def _take_chunks(self, metadata: Zarr2Metadata) -> dict[str, Any]:
@@ -151,7 +164,7 @@ class _Reader:
     ) -> tuple[np.dtype, ArraySource]:
         if link["link_type"] != "hdf5_dataset":
             raise ValueError(f"its link is of the unknown type {link['link_type']!r:.60}")
-        file, dataset = self._files.source(link["url"]), paths.normalize(link["name"])
+        file, dataset = self.files.source(link["url"]), paths.normalize(link["name"])
         if dtype is None and metadata.stored.hasobject:
             hdf5 = file.hdf5()
             if not is_hard_linked(hdf5, dataset) or not isinstance(hdf5.handle[dataset], h5py.Dataset):

@@ -1,4 +1,4 @@
-"""LINDI's attributes and elements as our own."""
+"""LINDI's attributes and elements as our own, and ours as LINDI's. What it would read as something else is refused."""
 
 from typing import Any
 

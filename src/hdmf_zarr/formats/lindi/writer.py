@@ -11,8 +11,8 @@ import numcodecs
 import numpy as np
 
 from hdmf_zarr.chunks.file_sources import ChunkManifest, ContiguousSource, ManifestSource
-from hdmf_zarr.codecs.chain import Chain, Codec, configuration, short_name
-from hdmf_zarr.codecs.compression import BLOSC_SHUFFLES, Buffer
+from hdmf_zarr.codecs.chain import Chain, configuration, short_name
+from hdmf_zarr.codecs.compression import BLOSC_SHUFFLES
 from hdmf_zarr.errors import HdmfZarrWarning, UnsupportedDataError
 from hdmf_zarr.formats.hdf5.sources import H5pySource
 from hdmf_zarr.formats.index.origins import Origins
@@ -24,7 +24,7 @@ from hdmf_zarr.model.dtypes import Kind, describe, holds, kind_of, type_name
 from hdmf_zarr.model.elements import fill_to_json
 from hdmf_zarr.model.grid import MIB, Shape
 from hdmf_zarr.model.json_values import dump_json
-from hdmf_zarr.model.nodes import ArrayNode, GroupNode, LinkNode, Tree
+from hdmf_zarr.model.nodes import ArrayNode, Buffer, Codec, GroupNode, LinkNode, Tree
 
 _PIECE_BYTES = MIB
 # Chunks that skipped a filter are encoded again and held inline, up to this much in one array.

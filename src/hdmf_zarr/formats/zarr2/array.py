@@ -1,31 +1,29 @@
-"""The values of a Zarr v2 array, and its chunks for copying."""
+"""A Zarr v2 array as a node: its values, and its chunks for copying."""
 
 import math
-import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
-from hdmf_zarr.chunks.cache import CACHE
+from hdmf_zarr.chunks.selection import Selection
+from hdmf_zarr.chunks.source import ChunkedSource
 from hdmf_zarr.codecs.chain import MissingCodecError, serializer_for
-from hdmf_zarr.codecs.compression import Buffer
 from hdmf_zarr.errors import DamagedChunkError, SourceError, StorageError, UnsafePickleCodecError
 from hdmf_zarr.formats.zarr2.array_metadata import Zarr2Metadata
 from hdmf_zarr.formats.zarr2.attributes import DTYPE
 from hdmf_zarr.formats.zarr2.codecs import Pipeline, kept_compression, looks_whole
-from hdmf_zarr.formats.zarr2.elements import as_values, element_type
+from hdmf_zarr.formats.zarr2.elements import ToElement, as_values, element_type
 from hdmf_zarr.formats.zarr2.link_sources import LinkSources
 from hdmf_zarr.model import grid, paths
 from hdmf_zarr.model.attributes import DIMENSION_LABELS
 from hdmf_zarr.model.dtypes import Kind, fields_of, kind_of
 from hdmf_zarr.model.elements import stored_dtype
 from hdmf_zarr.model.grid import Region, Shape
-from hdmf_zarr.model.nodes import ArrayNode, ArraySource, EncodedChunks, Layout
+from hdmf_zarr.model.nodes import ArrayNode, ArraySource, Buffer, EncodedChunks, Layout, ScalarSource
 from hdmf_zarr.places.place import Place
-from hdmf_zarr.runtime.threads import run_parallel
 
 
 class Zarr2Chunks:
@@ -56,7 +54,7 @@ class Zarr2Chunks:
         """``None`` where the store cannot tell."""
         prefix = paths.key_prefix(self.path)
         try:
-            names = [key[len(prefix) :] for key, _ in self.place.list(prefix)] if self.place.can_list else []
+            names = [key[len(prefix) :] for key, _ in self.place.list(prefix)] if self.place.traits.can_list else []
         except StorageError:
             return None
         # A web server without listings seems to have an empty folder, which must not pass for an empty array.
@@ -77,54 +75,45 @@ class Zarr2Chunks:
             raise DamagedChunkError(f"chunk {name} of {put} is damaged: {cause}") from error
 
 
-class Zarr2Array(ArraySource, EncodedChunks):
-    def __init__(self, stored: Zarr2Chunks, dtype: np.dtype, link_sources: LinkSources) -> None:
-        self.stored, self.dtype, self._link_sources = stored, dtype, link_sources
+class Zarr2Array(ChunkedSource, EncodedChunks):
+    def __init__(self, stored: Zarr2Chunks, dtype: np.dtype, to_element: ToElement = str) -> None:
+        super().__init__()
+        self.stored, self.dtype, self._to_element = stored, dtype, to_element
+        self.path, self.shape, self.concurrency = stored.path, stored.metadata.shape, stored.place.traits.concurrency
         self.location, self.chunks, self._metadata = stored.place.location, stored.metadata.chunks, stored.metadata
         # Compounds with text are mostly padding once stored, which the default codec handles best.
         is_padded = bool(dtype.names) and dtype.hasobject
         self.kept = None if is_padded else kept_compression(stored.pipeline.stages, stored_dtype(dtype))
         self.codecs = [serializer_for(stored_dtype(dtype)), *(self.kept.stages if self.kept else ())]
-        self._token = uuid.uuid4().int
 
-    def read(self, region: Region) -> np.ndarray:
-        values = np.empty(grid.region_shape(region), self.dtype)
+    def load(self, chunks: list[Shape]) -> list[np.ndarray | None]:
+        return list(map(self._chunk, chunks))
 
-        def put(coords: Shape) -> None:
-            extent = grid.block_region(coords, self.chunks, self._metadata.shape)
-            shared = grid.overlap(extent, region)
-            # Objects are slow to decode and are read more than once. The rest of a chunk is likely to be next.
-            chunk = self._chunk(coords, keep=self.dtype.hasobject or shared != extent)
-            if chunk is None:
-                grid.view_of(values, grid.relative(shared, region))[...] = self.fill(coords)
-            else:
-                grid.place_block(values, region, chunk, extent)
-
-        if values.size:
-            covered = grid.covering(region, self.chunks)
-            jobs = min(self.stored.place.concurrency or 1, math.prod(grid.region_shape(covered)))
-            run_parallel(put, grid.positions(covered), jobs)
-        return values
-
-    def _chunk(self, coords: Shape, *, keep: bool) -> np.ndarray | None:
-        if (values := CACHE.get((self._token, coords))) is not None:
-            return values
+    def _chunk(self, coords: Shape) -> np.ndarray | None:
         if (stored := self.stored.read(coords)) is None:
+            self._fill_at(coords)
             return None
         with self.stored.naming(coords):
-            values = as_values(stored, self.dtype, self._link_sources.element)
-        if keep:
-            CACHE.put((self._token, coords), values)
-        return values
+            return as_values(stored, self.dtype, self._to_element)
 
-    def fill(self, coords: Shape) -> np.ndarray:
+    def read(self, region: Region) -> np.ndarray:
+        # Objects are slow to decode and are read more than once. The rest of a chunk is likely to be next.
+        edges = zip(region, self.chunks, self.shape, strict=True)
+        cuts = any(axis.start % step or (axis.stop % step and axis.stop != length) for axis, step, length in edges)
+        return self.gather(Selection.of_region(region), keep=self.dtype.hasobject or cuts)
+
+    @cached_property
+    def fill(self) -> np.ndarray:  # type: ignore[override]
+        return self._fill_at(())
+
+    def _fill_at(self, coords: Shape) -> np.ndarray:
         """What an absent chunk reads as."""
         with self.stored.naming(coords):
             if self._metadata.fill is None or (
                 self._metadata.stored.hasobject and kind_of(self.dtype) is not Kind.TEXT
             ):
                 raise ValueError("it is missing, and the array has no fill value of its type")
-            return as_values(self._metadata.fill, self.dtype, self._link_sources.element)
+            return as_values(self._metadata.fill, self.dtype, self._to_element)
 
     def occupied(self) -> tuple[Shape, np.ndarray] | None:
         if math.prod(self._metadata.grid) <= 1 or self._metadata.fill is None or self.dtype.hasobject:
@@ -147,16 +136,6 @@ class Zarr2Array(ArraySource, EncodedChunks):
             data = self.stored.pipeline.unwrap(data, len(stages))
         is_wrapped = bool(self.kept and self.kept.is_wrapped)
         return data if looks_whole(data, stages, grid.nbytes(self.chunks, self.dtype), is_wrapped=is_wrapped) else None
-
-
-class ScalarSource(ArraySource):
-    """hdmf-zarr stores a scalar as an array of one element."""
-
-    def __init__(self, source: Zarr2Array) -> None:
-        self._source, self.location = source, source.location
-
-    def read(self, region: Region) -> np.ndarray:
-        return self._source.read((slice(0, 1),)).reshape(())
 
 
 class DiagonalSource(ArraySource):
@@ -182,16 +161,16 @@ def array_node(stored: Zarr2Chunks, attributes: dict[str, Any], link_sources: Li
     """A node without attributes. ``attributes`` are those in ``.zattrs``."""
     metadata, declared = stored.metadata, attributes.get(DTYPE)
     dtype = element_type(metadata.stored, stored.pipeline, declared, cache(lambda: _first_element(stored)))
-    source, shape = Zarr2Array(stored, dtype, link_sources), metadata.shape
+    source, shape = Zarr2Array(stored, dtype, link_sources.element), metadata.shape
     if shape == (1,) and declared == "scalar":
-        return ArrayNode((), dtype, ScalarSource(source))
+        return ArrayNode((), dtype, ScalarSource(source, shape))
     if dtype.names and shape[1:] == (len(dtype.names),) and paths.split(stored.path)[1] in _MASKS:
         return ArrayNode(shape[:1], dtype, DiagonalSource(source), layout=Layout(chunks=metadata.chunks[:1]))
     has_fill = metadata.fill is not None and not dtype.hasobject and kind_of(dtype) is not Kind.OPAQUE
     layout = Layout(
         chunks=metadata.chunks,
         compressors=source.kept.core if source.kept else None,
-        fill=source.fill(())[()] if has_fill and not metadata.stored.hasobject else None,
+        fill=source.fill[()] if has_fill and not metadata.stored.hasobject else None,
     )
     labels = attributes.get(DIMENSION_LABELS)
     is_labelled = isinstance(labels, list) and len(labels) == len(shape) and set(map(type, labels)) == {str}

@@ -8,7 +8,7 @@ import numpy as np
 
 from hdmf_zarr.errors import DamagedChunkError
 from hdmf_zarr.formats.zarr2.link_sources import LinkSources, check_pointer
-from hdmf_zarr.model.attributes import DIMENSION_LABELS, NoValue, encode_attributes
+from hdmf_zarr.model.attributes import DIMENSION_LABELS, NoValue, decode_attributes, encode_attributes
 from hdmf_zarr.model.dtypes import REFERENCE
 from hdmf_zarr.model.json_values import REFERENCE_KEY
 from hdmf_zarr.model.nodes import LinkNode, Tree
@@ -34,8 +34,7 @@ def attribute_value(name: str, value: Any, path: str, link_sources: LinkSources)
         raise ValueError(f"it is nested more than {_MAX_NESTING} deep")
     if isinstance(value, list) and value and all(map(_is_reference, value)):
         return np.array([link_sources.reference(_pointer(item)).to_element() for item in value], REFERENCE)
-    encode_attributes({name: value}, path, warn=False)
-    return value
+    return decode_attributes(encode_attributes({name: value}, path, warn=False))[name]
 
 
 def restore_unsigned(tree: Tree) -> None:

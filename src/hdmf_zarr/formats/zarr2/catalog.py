@@ -8,11 +8,11 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
-from hdmf_zarr.codecs.compression import Buffer
 from hdmf_zarr.errors import InvalidStoreError, StorageError
 from hdmf_zarr.formats.zarr3.documents import MAX_DOCUMENT_BYTES
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.attributes import SPEC_LOCATION
+from hdmf_zarr.model.nodes import Buffer
 from hdmf_zarr.model.schema import spec_location
 from hdmf_zarr.places.place import Place
 from hdmf_zarr.runtime.threads import parallel_map
@@ -30,10 +30,12 @@ class Zarr2Catalog:
     skipped: list[tuple[str, str]] = field(default_factory=list)
 
 
-def read_zarr2_catalog(place: Place, *, use_consolidated: bool = True) -> Zarr2Catalog:
-    """The entries are in order, each parent before its children."""
+def read_zarr2_catalog(place: Place, *, use_consolidated: bool = True) -> Zarr2Catalog | None:
+    """The entries are in order, each parent before its children. ``None`` where there is no Zarr v2 store."""
     names = [*_NODE_DOCUMENTS, *([CONSOLIDATED] if use_consolidated else [])]
     data = dict(zip(names, _read_all(place, names), strict=True))
+    if all(found is None for name, found in data.items() if name != ATTRIBUTES):
+        return None
     copy, why_no_copy = _consolidated(data.pop(CONSOLIDATED, None))
     try:
         root = copy.get(paths.ROOT, {}) | _entry(data)
@@ -44,7 +46,7 @@ def read_zarr2_catalog(place: Place, *, use_consolidated: bool = True) -> Zarr2C
     walker = _Walker(place, copy)
     walker.catalog.entries[paths.ROOT] = root
     is_current = bool(copy) and _without_specs(copy[paths.ROOT]) == _without_specs(root)
-    if (place.is_remote and is_current) or not walker.lists(paths.ROOT):
+    if (place.traits.is_remote and is_current) or not walker.lists(paths.ROOT):
         if not copy:
             raise InvalidStoreError(f"{place.location} cannot be listed, and {why_no_copy}")
         walker.adopt_copy()
@@ -64,10 +66,10 @@ class _Walker:
 
     def lists(self, group: str) -> bool:
         """Whether a listing tells what a group has. A web server without listings seems to have empty folders."""
-        if not self._place.can_list:
+        if not self._place.traits.can_list:
             return False
         try:
-            return bool(self._folders(group)) or not self._place.is_remote
+            return bool(self._folders(group)) or not self._place.traits.is_remote
         except StorageError:
             return False
 
@@ -97,7 +99,7 @@ class _Walker:
         """Find the nodes a level at a time, from their own documents."""
         level = [top]
         while level:
-            parallel_map(self._folders, level, self._place.concurrency or 1)
+            parallel_map(self._folders, level, self._place.traits.jobs)
             found = [
                 paths.join(group, name)
                 for group in level
@@ -143,7 +145,7 @@ def _without_specs(root: Entry) -> str:
 
 
 def _read_all(place: Place, keys: list[str]) -> list[Buffer | None]:
-    if place.is_local:
+    if place.traits.is_local:
         return [place.read(key, 0, MAX_DOCUMENT_BYTES + 1) for key in keys]
 
     def read(key: str) -> Buffer | None:
@@ -155,7 +157,7 @@ def _read_all(place: Place, keys: list[str]) -> list[Buffer | None]:
                 raise
             return None
 
-    return parallel_map(read, keys, place.concurrency or 1)
+    return parallel_map(read, keys, place.traits.jobs)
 
 
 def _entry(data: dict[str, Buffer | None]) -> Entry:

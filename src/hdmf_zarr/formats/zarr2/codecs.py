@@ -1,4 +1,4 @@
-"""From the bytes of a Zarr v2 chunk to its stored elements."""
+"""The codecs of a Zarr v2 array: decoding its chunks, and which part of their compression can be kept as it is."""
 
 import json
 import math
@@ -10,22 +10,22 @@ import numpy as np
 from numcodecs.blosc import list_compressors
 from numcodecs.compat import ensure_contiguous_ndarray
 
-from hdmf_zarr.codecs.chain import Codec, MissingCodecError, short_name
+from hdmf_zarr.codecs.chain import MissingCodecError, short_name
 from hdmf_zarr.codecs.compression import (
     BLOSC_MAX_BLOCK,
     BLOSC_SHUFFLES,
     BYTE_CODECS,
     CHECKSUMS,
     MAX_CHUNK_BYTES,
-    Buffer,
     blosc_sizes,
+    is_one_zstd_frame,
 )
 from hdmf_zarr.codecs.equivalents import core_compressors
-from hdmf_zarr.codecs.zstandard import frames_of
 from hdmf_zarr.formats.zarr2.array_metadata import Zarr2Metadata, check_code_points, simple_dtype
 from hdmf_zarr.formats.zarr2.pickled_types import Items
 from hdmf_zarr.formats.zarr2.pickles import load_pickle
 from hdmf_zarr.model.grid import Shape
+from hdmf_zarr.model.nodes import Buffer, Codec
 from hdmf_zarr.model.text import object_array
 
 VARIABLE_LENGTH = frozenset({"vlen-utf8", "vlen-bytes", "vlen-array"})
@@ -199,7 +199,7 @@ def looks_whole(data: Buffer, stages: list[Codec], nbytes: int, *, is_wrapped: b
             case "blosc":
                 return blosc_sizes(data) == (nbytes, len(data))
             case "zstd":
-                return [frame.size for frame in frames_of(data)] in ([nbytes], [None])
+                return is_one_zstd_frame(data, (nbytes, None))
             case "gzip":  # it ends in the size of what it holds
                 return len(data) > _GZIP_FRAME_BYTES and int.from_bytes(data[-4:], "little") == nbytes % 2**32
             case "zlib":  # it records no size, so only inflating it finds its end

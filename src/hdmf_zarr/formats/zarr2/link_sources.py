@@ -36,7 +36,7 @@ _FIELD_TYPES = frozenset({str, type(None)})
 class LinkSources:
     def __init__(self, place: Place, object_ids: dict[str, str]) -> None:
         """``object_ids`` has the id of each node of the store that has one, by path."""
-        self._location, self._is_local = place.location, place.is_local
+        self._location, self._is_local = place.location, place.traits.is_local
         self._object_ids, self._root_id = object_ids, object_ids.get(paths.ROOT)
         self._own_names = {THIS_STORE, os.path.basename(place.location)}
         self._is_from_parent = False

@@ -1,4 +1,4 @@
-"""A whole Zarr v2 store as a tree of nodes, with bulk data left in it."""
+"""A whole Zarr v2 store as a snapshot, with bulk data left in it."""
 
 import warnings
 from collections import deque
@@ -8,6 +8,8 @@ from typing import Any
 
 from hdmf_zarr.codecs.chain import MissingCodecError
 from hdmf_zarr.errors import DamagedChunkError, HdmfZarrWarning, StorageError, UnsafePickleCodecError
+from hdmf_zarr.formats.snapshot import Probe, Snapshot
+from hdmf_zarr.formats.table import ZARR2
 from hdmf_zarr.formats.zarr2.array import Zarr2Chunks, array_node
 from hdmf_zarr.formats.zarr2.array_metadata import parse_metadata
 from hdmf_zarr.formats.zarr2.attributes import LINKS, STRUCTURAL, attribute_value, pointers_in, restore_unsigned
@@ -22,13 +24,15 @@ from hdmf_zarr.places.place import Place
 from hdmf_zarr.runtime.display import printable
 
 
-def read_legacy_tree(place: Place, *, use_consolidated: bool = True) -> tuple[Tree, list[tuple[str, str]]]:
-    """The nodes, and the path of each entry that could not be read with the reason. Each of those also warns."""
-    catalog = read_zarr2_catalog(place, use_consolidated=use_consolidated)
+def open_snapshot(probe: Probe) -> Snapshot | None:
+    """An entry that cannot be read is skipped, with a warning."""
+    place = probe.place
+    if (catalog := read_zarr2_catalog(place, use_consolidated=probe.use_consolidated)) is None:
+        return None
     tree = _TreeReader(place, catalog).read()
     for path, reason in catalog.skipped:
         warnings.warn(printable(f"cannot read {path} in {place.location}: {reason}"), HdmfZarrWarning, stacklevel=2)
-    return tree, catalog.skipped
+    return Snapshot(ZARR2, place, probe.access, tree, skipped=catalog.skipped)
 
 
 class _TreeReader:
@@ -65,8 +69,8 @@ class _TreeReader:
                 arrays[path] = stored = Zarr2Chunks(self._place, path, parse_metadata(self._entries[path][ARRAY]))
                 if specs and paths.is_within(path, specs):
                     stored.is_schema = True
-        if self._place.concurrency:
-            prefetch(self._place, arrays.values(), self._attributes)
+        if self._place.traits.concurrency:
+            _prefetch(self._place, arrays.values(), self._attributes)
         return arrays
 
     def _array(self, stored: Zarr2Chunks) -> ArrayNode:
@@ -120,8 +124,8 @@ class _TreeReader:
 _MAX_CHUNK_BYTES = grid.MIB
 
 
-def prefetch(place: Place, arrays: Iterable[Zarr2Chunks], attributes: dict[str, dict[str, Any]]) -> None:
-    """What fails here fails again, by name, when it is read."""
+def _prefetch(place: Place, arrays: Iterable[Zarr2Chunks], attributes: dict[str, dict[str, Any]]) -> None:
+    """Fetch in one round trip the small arrays that hdmf will look into. What fails here fails again later."""
     wanted = [stored for stored in arrays if _is_wanted(stored, attributes)]
     with suppress(StorageError):
         for stored, data in zip(wanted, place.read_many([stored.key((0,)) for stored in wanted]), strict=True):

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from hdmf_zarr.codecs.chain import Chain, Codec, check_settings, codec, configuration, decoding_settings
+from hdmf_zarr.codecs.chain import Chain, check_settings, codec, configuration, decoding_settings
 from hdmf_zarr.codecs.compression import MAX_CHUNK_BYTES
 from hdmf_zarr.formats.zarr3.record import ChunkRecord
 from hdmf_zarr.formats.zarr3.shards import MAX_CHUNKS_IN_SHARD, ShardFormat
@@ -34,6 +34,7 @@ from hdmf_zarr.model.elements import (
 )
 from hdmf_zarr.model.grid import Shape, grid_shape
 from hdmf_zarr.model.json_values import MALFORMED
+from hdmf_zarr.model.nodes import Codec
 
 Document = dict[str, Any]
 

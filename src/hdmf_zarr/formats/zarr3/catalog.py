@@ -2,19 +2,17 @@
 
 import re
 import warnings
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from hdmf_zarr.codecs.compression import Buffer
 from hdmf_zarr.errors import (
     HdmfZarrWarning,
     InvalidStoreError,
     StorageError,
     StoreChangedError,
 )
-from hdmf_zarr.formats.existing import no_store_error
-from hdmf_zarr.formats.zarr3.array_metadata import Document
+from hdmf_zarr.formats.zarr3.array_metadata import ArrayMetadata, Document
 from hdmf_zarr.formats.zarr3.documents import (
     CONSOLIDATED,
     MAX_DOCUMENT_BYTES,
@@ -26,6 +24,7 @@ from hdmf_zarr.formats.zarr3.documents import (
 )
 from hdmf_zarr.formats.zarr3.journal import COMMIT, sealed_changes
 from hdmf_zarr.model import paths
+from hdmf_zarr.model.nodes import Buffer
 from hdmf_zarr.places.place import Place
 from hdmf_zarr.places.remote.retries import RequestError
 from hdmf_zarr.runtime.threads import parallel_map
@@ -36,7 +35,7 @@ _NODE_CONTENT = re.compile(r"c([./]\d+)*|.+/zarr\.json")
 
 @dataclass
 class Catalog:
-    #: Where the chunks are. It differs from the storage opened if a commit is not yet in place.
+    #: Where the chunks are. It differs from the place that was opened if a commit is not yet in place.
     place: Place
     documents: dict[str, Document]
     #: Each document's ``Place.version`` when it was read.
@@ -50,7 +49,8 @@ class Catalog:
     orphans: list[str] = field(default_factory=list)
 
 
-def read_catalog(place: Place, *, use_consolidated: bool = True) -> Catalog:
+def read_catalog(place: Place, *, use_consolidated: bool = True) -> Catalog | None:
+    """``None`` where there is no root document."""
     for _ in range(_ATTEMPTS):
         before = place.version(paths.METADATA_NAME), place.version(COMMIT)
         catalog = _read_once(place, use_consolidated)
@@ -59,7 +59,7 @@ def read_catalog(place: Place, *, use_consolidated: bool = True) -> Catalog:
     raise StoreChangedError(f"{place.location} kept changing while it was being opened")
 
 
-def _read_once(place: Place, use_consolidated: bool) -> Catalog:
+def _read_once(place: Place, use_consolidated: bool) -> Catalog | None:
     def read(key: str) -> Buffer | None:
         try:
             return _read_document(place, key)
@@ -69,7 +69,7 @@ def _read_once(place: Place, use_consolidated: bool) -> Catalog:
                 raise
             return None
 
-    data, commit = parallel_map(read, [paths.METADATA_NAME, COMMIT], place.concurrency or 1)
+    data, commit = parallel_map(read, [paths.METADATA_NAME, COMMIT], place.traits.jobs)
     if commit is not None:
         place = sealed_changes(place, commit)
         data = _read_document(place, paths.METADATA_NAME)
@@ -78,7 +78,7 @@ def _read_once(place: Place, use_consolidated: bool) -> Catalog:
         )
         warnings.warn(message, HdmfZarrWarning, stacklevel=2)
     if data is None:
-        raise no_store_error(place)
+        return None
     root = _parse(place, paths.ROOT, data)
     try:
         if not use_consolidated:
@@ -88,9 +88,9 @@ def _read_once(place: Place, use_consolidated: bool) -> Catalog:
         raise InvalidStoreError(f"cannot open {place.location}: {error}") from error
     if not is_group(root):
         raise InvalidStoreError(f"{place.location} is a single Zarr array, not a group")
-    if copy is not None and not place.is_local:
+    if copy is not None and not place.traits.is_local:
         return Catalog(place, copy)
-    if not place.can_list:
+    if not place.traits.can_list:
         raise InvalidStoreError(f"{place.location} cannot be listed, so it opens only through consolidated metadata")
     catalog = Catalog(place, {paths.ROOT: root}, is_consolidated=copy is not None or not use_consolidated)
     _walk(catalog, copy, trusts_copy=is_our_root(data))
@@ -102,7 +102,7 @@ def _read_once(place: Place, use_consolidated: bool) -> Catalog:
 def _walk(catalog: Catalog, copy: dict[str, Document] | None, *, trusts_copy: bool) -> None:
     """Find the nodes a level at a time, reading only the documents that ``copy`` may have wrong."""
     place, documents = catalog.place, catalog.documents
-    jobs = place.concurrency or 1
+    jobs = place.traits.jobs
     root_version: Any = place.version(paths.METADATA_NAME)
     catalog.versions[paths.ROOT] = root_version
     copied_children: dict[str, set[str]] = {}
@@ -134,7 +134,7 @@ def _walk(catalog: Catalog, copy: dict[str, Document] | None, *, trusts_copy: bo
         document = _parse(place, path, data)
         if document.pop(CONSOLIDATED, None):
             catalog.nested_copies.add(path)
-        if copy is not None and (copied is None or not same_meaning(document, copied)):
+        if copy is not None and (copied is None or not _same_meaning(document, copied)):
             catalog.stale.add(path)
         return document
 
@@ -155,7 +155,7 @@ def _is_unchanged(copied: Document, version: Any, root_version: Any) -> bool:
     return bool(version.modified <= root_version.modified and version.size == len(encode_document(copied)))
 
 
-def same_meaning(own: Document, copied: Document) -> bool:
+def _same_meaning(own: Document, copied: Document) -> bool:
     return _essence(own) == _essence(copied)
 
 
@@ -165,7 +165,7 @@ def _essence(document: Document) -> str:
 
 
 def _read_document(place: Place, key: str) -> Buffer | None:
-    return place.read(key, 0, MAX_DOCUMENT_BYTES + 1) if place.is_local else place.read(key)
+    return place.read(key, 0, MAX_DOCUMENT_BYTES + 1) if place.traits.is_local else place.read(key)
 
 
 def _parse(place: Place, path: str, data: Buffer) -> Document:
@@ -173,3 +173,37 @@ def _parse(place: Place, path: str, data: Buffer) -> Document:
         return decode_document(data)
     except ValueError as error:
         raise InvalidStoreError(f"cannot read {paths.metadata_key(path)} in {place.location}: {error}") from error
+
+
+def catalog_faults(catalog: Catalog) -> Iterator[tuple[str, str]]:
+    """Where the consolidated copy and the nodes' own documents disagree, which shows other readers other content."""
+    place, documents = catalog.place, catalog.documents
+    nodes = sorted(documents.keys() - {paths.ROOT})
+    copies = take_consolidated(decode_document(place.read(paths.METADATA_NAME) or b"")) or {}
+    yield from ((path, "it has chunks or members, but no metadata") for path in catalog.orphans)
+    for path, data in zip(nodes, place.read_many([paths.metadata_key(path) for path in nodes]), strict=True):
+        try:
+            own = decode_document(data) if data is not None else None
+        except ValueError as error:
+            yield path, f"its metadata is unreadable: {error}"
+            continue
+        if own is None:
+            yield path, "its metadata is missing"
+        elif path in catalog.stale or not _agree(own, documents[path], copies.get(path)):
+            yield path, "the consolidated copy of its metadata is stale, or one of the two is damaged"
+    if place.traits.can_list and not place.traits.is_local and (listed := read_catalog(place, use_consolidated=False)):
+        for path in sorted(listed.documents.keys() - documents.keys()):
+            yield path, "the consolidated metadata lacks it"
+
+
+def _agree(own: Document, *others: Document | None) -> bool:
+    for other in filter(None, others):
+        if own["node_type"] != other["node_type"] or not _same_meaning(own, other):
+            return False
+        if not is_group(own) and own != other:
+            try:
+                if not ArrayMetadata.from_document(own).same_encoding(ArrayMetadata.from_document(other)):
+                    return False
+            except ValueError:
+                return False
+    return True

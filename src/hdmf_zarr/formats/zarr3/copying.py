@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from hdmf_zarr.codecs.compression import Buffer
 from hdmf_zarr.codecs.equivalents import Transcoder, transcoder
 from hdmf_zarr.errors import HdmfZarrError, SourceError
 from hdmf_zarr.formats.zarr3.array_metadata import ArrayMetadata
 from hdmf_zarr.model import grid
-from hdmf_zarr.model.nodes import ArraySource
+from hdmf_zarr.model.nodes import ArraySource, Buffer
 
 
 def chunk_copier(source: ArraySource, metadata: ArrayMetadata) -> Transcoder | None:

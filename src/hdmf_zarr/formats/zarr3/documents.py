@@ -5,12 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from hdmf_zarr.codecs.compression import Buffer
 from hdmf_zarr.formats.zarr3.array_metadata import Document, check_extensions
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.attributes import DIMENSION_LABELS, LINKS, RESERVED
 from hdmf_zarr.model.json_values import dump_json
-from hdmf_zarr.model.nodes import LinkNode
+from hdmf_zarr.model.nodes import Buffer, LinkNode
 from hdmf_zarr.model.references import Reference
 
 FORMAT_VERSION = 1
@@ -132,7 +131,10 @@ def with_links(document: Document, links: Mapping[str, LinkNode]) -> Document:
 
 
 def rename_dimensions(documents: Mapping[str, Document], groups: Iterable[str]) -> dict[str, Document]:
-    """New documents for the arrays in these groups whose dimension names must change."""
+    """New documents for the arrays in these groups whose ``dimension_names`` must change.
+
+    xarray needs one name to have one length within a group, and the schema's own names break that for ragged columns.
+    """
     members: dict[str, dict[str, Document]] = defaultdict(dict)
     wanted = set(groups)
     for path, document in documents.items():

@@ -1,21 +1,25 @@
-"""Changes to an existing store, made all at once.
+"""What a write that is under way, or was interrupted, has left in and beside a store. ``commit`` writes all of it.
 
-New values wait under ``PENDING``. Writing the ``COMMIT`` list is the moment at which they count. Moving
-them into place can then be repeated until it is done, and until then readers look through an ``JournalView``.
+A change to a store waits under ``PENDING``, and counts once its journal, the ``COMMIT`` list, is written. Moving it
+into place can then be repeated until it is done, and until then readers look through a ``JournalView``.
 """
 
 import json
+import os
 from collections.abc import Hashable, Iterable, Iterator
 
-from hdmf_zarr.codecs.compression import Buffer
 from hdmf_zarr.errors import InvalidStoreError
 from hdmf_zarr.model.json_values import MALFORMED
-from hdmf_zarr.model.paths import CONTROL_FOLDER, CONTROL_PREFIX, METADATA_NAME, is_safe_key
-from hdmf_zarr.places.place import Place, Prefixed
-from hdmf_zarr.runtime.threads import run_parallel
+from hdmf_zarr.model.nodes import Buffer
+from hdmf_zarr.model.paths import CONTROL_FOLDER, CONTROL_PREFIX, is_safe_key
+from hdmf_zarr.places.place import Place, PlaceAddress, Prefixed
 
 PENDING = f"{CONTROL_FOLDER}/pending/"
 COMMIT = f"{CONTROL_FOLDER}/commit"
+
+
+#: Marks a first write that is under way. It holds what a resumed conversion must match.
+UNFINISHED = f"{CONTROL_FOLDER}/unfinished"
 
 
 class JournalView(Place):
@@ -24,8 +28,13 @@ class JournalView(Place):
     def __init__(self, base: Place, written: Iterable[str] = (), deleted: Iterable[str] = ()) -> None:
         self.base, self.pending = base, Prefixed(base, PENDING)
         self.written, self.deleted = set(written), set(deleted)
-        self.location, self.can_list = base.location, base.can_list
-        self.is_local, self.is_remote, self.concurrency = base.is_local, base.is_remote, base.concurrency
+        self.location, self.traits = base.location, base.traits
+
+    def address(self) -> PlaceAddress:
+        raise TypeError(f"a journal of {self.location} is reached through the address of its snapshot")
+
+    def ignores_case(self) -> bool:
+        return self.base.ignores_case()
 
     def read(self, key: str, start: int = 0, size: int | None = None) -> Buffer | None:
         if key in self.written and (data := self.pending.read(key, start, size)) is not None:
@@ -46,34 +55,6 @@ class JournalView(Place):
         rests = (key[len(prefix) :] for key in self.written if key.startswith(prefix))
         return {*self.base.folders(prefix), *(rest.partition("/")[0] for rest in rests if "/" in rest)}
 
-    def write(self, key: str, parts: Iterable[Buffer]) -> None:
-        self.pending.write(key, parts)
-        self.written.add(key)
-
-    def delete(self, key: str) -> None:
-        if key in self.written:
-            self.written.remove(key)
-            self.pending.delete(key)
-        self.deleted.add(key)
-
-    def seal(self) -> None:
-        """Make the changes count."""
-        self.base.make_durable(PENDING + key for key in self.written)
-        changes = {"write": sorted(self.written), "delete": sorted(self.deleted - self.written)}
-        self.base.publish(COMMIT, json.dumps(changes).encode())
-        self.base.make_durable([COMMIT])
-
-    def apply(self) -> None:
-        """Move sealed changes into place: chunks, then metadata, the root last."""
-        base, jobs = self.base, self.base.concurrency or 1
-        run_parallel(base.delete, sorted(self.deleted - self.written), jobs)
-        documents = {key for key in self.written if key.rpartition("/")[2] == METADATA_NAME}
-        for keys in self.written - documents, documents - {METADATA_NAME}, documents & {METADATA_NAME}:
-            run_parallel(lambda key: base.promote(PENDING + key, key), sorted(keys), jobs)
-        base.make_durable(self.written | self.deleted)
-        base.delete(COMMIT)
-        base.delete_all(CONTROL_PREFIX)
-
 
 def sealed_changes(base: Place, commit: Buffer) -> JournalView:
     """The overlay that the contents of a ``COMMIT`` key describe."""
@@ -86,3 +67,13 @@ def sealed_changes(base: Place, commit: Buffer) -> JournalView:
     except MALFORMED:
         pass
     raise InvalidStoreError(f"{base.location}: the journal {COMMIT} is malformed")
+
+
+def sibling(location: str, role: str) -> str:
+    """Where the ``new`` or the ``old`` store lies while a local one is being replaced."""
+    folder, name = os.path.split(location)
+    return os.path.join(folder, f".{name}.hdmf-zarr-{role}")
+
+
+def is_half_swapped(location: str) -> bool:
+    return not os.path.lexists(location) and os.path.lexists(sibling(location, "old"))

@@ -7,9 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
-from hdmf_zarr.codecs.chain import CRC32C, Chain, Codec, codec
-from hdmf_zarr.codecs.compression import Buffer
+from hdmf_zarr.codecs.chain import CRC32C, Chain, codec
 from hdmf_zarr.model.grid import Shape
+from hdmf_zarr.model.nodes import Buffer, Codec
 
 ABSENT = np.uint64(2**64 - 1)
 INDEX_CODECS = (codec("bytes", endian="little"), CRC32C)

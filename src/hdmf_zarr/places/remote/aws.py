@@ -1,9 +1,8 @@
-"""What AWS's own tools find out and obstore does not: profiles, and the region of a bucket."""
+"""What AWS's own tools find out and obstore does not: profiles, through botocore, and the region of a bucket."""
 
 import configparser
 import os
 import re
-import shlex
 import urllib.error
 import urllib.request
 from collections.abc import Callable
@@ -18,7 +17,8 @@ from hdmf_zarr.places.urls import scrubbed
 
 NO_CREDENTIALS = 'no credentials were found; for a public bucket, give the storage option {"anon": true}'
 _KEYS = ("access_key_id", "secret_access_key", "session_token")
-_INDIRECT_PROFILES = {"role_arn", "credential_process", "sso_session", "sso_start_url", "login_session"}
+# A profile with one of these says how to get credentials, instead of holding them.
+_INDIRECT = ("role_arn", "credential_process", "sso_session", "sso_start_url", "login_session")
 _FILES = {"AWS_CONFIG_FILE": "~/.aws/config", "AWS_SHARED_CREDENTIALS_FILE": "~/.aws/credentials"}
 # obstore panics over an address or a header that is malformed, so they are checked first.
 _BUCKET = re.compile(r"[\w.:-]+", re.ASCII)
@@ -31,7 +31,7 @@ def complete(config: dict[str, Any], client: dict[str, Any], bucket: str) -> Cal
     env = os.environ.get
     asked = config.pop("profile", None)
     name = asked or env("AWS_PROFILE") or env("AWS_DEFAULT_PROFILE")
-    profile = _profile(name or "default")
+    profile = _Profile(asked, name)
     if not _BUCKET.fullmatch(bucket):
         raise RequestError.of(f"{bucket!r} is not the name of a bucket")
     if region := config.get("region") or env("AWS_REGION") or env("AWS_DEFAULT_REGION") or profile.get("region"):
@@ -46,20 +46,20 @@ def complete(config: dict[str, Any], client: dict[str, Any], bucket: str) -> Cal
         config["endpoint"] = endpoint
         if env("AWS_ENDPOINT_URL_S3"):
             config["aws_endpoint_url_s3"] = endpoint  # obstore would let the variable win
-    bundle = os.path.expanduser(env("AWS_CA_BUNDLE") or profile.get("ca_bundle", ""))
+    bundle = os.path.expanduser(env("AWS_CA_BUNDLE") or profile.get("ca_bundle") or "")
     if os.path.isfile(bundle) and not endpoint.startswith("http://"):
         client.setdefault("root_certificate", Path(bundle).read_text())
     keys = [config.pop(key, None) for key in _KEYS]
     if config.get("skip_signature"):
         return None
-    return _fixed(*keys) if any(keys) else _ambient_credentials(name, profile, uses_variables=not asked)
+    return _fixed(*keys) if any(keys) else _ambient_credentials(profile, uses_variables=not asked)
 
 
-def _endpoint(config: dict[str, Any], profile: dict[str, str]) -> str:
+def _endpoint(config: dict[str, Any], profile: "_Profile") -> str:
     candidates = (
         config.get("endpoint"),
         *map(os.environ.get, ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")),
-        *map(profile.get, ("services.s3.endpoint_url", "endpoint_url")),
+        profile.endpoint(),
     )
     endpoint = next(filter(None, candidates), "").rstrip("/")
     if endpoint and not _ENDPOINT.fullmatch(endpoint):
@@ -67,26 +67,17 @@ def _endpoint(config: dict[str, Any], profile: dict[str, str]) -> str:
     return endpoint
 
 
-def _ambient_credentials(name: str | None, profile: dict[str, str], uses_variables: bool) -> Callable[[], Any] | None:
+def _ambient_credentials(profile: "_Profile", uses_variables: bool) -> Callable[[], Any] | None:
     """In the order of AWS's tools: the variables, the profile, the container, the machine."""
     env = os.environ.get
     if uses_variables and env("AWS_ACCESS_KEY_ID"):
         token = env("AWS_SESSION_TOKEN") or env("AWS_SECURITY_TOKEN") or env("AWS_TOKEN")
         return _fixed(env("AWS_ACCESS_KEY_ID"), env("AWS_SECRET_ACCESS_KEY"), token)
-    if profile.keys() & _INDIRECT_PROFILES:
-        return _through_botocore(name)
-    if uses_variables and env("AWS_WEB_IDENTITY_TOKEN_FILE"):
+    if uses_variables and env("AWS_WEB_IDENTITY_TOKEN_FILE") and not profile.get("role_arn"):
         return None
-    if any(keys := [profile.get(f"aws_{key}") for key in _KEYS]):
-        return _fixed(*keys)
-    if name and not profile:
-        raise RequestError.of(f"there is no AWS profile called {name!r}")
-    if env("AWS_SKIP_SIGNATURE") or env("AWS_WEB_IDENTITY_TOKEN_FILE") or env("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI"):
-        return None
-    if env("AWS_CONTAINER_CREDENTIALS_FULL_URI"):
-        # Without a token in a file, obstore passes over the container and takes the machine's role.
-        return None if env("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE") else _through_botocore(name)
-    if env("AWS_EC2_METADATA_DISABLED", "").lower() == "true":
+    if provider := profile.credentials():
+        return provider
+    if env("AWS_EC2_METADATA_DISABLED", "").lower() == "true" and not env("AWS_SKIP_SIGNATURE"):
         raise RequestError.of(NO_CREDENTIALS)
     return None
 
@@ -113,55 +104,59 @@ def file_versions() -> list[tuple[int, int]]:
     return [(found.st_mtime_ns, found.st_size) for found in map(os.stat, filter(os.path.isfile, _files()))]
 
 
-def _profile(name: str) -> dict[str, str]:
-    config, credentials = map(_sections, _files())
-    found: dict[str, str] = {}
-    for section in _titled(config, name) if name == "default" else {}, _titled(config, "profile", name):
-        found |= section
-    found |= credentials.get(name, {})
-    services = _titled(config, "services", found.get("services"))
-    return found | {f"services.{key}": value for key, value in services.items()}
+class _Profile:
+    """botocore takes long to import, so it is loaded only for credentials that are not written down."""
 
+    def __init__(self, asked: str | None, name: str | None) -> None:
+        self._asked, self._name = asked, name
+        # botocore's own reader fails on a byte order mark, and passes over a name with spaces unless it is quoted.
+        self._config: dict[str, dict[str, dict[str, Any]]] = {"profiles": {}, "services": {}, "sso_sessions": {}}
+        for path, holds_keys in zip(_files(), (False, True), strict=True):
+            parser = configparser.RawConfigParser(strict=False)
+            try:
+                parser.read(path, encoding="utf-8-sig")
+            except (configparser.Error, UnicodeError):
+                # The cause quotes a line of the file, which may be a secret.
+                raise RequestError.of(f"the AWS settings in {path} are malformed") from None
+            for title in parser.sections():
+                kind, _, section = ("profile", "", title) if holds_keys or title == "default" else title.partition(" ")
+                found = self._config.setdefault(kind.replace("-", "_").removesuffix("s") + "s", {})
+                found.setdefault(section.strip(' "'), {}).update(parser[title])
 
-def _titled(sections: dict[str, dict[str, str]], *words: str | None) -> dict[str, str]:
-    """A name with spaces may be quoted as in a shell."""
-    for title, section in sections.items():
-        with suppress(ValueError):
-            if title == " ".join(map(str, words)) or tuple(shlex.split(title)) == words:
-                return section
-    return {}
+    def get(self, setting: str) -> Any:
+        return self._config["profiles"].get(self._name or "default", {}).get(setting)
 
+    def endpoint(self) -> str | None:
+        nested = self._config["services"].get(self.get("services"), {}).get("s3", "")
+        return found[1] if (found := re.search(r"endpoint_url\s*=\s*(\S+)", nested)) else self.get("endpoint_url")
 
-def _sections(path: str) -> dict[str, dict[str, str]]:
-    """Settings that are indented below another are named ``outer.inner``."""
-    parser = configparser.RawConfigParser(strict=False)
-    try:
-        parser.read(path, encoding="utf-8-sig")
-    except (configparser.Error, UnicodeError):
-        # The parser's own message quotes the line, which may be a secret.
-        raise RequestError.of(f"{path} is malformed") from None
-    sections = {title: dict(parser[title]) for title in parser.sections()}
-    for section in sections.values():
-        for outer, text in list(section.items()):
-            section |= {f"{outer}.{inner}": value for inner, value in re.findall(r"\n(\w+) *= *(.*)", text)}
-    return sections
+    def credentials(self) -> Callable[[], Any] | None:
+        if self._name and self._name not in self._config["profiles"]:
+            raise RequestError.of(f"there is no AWS profile called {self._name!r}")
+        if self.get("aws_access_key_id") and not self.get("role_arn"):
+            return _fixed(*(self.get(f"aws_{key}") for key in _KEYS))
+        in_container = any(variable.startswith("AWS_CONTAINER_CREDENTIALS") for variable in os.environ)
+        if not (in_container or any(map(self.get, _INDIRECT))):
+            return None
+        try:
+            from botocore.session import Session
+        except ImportError:
+            raise RequestError.of("finding AWS credentials needs botocore, which the extra `remote` installs") from None
+        try:
+            session = type("Configured", (Session,), {"full_config": self._config})(profile=self._asked)
+            # obstore asks the machine itself, and only once a request is made.
+            for provider in "iam-role", "shared-credentials-file", "config-file":
+                session.get_component("credential_provider").remove(provider)
+            found = session.get_credentials()
+        except Exception as error:
+            raise RequestError.of(f"the AWS profile cannot be used: {scrubbed(str(error))}") from None
 
+        def current() -> dict[str, Any]:
+            keys = found.get_frozen_credentials()
+            # botocore renews what has under ten minutes left.
+            return _credential(keys.access_key, keys.secret_key, keys.token, datetime.now(UTC) + timedelta(minutes=9))
 
-def _through_botocore(profile: str | None) -> Callable[[], Any]:
-    try:
-        from botocore.session import Session
-    except ImportError:
-        raise RequestError.of(
-            "credentials from a role, a process, SSO or this container need `pip install botocore`"
-        ) from None
-    session = Session(profile=profile)
-
-    def provide() -> dict[str, Any]:
-        found = session.get_credentials().get_frozen_credentials()
-        # botocore renews what has under ten minutes left.
-        return _credential(found.access_key, found.secret_key, found.token, datetime.now(UTC) + timedelta(minutes=9))
-
-    return provide
+        return current if found else None
 
 
 def region_of(bucket: str, config: dict[str, Any]) -> str | None:

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from hdmf_zarr.codecs.compression import Buffer
 from hdmf_zarr.errors import SourceError, StorageError, StoreChangedError
+from hdmf_zarr.model.nodes import Buffer
 from hdmf_zarr.places.file import REMOTE_CONCURRENCY, REMOTE_GAP_BYTES, File
 from hdmf_zarr.places.remote.retries import RequestError
 from hdmf_zarr.places.remote.service import MISSING, NO_RANGE, PAST_THE_END, Service, unless
 from hdmf_zarr.places.remote.transport import (
     PART_BYTES,
-    Entry,
+    ObjectInfo,
 )
 from hdmf_zarr.runtime.threads import parallel_map
 
@@ -26,7 +26,7 @@ class RemoteFile(File):
     gap = REMOTE_GAP_BYTES
     concurrency = REMOTE_CONCURRENCY
 
-    def __init__(self, service: Service, entry: Entry, head: bytes = b"") -> None:
+    def __init__(self, service: Service, entry: ObjectInfo, head: bytes = b"") -> None:
         self._service, self._entry, self._head = service, entry, head
         self.location, self.size, self.etag, self.stamp = service.url, entry.size, entry.etag, entry.stamp
 
@@ -75,7 +75,7 @@ class RemoteFile(File):
         return StoreChangedError(f"{self.location} has changed since it was opened")
 
 
-def _whole_file(service: Service) -> tuple[Entry, bytes]:
+def _whole_file(service: Service) -> tuple[ObjectInfo, bytes]:
     data, entry = service.get("", None, MAX_WHOLE_FILE_BYTES)
     if data is None:
         raise StorageError(

@@ -3,13 +3,12 @@
 import itertools
 import os
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from typing import Any
 
-from hdmf_zarr.codecs.compression import Buffer
 from hdmf_zarr.errors import ReadOnlyError, StorageError
+from hdmf_zarr.model.nodes import Buffer
 from hdmf_zarr.places.file import REMOTE_CONCURRENCY
-from hdmf_zarr.places.place import Place, gathered
+from hdmf_zarr.places.place import Place, PlaceAddress, Traits, gathered
 from hdmf_zarr.places.remote import relay
 from hdmf_zarr.places.remote.file import RemoteFile
 from hdmf_zarr.places.remote.retries import RequestError
@@ -18,9 +17,10 @@ from hdmf_zarr.places.remote.transport import (
     ERROR_WORDS,
     PART_BYTES,
     RANGE_IGNORED,
-    Entry,
+    ObjectInfo,
     SourceFailure,
 )
+from hdmf_zarr.places.urls import location_parts
 from hdmf_zarr.runtime.threads import parallel_map, run_parallel
 
 _PAGE_KEYS = 1000
@@ -31,47 +31,22 @@ _MAX_REQUEST_BYTES = 5 * 10**9
 
 
 class RemotePlace(Place):
-    is_remote = True
-    concurrency = REMOTE_CONCURRENCY
-
     def __init__(self, service: Service) -> None:
-        self._service, self.location, self.can_list = service, service.url, not service.is_web
+        self._service, self.location = service, service.url
+        self.traits = Traits(
+            is_remote=True, can_list=not service.is_web, has_stamps=True, concurrency=REMOTE_CONCURRENCY
+        )
         self._honours_ranges = True
-        self._held: dict[str, Any] = {}
         #: What each key that was read in part last looked like, and how often that has changed.
         self._seen: dict[str, tuple[Hashable, int]] = {}
 
-    def __reduce__(self) -> Any:
-        return RemotePlace, (self._service,)
-
-    @contextmanager
-    def holding(self, keys: Sequence[str]) -> Iterator[set[str]]:
-        """Fetch keys at once, answer for them from memory until the block ends, and give those that exist."""
-
-        def fetch(key: str) -> Buffer | RequestError | None:
-            try:
-                return self.read(key)
-            except RequestError as error:
-                if not error.is_refusal:
-                    raise
-                return error
-
-        found = dict(zip(keys, parallel_map(fetch, keys, self.concurrency), strict=True))
-        self._held |= found
-        try:
-            yield {key for key, data in found.items() if isinstance(data, bytes)}
-        finally:
-            for key in keys:
-                self._held.pop(key, None)
+    def address(self) -> PlaceAddress:
+        return "remote", location_parts(self.location), vars(self._service.connection)
 
     def read_many(self, keys: Sequence[str]) -> Any:
         return parallel_map(self.read, keys, _most_connections())
 
     def read(self, key: str, start: int = 0, size: int | None = None) -> Buffer | None:
-        if (held := self._held.get(key, self)) is not self:
-            if isinstance(held, RequestError):
-                raise held
-            return None if held is None else held[start:][:size]
         with unless(MISSING):
             if not start and size is None:
                 return self._service.get(key, None)[0]
@@ -81,7 +56,7 @@ class RemotePlace(Place):
             return data
         return None
 
-    def _read_part(self, key: str, start: int, size: int | None) -> tuple[Buffer, Entry]:
+    def _read_part(self, key: str, start: int, size: int | None) -> tuple[Buffer, ObjectInfo]:
         service = self._service
         if start < 0 and service.connection.service == "azure":  # it has no ranges from the end
             start = max(0, service.head(key).size + start)
@@ -107,7 +82,7 @@ class RemotePlace(Place):
         """Costs no request: it moves when a reply shows another ETag than the one before."""
         return self._seen.get(key, (None, 0))[1] or None
 
-    def entries(self, prefix: str) -> Iterator[Entry]:
+    def _entries(self, prefix: str) -> Iterator[ObjectInfo]:
         """Every object under a prefix. Who stops at the first pays for one request."""
         first = self._listed(prefix, "first_entries", _PAGE_KEYS)
         yield from self._relative(first, prefix)
@@ -117,30 +92,31 @@ class RemotePlace(Place):
                 [item for item in self._listed(prefix, "entries") if item.key not in known], prefix
             )
 
-    def children(self, prefix: str) -> tuple[set[str], dict[str, Entry]]:
-        """The folders and the objects directly under a prefix, by name."""
+    def children(self, prefix: str) -> tuple[set[str], dict[str, int]]:
         folders, entries = self._listed(prefix, "children")
         names = {folder.rpartition("/")[2] for folder in folders}
-        return names, {entry.key[len(prefix) :]: entry for entry in self._relative(entries, prefix)}
+        return names, {entry.key[len(prefix) :]: entry.size for entry in self._relative(entries, prefix)}
+
+    def stamps(self) -> Iterable[tuple[str, Hashable]]:
+        return ((entry.key, entry.stamp) for entry in self._entries("")) if self.traits.can_list else ()
 
     def list(self, prefix: str) -> Iterator[tuple[str, int]]:
-        return ((entry.key, entry.size) for entry in self.entries(prefix))
-
-    def folders(self, prefix: str) -> Iterable[str]:
-        return self.children(prefix)[0]
+        return ((entry.key, entry.size) for entry in self._entries(prefix))
 
     def _listed(self, prefix: str, name: str, *arguments: Any) -> Any:
-        if not self.can_list:
+        if not self.traits.can_list:
             raise StorageError(f"{self.location} is on a web server, which is neither listed nor written to")
         return self._service.call("list", prefix, name, self._service.full(prefix), *arguments)
 
-    def _relative(self, entries: Iterable[Entry], prefix: str) -> Iterator[Entry]:
+    def _relative(self, entries: Iterable[ObjectInfo], prefix: str) -> Iterator[ObjectInfo]:
         """Leaves out the empty object by which some tools mark the folder itself."""
         root, marker = self._service.root, self._service.full(prefix)
         return (entry._replace(key=entry.key[len(root) :].lstrip("/")) for entry in entries if entry.key != marker)
 
-    def write(self, key: str, parts: Iterable[Buffer], max_bytes: int = 0) -> None:
-        """An object too large for the usual parts needs ``max_bytes``, a size that it will not exceed."""
+    def write(self, key: str, parts: Iterable[Buffer]) -> None:
+        self.write_large(key, parts, 0)
+
+    def write_large(self, key: str, parts: Iterable[Buffer], max_bytes: int) -> None:
         service = self._writer()
         part_bytes = max(PART_BYTES, -(-max_bytes // _MAX_PARTS))
         pieces: Iterator[bytes] = map(bytes, gathered(parts, part_bytes))
@@ -168,9 +144,9 @@ class RemotePlace(Place):
                 return
         file = RemoteFile(Service(service.url.with_path(service.full(source)), service.connection), original)
         starts = range(0, file.size, PART_BYTES)
-        self.write(target, (file.read(at, min(PART_BYTES, file.size - at)) for at in starts), file.size)
+        self.write_large(target, (file.read(at, min(PART_BYTES, file.size - at)) for at in starts), file.size)
 
-    def _entry(self, key: str) -> Entry | None:
+    def _entry(self, key: str) -> ObjectInfo | None:
         with unless(MISSING):
             return self._service.head(key)
         return None
@@ -180,14 +156,14 @@ class RemotePlace(Place):
         with unless(MISSING):
             service.call("delete", key, "delete", [service.full(key)])
 
-    def delete_all(self, prefix: str) -> None:
+    def delete_all(self, prefix: str, *, keeping: str | None = None) -> None:
         service = self._writer()
-        keys = [key for key, _ in self.list(prefix)]
+        keys = self._keys(prefix, keeping)
         with unless(MISSING):
             if keys:
                 service.call("delete", prefix, "delete", [service.full(key) for key in keys])
             return
-        run_parallel(self.delete, keys, self.concurrency)
+        run_parallel(self.delete, keys, self.traits.jobs)
 
     def _writer(self) -> Service:
         if self._service.is_web:
@@ -195,7 +171,7 @@ class RemotePlace(Place):
         return self._service
 
 
-def _is_copy(found: Entry | None, original: Entry) -> bool:
+def _is_copy(found: ObjectInfo | None, original: ObjectInfo) -> bool:
     """A copy has another ETag if the original came in parts, or if a managed key encrypts it."""
     if found is None or found.size != original.size:
         return False

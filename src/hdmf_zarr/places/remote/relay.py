@@ -19,6 +19,7 @@ from typing import Any
 from hdmf_zarr.places.remote.options import Connection
 from hdmf_zarr.places.remote.retries import RequestError
 from hdmf_zarr.places.remote.transport import transport_for
+from hdmf_zarr.runtime.forks import on_fork
 
 _PROGRAM = "import sys; sys.path[:] = sys.argv[1:]; from hdmf_zarr.places.remote.relay import serve; serve()"
 _THREADS = 64
@@ -116,5 +117,4 @@ def _after_fork() -> None:
     _ThisProcess.needs_relay, _ThisProcess.relay, _ThisProcess.lock = "obstore" in sys.modules, None, threading.Lock()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+on_fork(_after_fork)

@@ -12,7 +12,7 @@ from hdmf_zarr.places.remote.retries import RequestError, retrying
 from hdmf_zarr.places.remote.transport import (
     RANGE_ENCODED,
     RANGE_IGNORED,
-    Entry,
+    ObjectInfo,
     Transport,
     transport_for,
 )
@@ -57,10 +57,10 @@ class Service:
                 raise NotFoundError(message) from None
             raise RequestError.of(message, error.status) from None
 
-    def get(self, key: str, span: Any, limit: int | None = None) -> tuple[bytes | None, Entry]:
+    def get(self, key: str, span: Any, limit: int | None = None) -> tuple[bytes | None, ObjectInfo]:
         return self.call("read", key, "get", self.full(key), span, limit)
 
-    def head(self, key: str) -> Entry:
+    def head(self, key: str) -> ObjectInfo:
         return self.call("read", key, "head", self.full(key))
 
 

@@ -39,7 +39,7 @@ _CAUSES = {
 }
 
 
-class Entry(NamedTuple):
+class ObjectInfo(NamedTuple):
     key: str
     size: int
     etag: str | None
@@ -51,8 +51,8 @@ class Entry(NamedTuple):
         return self.size, self.etag or self.modified
 
 
-def _entry(meta: Any) -> Entry:
-    return Entry(meta["path"], meta["size"], meta["e_tag"], meta["last_modified"].timestamp())
+def _entry(meta: Any) -> ObjectInfo:
+    return ObjectInfo(meta["path"], meta["size"], meta["e_tag"], meta["last_modified"].timestamp())
 
 
 def _decoded(data: bytes, coding: str, limit: int) -> bytes:
@@ -89,7 +89,7 @@ class Transport:
         # Raised out here, so that no traceback shows the library's message, which has the URL's query.
         raise failure
 
-    def get(self, key: str, span: Any, limit: int | None = None) -> tuple[bytes | None, Entry]:
+    def get(self, key: str, span: Any, limit: int | None = None) -> tuple[bytes | None, ObjectInfo]:
         """The bytes are ``None`` for an object larger than ``limit``."""
         reply = self._store().get(key, options=None if span is None else {"range": span})
         entry, (start, stop) = _entry(reply.meta), reply.range
@@ -106,7 +106,7 @@ class Transport:
             entry = entry._replace(size=len(data))
         return data, entry
 
-    def head(self, key: str) -> Entry:
+    def head(self, key: str) -> ObjectInfo:
         return _entry(self._store().head(key))
 
     def put(self, key: str, data: bytes) -> None:
@@ -139,14 +139,14 @@ class Transport:
         is_unbatched = self._connection.service == "s3" and any(map(ERROR_WORDS.search, keys))
         self._store(is_patient=True, is_unbatched=is_unbatched).delete(keys)
 
-    def first_entries(self, prefix: str, count: int) -> list[Entry]:
+    def first_entries(self, prefix: str, count: int) -> list[ObjectInfo]:
         return [_entry(meta) for meta in next(iter(self._store().list(prefix or None, chunk_size=count)), ())]
 
-    def entries(self, prefix: str) -> list[Entry]:
+    def entries(self, prefix: str) -> list[ObjectInfo]:
         pages = self._store(is_patient=True).list(prefix or None, chunk_size=1000)
         return [_entry(meta) for page in pages for meta in page]
 
-    def children(self, prefix: str) -> tuple[list[str], list[Entry]]:
+    def children(self, prefix: str) -> tuple[list[str], list[ObjectInfo]]:
         found = self._store(is_patient=True).list_with_delimiter(prefix or None)
         return list(found["common_prefixes"]), [_entry(meta) for meta in found["objects"]]
 

@@ -7,9 +7,10 @@ from typing import NamedTuple
 import deflate as libdeflate
 import numpy as np
 
-from hdmf_zarr.codecs.chain import Codec, configuration, short_name
-from hdmf_zarr.codecs.compression import BYTE_CODECS, MAX_CHUNK_BYTES, Buffer, blosc_as_deflate
+from hdmf_zarr.codecs.chain import configuration, short_name
+from hdmf_zarr.codecs.compression import BYTE_CODECS, MAX_CHUNK_BYTES, blosc_as_deflate
 from hdmf_zarr.codecs.equivalents import Transcoder
+from hdmf_zarr.model.nodes import Buffer, Codec
 
 DEFAULT_LEVEL = 4
 _PLAIN_GZIP_HEADER, _GZIP_HEADER_BYTES, _GZIP_TRAILER_BYTES = b"\x1f\x8b\x08\x00", 10, 8

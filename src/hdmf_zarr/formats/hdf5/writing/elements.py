@@ -1,4 +1,4 @@
-"""References as HDF5 stores them. Each target is looked up once."""
+"""Elements as HDF5 holds them, and the targets of references among them."""
 
 from collections.abc import Callable
 from typing import Any

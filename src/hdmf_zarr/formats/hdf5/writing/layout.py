@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hdmf_zarr.codecs.chain import Codec, compressors_of
+from hdmf_zarr.codecs.chain import compressors_of
 from hdmf_zarr.codecs.equivalents import zstd
 from hdmf_zarr.errors import UnsupportedDataError
 from hdmf_zarr.formats.hdf5.writing.deflate import Deflate, deflate_like, deflates
@@ -14,7 +14,7 @@ from hdmf_zarr.formats.hdf5.writing.elements import file_dtype
 from hdmf_zarr.model import grid, paths
 from hdmf_zarr.model.dtypes import Kind, kind_of
 from hdmf_zarr.model.grid import Shape
-from hdmf_zarr.model.nodes import ArrayNode, GroupNode, Tree, arrays_of
+from hdmf_zarr.model.nodes import ArrayNode, Codec, GroupNode, Tree, arrays_of
 from hdmf_zarr.model.schema import TYPE_KEYS, specs_by_path, type_of
 
 Keywords = dict[str, Any]

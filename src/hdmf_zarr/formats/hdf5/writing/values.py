@@ -7,14 +7,13 @@ from typing import Any
 import h5py
 import numpy as np
 
-from hdmf_zarr.codecs.compression import Buffer
 from hdmf_zarr.formats.hdf5.filters import filters_of
 from hdmf_zarr.formats.hdf5.writing.deflate import Deflate, unwrapper
 from hdmf_zarr.formats.hdf5.writing.elements import ElementWriter, Targets
 from hdmf_zarr.formats.zarr3.copying import copy_chunks
 from hdmf_zarr.model import grid
 from hdmf_zarr.model.grid import MIB, Region, Shape
-from hdmf_zarr.model.nodes import ArrayNode
+from hdmf_zarr.model.nodes import ArrayNode, Buffer
 from hdmf_zarr.model.occupancy import occupied_blocks
 from hdmf_zarr.runtime.threads import run_parallel
 from hdmf_zarr.workarounds.h5py import HDF5_LOCK

@@ -1,0 +1,74 @@
+"""The private parts of zarr-python that this package has to touch, each with its reason."""
+
+import copy
+from typing import Any
+
+import numpy as np
+import zarr
+from zarr.abc.store import Store
+from zarr.buffer import default_buffer_prototype
+from zarr.codecs import BloscCodec
+from zarr.core.array_spec import ArrayConfig, ArraySpec
+from zarr.core.attributes import Attributes  # the type of ``.attrs``, which has no public name
+from zarr.core.group import GroupMetadata  # the same for a group's ``.metadata``
+from zarr.core.sync import sync  # a Store's coroutines have to run on zarr's own event loop
+from zarr.dtype import parse_dtype
+from zarr.storage import WrapperStore
+
+__all__ = [
+    "ArrayOnDemand",
+    "Attributes",
+    "GroupMetadata",
+    "GroupOnDemand",
+    "around",
+    "blosc_for",
+    "ensure_open",
+    "inner_store",
+    "sync",
+]
+
+
+class ArrayOnDemand(zarr.Array):  # type: ignore[type-arg]
+    """zarr's arrays keep their state in one private field, which takes a millisecond to make and is rarely needed."""
+
+    def _make_async(self) -> Any:
+        raise NotImplementedError
+
+    @property
+    def _async_array(self) -> Any:  # type: ignore[override]
+        return self._make_async()
+
+
+class GroupOnDemand(zarr.Group):
+    """The same for groups, where that field would also keep showing the metadata that it was made from."""
+
+    def _make_async(self) -> Any:
+        raise NotImplementedError
+
+    @property
+    def _async_group(self) -> Any:  # type: ignore[override]
+        return self._make_async()
+
+
+def inner_store(wrapper: WrapperStore[Any]) -> Store:
+    """A wrapper does not show what it wraps, and that says where the store is."""
+    return wrapper._store  # type: ignore[no-any-return]
+
+
+def around(wrapper: WrapperStore[Any], store: Store) -> Store:
+    """A copy of a wrapper around another store. Subclasses have constructors of their own."""
+    other = copy.copy(wrapper)
+    other._store = store
+    return other
+
+
+def ensure_open(store: Store) -> Store:
+    """Only making a store opens it in public, and a ``ZipStore`` does not open itself for every call."""
+    sync(store._ensure_open())
+    return store
+
+
+def blosc_for(item: BloscCodec, stored: np.dtype) -> BloscCodec:
+    """zarr leaves Blosc's element size and shuffle open until it sees an array, in a form that it does not export."""
+    spec = ArraySpec((), parse_dtype(stored, zarr_format=3), 0, ArrayConfig.from_dict({}), default_buffer_prototype())
+    return item.evolve_from_array_spec(spec)
