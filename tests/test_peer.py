@@ -4,7 +4,9 @@
 """
 
 import json
+import os
 import shutil
+import subprocess
 from functools import partial
 from types import SimpleNamespace
 
@@ -16,7 +18,7 @@ from pynwb import NWBHDF5IO, TimeSeries
 from hdmf_zarr import NWBZarrIO, ZarrDataIO, convert, verify
 from hdmf_zarr.errors import CompatibilityWarning
 from tests.formats.zarr2.stores import from_hdf5
-from tests.support import peer_cases, peer_program
+from tests.support import peer_cases, peer_program, program_for_0_14
 from tests.support.files import open_nwb, save
 from tests.support.oracle import assert_same_contents, contents, values_of
 from tests.support.peer import peer_python, read, result_of, run_peer, unpack, without_ids
@@ -199,3 +201,13 @@ def test_other_readers_read_every_array_of_numbers(ours, route, reader):
         )
         checked += 1
     assert checked > 20
+
+
+def test_a_program_sees_what_it_sees_with_0_14(tmp_path, monkeypatch):
+    command = [peer_python("HDMF_ZARR_PEER_PYTHON"), "-P", program_for_0_14.__file__]
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    for name in ("theirs", "ours"):
+        (tmp_path / name).mkdir()
+    expected = subprocess.run(command, cwd=tmp_path / "theirs", env=environment, capture_output=True, check=True).stdout
+    monkeypatch.chdir(tmp_path / "ours")
+    assert program_for_0_14.observations() == json.loads(expected)

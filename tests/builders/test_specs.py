@@ -2,10 +2,12 @@
 
 import pytest
 from hdmf.build import BuildManager
+from hdmf.spec import NamespaceCatalog
 from pynwb import get_type_map
 from pynwb.spec import NWBAttributeSpec, NWBGroupSpec, NWBNamespaceBuilder
 
-from hdmf_zarr import NWBZarrIO, convert
+from hdmf_zarr import NWBZarrIO, ZarrIO, convert
+from hdmf_zarr.utils import ZarrSpecWriter
 from tests.support.files import blank_nwbfile, load, open_nwb, series
 
 
@@ -70,3 +72,16 @@ def test_only_an_edited_export_drops_older_versions(tmp_path, name, is_edited, k
     with open_nwb(tmp_path / name) as io:
         assert sorted(io._file["specifications/ndx-cage"]) == kept
         assert io.read().lab_meta_data["cage"].number == 7
+
+
+def test_the_newest_cached_version_is_loaded(tmp_path):
+    with ZarrIO(tmp_path / "store", "w") as io:
+        io.write_attributes(io._file, {".specloc": "specifications"})
+        for version in ("2.10.0", "2.9.0"):
+            writer = ZarrSpecWriter(io._file.require_group(f"specifications/lab/{version}"))
+            writer.write_spec({"groups": [{"data_type_def": "Rig", "doc": version}]}, "rig")
+            namespace = {"name": "lab", "doc": "a lab", "version": version, "schema": [{"source": "rig"}]}
+            writer.write_namespace(namespace, "namespace")
+    catalog = NamespaceCatalog()
+    ZarrIO.load_namespaces(catalog, tmp_path / "store")
+    assert catalog.get_namespace("lab").version == "2.10.0"

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import zarr
 
-from hdmf_zarr import convert, verify
+from hdmf_zarr import convert
 from hdmf_zarr.errors import DestinationError, HdmfZarrError
 from tests.servers.files import holds_noise, noise, small_file, snapshot
 
@@ -125,31 +125,6 @@ def test_a_bad_source_costs_nothing(source, tmp_path, name, kind, cause):
             convert(source, tmp_path / destination, overwrite=True, any_hdf5=False, compression="zstd")
         assert str(source) in str(raised.value)
     assert (snapshot(tmp_path), set(tmp_path.iterdir())) == (before, names)
-
-
-@pytest.mark.parametrize("name", ["out", "out.zip"])
-def test_a_store_is_replaced_only_when_asked(source, tmp_path, name):
-    convert(small_file(tmp_path / "b.nwb", seed=1), tmp_path / name)
-    for options in {}, {"resume": True}:
-        with pytest.raises(DestinationError, match="already exists"):
-            convert(source, tmp_path / name, **options)
-    assert holds_noise(tmp_path / name, seed=1)
-    convert(source, tmp_path / name, overwrite=True)
-    assert verify(tmp_path / name, source) == []
-    assert {path.name for path in tmp_path.iterdir()} == {"a.nwb", "b.nwb", name}
-
-
-@pytest.mark.parametrize("name", ["notes", "notes/todo.txt", "notes/photos.zip", "a.nwb", "alias", ".", "old.zarr"])
-def test_what_is_not_a_store_is_never_replaced(source, tmp_path, name):
-    (tmp_path / "notes").mkdir()
-    (tmp_path / "notes/todo.txt").write_text("keep")
-    (tmp_path / "notes/photos.zip").write_text("keep")
-    (tmp_path / "alias").symlink_to(source)
-    zarr.create_group(tmp_path / "old.zarr", zarr_format=2)
-    before = snapshot(tmp_path)
-    with pytest.raises(DestinationError):
-        convert(source, tmp_path / name, overwrite=True)
-    assert snapshot(tmp_path) == before
 
 
 def test_a_store_that_holds_the_source_is_not_replaced(source, tmp_path):

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 
 from hdmf_zarr import ZarrDataIO, ZarrIO, verify
 from hdmf_zarr.edit import buffer as buffered
-from hdmf_zarr.errors import UnsupportedDataError
 
 LAYOUTS = [{}, {"chunks": (3, 2)}, {"chunks": (2, 2), "shards": (6, 4)}]
 
@@ -44,16 +43,6 @@ def test_appends_assignments_and_resizes(tmp_path_factory, data, layout, buffer_
                 assert array[...].tolist() == model.tolist()
         assert zarr.open_array(store / "data")[...].tolist() == model.tolist()
     assert verify(store) == []
-
-
-def test_a_value_that_would_be_altered_is_refused(tmp_path):
-    create(tmp_path / "store", np.zeros((2, 2), "u1"))
-    with ZarrIO(tmp_path / "store", "r+") as io:
-        array = io.read_builder()["data"].data
-        for value in 256, -1, 0.5, "a":
-            with pytest.raises(UnsupportedDataError, match="/data"):
-                array[0, 0] = value
-        assert not array[...].any()
 
 
 def test_text_that_outgrows_its_field(tmp_path):

@@ -41,3 +41,7 @@ def assert_cloud(fields, number, n_points=ROWS):
         assert_array_equal(np.asarray(fields[name]), expected.astype("f4"), strict=True)
     assert len(fields["coords"]) == n_points
     assert fields["speed"] == 30.5 + number
+
+
+def chunks_among(keys):
+    return [key for key in keys if key[-1].isdigit()]

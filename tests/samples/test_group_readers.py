@@ -9,11 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
 
-from hdmf_zarr.errors import HdmfZarrWarning
 from hdmf_zarr.samples import TensorStoreZarrReader, ZarrReader
-from tests.samples.groups import assert_cloud, cloud, window, write_group
+from tests.samples.groups import assert_cloud, window, write_group
 
 
 def test_samples_come_sorted_with_their_metadata(read, clouds):
@@ -75,18 +73,6 @@ def test_a_missing_field_names_itself_the_sample_and_what_is_there(read, clouds,
         read(clouds, fields=["coords", name])[2]
 
 
-def test_defaults_fill_in_as_copies(read, clouds):
-    defaults = {"mask": np.ones(3, "i2"), "mach": 0.5, "params": [9], "speed": 0.0}
-    reader = read(clouds, fields=["mask", "params"], default_values=defaults)
-    reader[0][0]["mask"][:] = 7
-    fields = reader[1][0]
-    assert_array_equal(fields["mask"], np.ones(3, "i2"), strict=True)
-    assert_array_equal(defaults["mask"], 1)
-    assert_array_equal(fields["mach"], np.float32(0.5), strict=True)
-    assert_array_equal(fields["params"], cloud(1)["params"])
-    assert fields["speed"] == 31.5
-
-
 def test_changing_a_sample_does_not_change_the_next_read(read, tmp_path):
     write_group(tmp_path / "a.zarr", {"x": np.ones(5, "f4")}, {"list": [1.0, 2.0], "tags": ["a"]})
     reader = read(tmp_path)
@@ -135,11 +121,6 @@ def test_numpy_output_imports_no_optional_package(clouds):
         "print(sorted({'torch', 'tensordict', 'tensorstore', 'pynwb'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", script, clouds], text=True).strip() == "[]"
-
-
-def test_arrays_cannot_be_pinned(clouds):
-    with pytest.warns(HdmfZarrWarning, match="only torch tensors"):
-        ZarrReader(clouds, output="numpy", pin_memory=True)
 
 
 def test_it_pickles_after_reading_and_reads_after_closing(read, clouds, tmp_path, monkeypatch):

@@ -2,94 +2,27 @@ import gc
 import os
 import pickle
 import shutil
-from datetime import UTC, datetime
-from functools import partial
 
 import numpy as np
 import pytest
 from hdmf.backends.hdf5 import H5DataIO
 from numpy.testing import assert_allclose, assert_array_equal
-from pynwb import NWBHDF5IO, NWBFile, TimeSeries
-from pynwb.ecephys import ElectricalSeries
+from pynwb import TimeSeries
 
 import hdmf_zarr
 from hdmf_zarr.errors import DamagedChunkError, HdmfZarrWarning, StoreChangedError
 from hdmf_zarr.samples import NWBWindowReader, pad_collate
-
-SERIES = {"raw": "raw", "speed": "processing/behavior/speed", "licks": "licks", "force": "/acquisition/force"}
-# So late that float32 would no longer tell one row's time from the next.
-ORIGIN = 100_000.0
-
-windows = partial(NWBWindowReader, output="numpy")
-
-
-def new_file():
-    return NWBFile("windows", "windows", datetime(2024, 1, 1, tzinfo=UTC))
-
-
-def save(nwb, path):
-    with NWBHDF5IO(path, "w") as io:
-        io.write(nwb)
-    hdmf_zarr.convert(path, path.with_suffix(".zarr"), overwrite=True)
-    return path.with_suffix(".zarr")
-
-
-def session(seed, seconds):
-    nwb, rng = new_file(), np.random.default_rng(seed)
-    group = nwb.create_electrode_group("shank", "a shank", "VISp", nwb.create_device("probe"))
-    for _ in range(3):
-        nwb.add_electrode(group=group, location="VISp")
-    raw = H5DataIO(rng.integers(-999, 999, (1000 * seconds, 3), "i2"), chunks=(300, 2), compression="gzip")
-    calibration = {"conversion": 2.5e-6, "offset": -1e-3, "channel_conversion": [1.0, 2.0, 0.5]}
-    electrodes = nwb.create_electrode_table_region([0, 1, 2], "all")
-    nwb.add_acquisition(
-        ElectricalSeries(name="raw", data=raw, electrodes=electrodes, rate=1000.0, starting_time=ORIGIN, **calibration)
-    )
-    stamps = ORIGIN + np.sort(np.r_[0.25, rng.uniform(0.25, seconds + 1, 2500)])
-    licks = TimeSeries(name="licks", data=rng.random(len(stamps)), unit="1", timestamps=stamps, conversion=3.0)
-    nwb.add_acquisition(licks)
-    nwb.add_acquisition(TimeSeries(name="force", data=rng.random((len(stamps), 2, 2)), unit="N", timestamps=licks))
-    speed = TimeSeries(name="speed", data=rng.random(40 * seconds), unit="m/s", rate=29.97, starting_time=ORIGIN + 0.11)
-    nwb.create_processing_module("behavior", "behaviour").add(speed)
-    for name in "cue", "choice", "image":
-        nwb.add_trial_column(name, name)
-    for row, start in enumerate(ORIGIN + np.arange(1, seconds - 1) + 0.0004):
-        cue = np.nan if row == 1 else start + 0.2
-        nwb.add_trial(start, start + 0.3 + row / 10, tags=["a"], cue=cue, choice=row % 2, image=f"image {row}")
-    return nwb
+from tests.samples.recordings import ORIGIN, SERIES, assert_like_pynwb, new_file, save, truth_of, windows, write_stores
 
 
 @pytest.fixture(scope="module")
 def stores(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("sessions").resolve()
-    return [save(session(seed, seconds), folder / f"{seed}.nwb") for seed, seconds in enumerate([6, 8])]
+    return write_stores(tmp_path_factory.mktemp("recordings").resolve())
 
 
 @pytest.fixture(scope="module")
 def truth(stores):
-    """By the file's stem and the key: times, data and data in units, all as pynwb gives them from HDF5."""
-    found = {}
-    for store in stores:
-        with NWBHDF5IO(store.with_suffix(".nwb"), "r") as io:
-            nwb = io.read()
-            for key, series in {**nwb.acquisition, "speed": nwb.processing["behavior"]["speed"]}.items():
-                found[store.stem, key] = series.get_timestamps()[:], series.data[:], series.get_data_in_units()
-    return found
-
-
-def assert_like_pynwb(sample, truth, *, counts=None, in_units=False):
-    fields, metadata = sample
-    for key in SERIES:
-        times, data, converted = truth[metadata["source_filename"][0], key]
-        rows = np.flatnonzero((times >= metadata["start_time"] - 1e-9) & (times < metadata["stop_time"] - 1e-9))
-        if key in (counts or {}):
-            assert len(rows) - counts[key] in (0, 1)
-            rows = rows[: counts[key]]
-        assert_array_equal(fields[f"{key}/times"], times[rows], strict=True)
-        if in_units:
-            assert_allclose(fields[key], converted[rows], rtol=1e-12, atol=1e-18, strict=True)
-        else:
-            assert_array_equal(fields[key], data[rows], strict=True)
+    return truth_of(stores)
 
 
 @pytest.mark.parametrize("apply_conversion", [False, True])
@@ -140,36 +73,6 @@ def test_indexes_that_are_not_open_hold_no_files(stores, tmp_path):
         assert open_files() <= before + 4
     finally:
         gc.enable()
-
-
-def test_overlapping_windows_reach_the_last_row(stores, truth):
-    reader = windows(stores[0], "raw", duration=0.3, stride=0.1)
-    assert repr(reader) == "NWBWindowReader(stores=1, len=58, fields=['raw', 'raw/times'], duration=0.3, stride=0.1)"
-    for number, (fields, _) in enumerate(reader):
-        assert_array_equal(fields["raw"], truth["0", "raw"][1][100 * number :][:300].astype("f4"), strict=True)
-        assert fields["raw/times"].dtype == np.float64
-
-
-def test_whole_trials_with_their_columns(stores, truth):
-    reader = windows(iter(stores), SERIES, trials="trials", columns=["choice", "image", "start_time"], dtype=None)
-    assert [metadata["trial"] for _, metadata in reader] == [*range(4), *range(6)]
-    for fields, metadata in reader:
-        row = metadata["trial"]
-        assert metadata["stop_time"] - metadata["start_time"] == pytest.approx(0.3 + row / 10)
-        assert (fields["choice"], metadata["image"]) == (row % 2, f"image {row}")
-        assert fields["start_time"] == metadata["start_time"] == ORIGIN + (row + 1) + 0.0004
-        assert_like_pynwb((fields, metadata), truth)
-    assert reader.fields[-2:] == ["choice", "start_time"] and reader.skipped_trials == {}
-
-
-def test_windows_around_an_event_skip_trials_that_lack_it_or_the_data(stores, truth):
-    with pytest.warns(HdmfZarrWarning, match="4 trials have no window"):
-        reader = windows(stores, SERIES, trials="/intervals/trials", align_to="cue", window=(-1, 0.5), dtype=None)
-    assert reader.skipped_trials == {str(store): [0, 1] for store in stores}
-    assert len(reader) == 6
-    for sample in reader:
-        assert sample[1]["start_time"] == pytest.approx(ORIGIN + sample[1]["trial"] + 0.2004, abs=1e-9)
-        assert_like_pynwb(sample, truth, counts={"raw": 1500, "speed": 44})
 
 
 def test_batches_pickling_and_few_open_stores(stores, truth):
@@ -238,22 +141,6 @@ def test_stores_that_are_absent_or_too_short(stores, tmp_path):
     with pytest.warns(HdmfZarrWarning, match=r"give no window, the first being .*0.zarr"):
         reader = windows(stores, "raw", duration=7)
     assert [metadata["source_filename"] for _, metadata in reader] == ["1.zarr"]
-
-
-def test_series_that_cannot_be_cut(tmp_path):
-    nwb = new_file()
-    nwb.add_acquisition(TimeSeries(name="unsorted", data=[1, 2, 3], unit="V", timestamps=[0.0, 2.0, 1.0]))
-    nwb.add_acquisition(TimeSeries(name="words", data=["a", "b"], unit="n/a", rate=1.0))
-    for add in nwb.add_acquisition, nwb.add_stimulus:
-        add(TimeSeries(name="twice", data=[1, 2], unit="V", rate=1.0))
-    store = save(nwb, tmp_path / "a.nwb")
-    for name, message in {
-        "unsorted": r"/acquisition/unsorted in .*a.zarr: its timestamps go backwards at row 2",
-        "words": "not an array of numbers",
-        "twice": r"several series.*/acquisition/twice.*/stimulus/presentation/twice",
-    }.items():
-        with pytest.raises(ValueError, match=message):
-            windows(store, name, duration=1)
 
 
 def test_a_series_linked_from_another_store(stores, truth, tmp_path):

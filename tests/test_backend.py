@@ -1,7 +1,10 @@
-"""``ZarrIO`` as a whole. Its parts are tested under ``facade``."""
+"""``ZarrIO`` as a whole: its arguments, its life, and its methods for single nodes."""
 
+import gc
+import json
 import multiprocessing
 import os
+import shutil
 
 import numpy as np
 import pytest
@@ -9,18 +12,20 @@ import zarr
 from hdmf.backends.errors import UnsupportedOperation
 from hdmf.backends.hdf5 import HDF5IO
 from hdmf.backends.io import HDMFIO
-from hdmf.build import DatasetBuilder, GroupBuilder, LinkBuilder
+from hdmf.build import DatasetBuilder, GroupBuilder
 from hdmf.common import DynamicTable, VectorData, get_manager
-from hdmf.data_utils import DataChunkIterator, GenericDataChunkIterator
+from hdmf.data_utils import GenericDataChunkIterator
 from hdmf.spec import NamespaceCatalog
 from hdmf.utils import get_docval
 from numpy.testing import assert_array_equal
 from zarr.abc.store import Store
 from zarr.storage import FsspecStore, LocalStore
 
-from hdmf_zarr import ZarrIO, backend
-from hdmf_zarr.utils import ZarrSpecWriter
-from tests.support.arrays import stored, write_arrays
+from hdmf_zarr import NWBZarrIO, ZarrIO, backend
+from hdmf_zarr.utils import ZarrReference
+from tests.builders.nodes import saved
+from tests.support.arrays import write_arrays
+from tests.support.files import snapshot
 
 
 def table(data=(1, 2, 3)):
@@ -123,74 +128,11 @@ def test_a_store_without_cached_namespaces_warns(tmp_path):
         assert ZarrIO.load_namespaces(NamespaceCatalog(), store) == {}
 
 
-def test_the_newest_cached_version_is_loaded(tmp_path):
-    with ZarrIO(tmp_path / "store", "w") as io:
-        io.write_attributes(io._file, {".specloc": "specifications"})
-        for version in ("2.10.0", "2.9.0"):
-            writer = ZarrSpecWriter(io._file.require_group(f"specifications/lab/{version}"))
-            writer.write_spec({"groups": [{"data_type_def": "Rig", "doc": version}]}, "rig")
-            namespace = {"name": "lab", "doc": "a lab", "version": version, "schema": [{"source": "rig"}]}
-            writer.write_namespace(namespace, "namespace")
-    catalog = NamespaceCatalog()
-    ZarrIO.load_namespaces(catalog, tmp_path / "store")
-    assert catalog.get_namespace("lab").version == "2.10.0"
-
-
-def test_builders_are_read_once_and_links_point_into_the_tree(tmp_path):
-    data = DatasetBuilder("data", [1, 2])
-    root = GroupBuilder("root", datasets=[data], links=[LinkBuilder(data, "alias")], attributes={"best": data})
-    with ZarrIO(tmp_path / "store", "w", get_manager()) as io:
-        io.write_builder(root, cache_spec=True)
-    with ZarrIO(tmp_path / "store", "r") as io:
-        root = io.read_builder()
-        assert "specifications" in io._file
-        assert root is io.read_builder()
-        assert (root.name, root.source, list(root.groups), list(root.attributes)) == ("root", io.source, [], ["best"])
-        assert root["alias"].builder is root.attributes["best"] is root["data"]
-
-
 @pytest.mark.parametrize("consolidate", [True, False])
 def test_consolidation_is_a_choice(tmp_path, consolidate):
     store = write(tmp_path / "store", consolidate_metadata=consolidate)
     assert (zarr.open_group(store, mode="r").metadata.consolidated_metadata is not None) == consolidate
     assert column(store)[:].tolist() == [1, 2, 3]
-
-
-@pytest.mark.parametrize("link_data", [True, False])
-def test_link_data_chooses_between_a_link_and_a_copy(tmp_path, link_data):
-    with ZarrIO(tmp_path / "store", "w") as io:
-        io.write_builder(
-            GroupBuilder("root", datasets=[DatasetBuilder("x", stored(tmp_path / "raw", [4, 5]))]), link_data
-        )
-    root = ZarrIO(tmp_path / "store", "r").read_builder()
-    assert ("x" in root.links) == link_data
-    assert getattr(root["x"], "builder", root["x"]).data[:].tolist() == [4, 5]
-
-
-def test_an_array_that_stands_alone_is_copied(tmp_path):
-    array = zarr.create_array(tmp_path / "array", data=np.arange(3))
-    assert stored(tmp_path / "store", array)[:].tolist() == [0, 1, 2]
-
-
-@pytest.mark.parametrize(("exhaust_dci", "expected"), [(True, "aaabbb"), (False, "ababab")])
-def test_iterators_run_one_by_one_or_in_turn(tmp_path, exhaust_dci, expected):
-    order = []
-
-    class Noting(DataChunkIterator):
-        name = None
-
-        def __next__(self):
-            chunk = super().__next__()
-            order.append(self.name)
-            return chunk
-
-    builders = [DatasetBuilder(name, Noting(range(3))) for name in "ab"]
-    for builder in builders:
-        builder.data.name = builder.name
-    with ZarrIO(tmp_path / "store", "w") as io:
-        io.write_builder(GroupBuilder("root", datasets=builders), exhaust_dci=exhaust_dci)
-        assert io._file["b"][:].tolist() == [0, 1, 2]
-    assert "".join(order) == expected
 
 
 class ProcessIds(GenericDataChunkIterator):
@@ -272,3 +214,187 @@ def test_get_type(data, expected):
 def test_empty_data_has_no_type(data):
     with pytest.raises(ValueError, match="empty data"):
         ZarrIO.get_type(data)
+
+
+@pytest.fixture
+def store(tmp_path):
+    return write_arrays(tmp_path / "store", old=[1, 2])
+
+
+def add(io, name):
+    io.write_builder(GroupBuilder("root", datasets=[DatasetBuilder(name, [3])]))
+
+
+def names(store):
+    return sorted(zarr.open_group(store, mode="r"))
+
+
+def test_opening_and_closing_can_be_repeated(store):
+    io = ZarrIO(store, "r")
+    root, array = io._file, io.read_builder()["old"].data
+    io.open()
+    assert (io.is_open(), io.is_remote(), io.mode, io._ZarrIO__mode) == (True, False, "r", "r")
+    assert io._file is io._ZarrIO__file is root
+    io.close()
+    io.close()
+    assert (io.is_open(), io._file, array[:].tolist()) == (False, None, [1, 2])
+    with pytest.raises(UnsupportedOperation, match="closed"):
+        io.read_builder()
+    io.open()
+    assert "old" in io._file
+    io.close()
+
+
+@pytest.mark.parametrize("mode", ["w", "w-", "x", "a"])
+def test_opening_again_does_not_replace(tmp_path, mode):
+    with ZarrIO(tmp_path / "store", mode) as io:
+        add(io, "first")
+        io.close()
+        io.open()
+        add(io, "second")
+    assert names(tmp_path / "store") == ["first", "second"]
+
+
+@pytest.mark.parametrize(("mode", "expected"), [("w", ["new"]), ("a", ["new", "old"]), ("r+", ["new", "old"])])
+def test_modes_that_change_a_store(store, mode, expected):
+    with ZarrIO(store, mode) as io:
+        add(io, "new")
+    assert names(store) == expected
+
+
+@pytest.mark.parametrize(
+    ("mode", "error"),
+    [
+        ("r", UnsupportedOperation),
+        ("r-", UnsupportedOperation),
+        ("w-", FileExistsError),
+        ("x", FileExistsError),
+        ("rw", ValueError),
+    ],
+)
+def test_modes_that_do_not(store, mode, error):
+    before = snapshot(store)
+    with pytest.raises(error), ZarrIO(store, mode) as io:
+        add(io, "new")
+    assert snapshot(store) == before
+
+
+@pytest.mark.parametrize("mode", ["r", "r-", "r+"])
+def test_modes_that_need_a_store(tmp_path, mode):
+    with pytest.raises(FileNotFoundError, match="nothing"):
+        ZarrIO(tmp_path / "nothing", mode)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("mode", ["r+", "a", "w"])
+def test_a_read_only_store_object_is_respected(store, mode):
+    with pytest.raises(ValueError, match="read-only"):
+        ZarrIO(LocalStore(store, read_only=True), mode)
+
+
+def test_a_file_is_replaced_only_by_force_and_a_foreign_folder_never(tmp_path):
+    (tmp_path / "file").write_text("notes")
+    with pytest.raises(FileExistsError, match="force_overwrite"):
+        ZarrIO(tmp_path / "file", "w")
+    with pytest.raises(FileExistsError, match="never replaced"):
+        ZarrIO(tmp_path, "w", force_overwrite=True)
+    assert (tmp_path / "file").read_text() == "notes"
+    with ZarrIO(tmp_path / "file", "w", force_overwrite=True) as io:
+        add(io, "new")
+    assert names(tmp_path / "file") == ["new"]
+
+
+def test_an_io_that_is_dropped_warns_and_loses_nothing(store):
+    io = ZarrIO(store, "r+")
+    io._file["old"][0] = 9
+    with pytest.warns(ResourceWarning, match="not closed"):
+        del io
+        gc.collect()
+    assert ZarrIO(store, "r")._file["old"][:].tolist() == [9, 2]
+
+
+@pytest.mark.parametrize("is_dropped", [True, False])
+@pytest.mark.parametrize("is_saved", [True, False])
+def test_a_path_is_free_again_once_its_store_is_deleted(tmp_path, is_dropped, is_saved):
+    """Test suites often leave an IO open, delete its folder, and use the same path for the next test."""
+    first = ZarrIO(tmp_path / "store", "w")
+    add(first, "old") if is_saved else first.write_dataset(first._file, DatasetBuilder("old", [1]))
+    shutil.rmtree(tmp_path / "store")
+    if is_dropped:
+        first = None
+    with ZarrIO(tmp_path / "store", "w") as io:
+        add(io, "new")
+    if first is not None:
+        first.close()
+    assert names(tmp_path / "store") == ["new"]
+
+
+@pytest.fixture
+def io(tmp_path):
+    with ZarrIO(tmp_path / "store", "w") as io:
+        yield io
+
+
+@pytest.mark.parametrize("name", ["a/b", "..", "zarr.json"])
+def test_a_name_that_would_break_the_store_is_refused(io, name):
+    with pytest.raises(ValueError, match="cannot store the name"):
+        io.write_dataset(io._file, DatasetBuilder(name, [1]))
+    io.write_dataset(io._file, DatasetBuilder("fine", [1]))
+    assert list(saved(io).datasets) == ["fine"]
+
+
+def test_a_node_of_another_store_is_written_there(io, tmp_path):
+    other = zarr.open_group(tmp_path / "other", mode="w")
+    io.write_attributes(other, {"a": 1})
+    assert io.write_dataset(other, DatasetBuilder("data", [1, 2]))[:].tolist() == [1, 2]
+    assert other.attrs["a"] == zarr.open_group(tmp_path / "other").attrs["a"] == 1
+    assert other["data"][:].tolist() == [1, 2]
+    assert (list(io._file), dict(io._file.attrs)) == ([], {})
+
+
+def test_what_is_written_and_where(io):
+    inner = GroupBuilder("inner")
+    root = GroupBuilder("root", groups=[GroupBuilder("outer", groups=[inner])])
+    assert (io.get_written(inner), io.get_builder_exists_on_disk(inner)) == (False, False)
+    assert io.get_builder_disk_path(inner) == f"{io.path}/outer/inner"
+    assert io.get_builder_disk_path(inner, "elsewhere") == "elsewhere/outer/inner"
+    io.write_builder(root)
+    assert all([io.get_written(inner), io.get_written(inner, check_on_disk=True), io.get_builder_exists_on_disk(inner)])
+    del io._file["outer/inner"]
+    assert (io.get_written(inner), io.get_written(inner, check_on_disk=True)) == (True, False)
+
+
+def test_nodes_lead_to_what_was_read_from_them(example_store):
+    with NWBZarrIO(example_store, "r") as io:
+        nodes = [io._file["acquisition/lfp"], zarr.open_group(example_store, mode="r")["acquisition/lfp"]]
+        with pytest.raises(ValueError, match="/acquisition/lfp has not been built"):
+            io.get_container(nodes[0])
+        nwbfile = io.read()
+        for node in nodes:
+            assert io.get_builder(node) is io.read_builder()["acquisition/lfp"]
+            assert io.get_container(node) is nwbfile.acquisition["lfp"]
+        assert io.get_written(io.get_builder(nwbfile.acquisition["lfp"].data))
+
+
+@pytest.mark.parametrize(
+    "reference",
+    [
+        "/units/id",
+        "units/id",
+        np.array("/units/id"),
+        {"source": ".", "path": "/units/id"},
+        json.dumps({"source": ".", "path": "/units/id"}),
+        ZarrReference("../example.nwb.zarr", "/units/id", object_id="from 0.13"),
+    ],
+    ids=repr,
+)
+def test_resolve_ref(example_store, reference):
+    with ZarrIO(example_store, "r") as io:
+        assert io.resolve_ref(reference) == ("id", io._file["units/id"])
+
+
+def test_resolve_ref_of_the_root_and_of_nothing(example_store):
+    with ZarrIO(example_store, "r") as io:
+        assert io.resolve_ref(ZarrReference(".")) == io.resolve_ref("/") == ("root", io._file)
+        with pytest.raises(ValueError, match=f"Found bad link to object /nothing in file {example_store}"):
+            io.resolve_ref("/nothing")

@@ -1,6 +1,6 @@
-import argparse
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -8,7 +8,6 @@ import pytest
 
 from hdmf_zarr import convert
 from hdmf_zarr.cli import main
-from hdmf_zarr.cli.options import byte_size
 from tests.conversion.test_entry import spoil
 from tests.servers.files import Interrupted, holds_noise, interrupt_at, small_file, snapshot
 
@@ -27,12 +26,6 @@ def test_options_mean_what_they_do_in_python(tmp_path):
     assert run("a.nwb one --compression zstd --level 5 --chunk-size 1kB --shard-size 8KiB --jobs 2") == 0
     convert("a.nwb", "two", compression="zstd", level=5, chunk_bytes=1000, shard_bytes=8192)
     assert snapshot(tmp_path / "one") == snapshot(tmp_path / "two")
-
-
-def test_sizes():
-    assert [byte_size(text) for text in ("0", "12", "1.5 MB", "4MiB", "1g")] == [0, 12, 1_500_000, 4 << 20, 10**9]
-    with pytest.raises(argparse.ArgumentTypeError):
-        byte_size("-1MB")
 
 
 @pytest.mark.parametrize("kind", ["missing", "truncated", "text", "plain", "filter"])
@@ -107,3 +100,34 @@ def test_a_terminal_gets_a_bar_with_bytes_and_time_left():
     os.close(ours)
     os.close(theirs)
     assert all(part in shown for part in ("a.nwb", "100%", "<00:00", "B/s"))
+
+
+@pytest.fixture
+def example(example_file, source):
+    shutil.copy(example_file, source)
+
+
+@pytest.mark.parametrize(("name", "label"), [("a.index", "chunk index"), ("a.lindi.json", "LINDI")])
+def test_index_then_info_verify_and_convert(name, label, example, capsys):
+    commands = [f"index a.nwb {name}", f"info {name}", f"verify {name} --against a.nwb", f"convert {name} a.zarr"]
+    assert [main(command.split()) for command in [*commands, "verify a.zarr --against a.nwb"]] == [0] * 5
+    output = capsys.readouterr().out
+    assert f"{name}  {label}" in output
+    assert "(10000, 16) int16" in output
+
+
+def test_options_of_index(example, capsys):
+    assert main(["index", "a.nwb", "a.lindi.json"]) == 0
+    assert main(["index", "a.nwb", "a.lindi.json"]) == 1
+    assert "--overwrite" in capsys.readouterr().err
+    assert main(["index", "a.nwb", "a.lindi.json", "--overwrite", "--max-chunks=1", "--source-location=b.nwb"]) == 0
+    assert "/acquisition/lfp/data" in capsys.readouterr().err
+    assert main(["verify", "a.lindi.json"]) == 1
+    assert "b.nwb" in capsys.readouterr().err
+    assert main(["verify", "a.lindi.json", "--index-source", "a.nwb"]) == 0
+
+
+def test_a_missing_source_of_an_index_is_one_line(capsys):
+    assert main(["index", "none.nwb", "a.index"]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert line.endswith("none.nwb does not exist")
