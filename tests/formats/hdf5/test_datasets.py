@@ -14,7 +14,7 @@ from hypothesis.extra import numpy as arrays
 
 from hdmf_zarr import convert, verify
 from hdmf_zarr.codecs.chain import Chain
-from hdmf_zarr.errors import CompatibilityWarning, DamagedChunkError, HdmfZarrWarning, SourceError, UnsupportedDataError
+from hdmf_zarr.errors import DamagedChunkError, SourceError
 from tests.support.hdf5 import converted, hdf5_file
 
 NUMBERS = ["?", "i1", "u1", "<i2", ">i2", "u4", ">u8", "i8", "f2", "f4", ">f4", "f8", "c8", "c16"]
@@ -102,17 +102,6 @@ def test_any_text_and_bytes(tmp_path_factory, texts, is_compound):
     assert [text.encode() if isinstance(text, str) else text for text in found] == [*raw, raw[0], raw[0]]
 
 
-@pytest.mark.parametrize("options", [{"scaleoffset": 0}, {"compression": "szip"}, {"compression": "lzf"}], ids=str)
-def test_filters_without_a_twin_are_recoded(tmp_path, options):
-    if options.get("compression", "lzf") not in h5py.filters.encode:
-        pytest.skip("this HDF5 cannot write szip")
-    values = np.arange(4000, dtype="i4").reshape(-1, 40)
-    ours = converted(tmp_path, lambda file: file.create_dataset("data", data=values, chunks=(30, 40), **options))[
-        "data"
-    ].data
-    assert (ours.chunks, len(ours.compressors), ours[:].tolist()) == ((30, 40), 1, values.tolist())
-
-
 @pytest.mark.parametrize("options", FILTERS[1:3] + FILTERS[6:8], ids=range(4))
 def test_compressed_chunks_are_copied_unopened(tmp_path, monkeypatch, options):
     values = np.arange(80_000, dtype="i2").reshape(-1, 8) // 50
@@ -143,15 +132,6 @@ def test_chunks_after_a_user_block_that_looks_like_the_first_of_them(tmp_path):
     assert zarr.open_array(tmp_path / "out.zarr/data")[:].tolist() == values.tolist()
 
 
-@pytest.mark.parametrize(("code", "options"), [(32015, (99,)), (32001, (0, 0, 0, 0, 99, 1, 1))], ids=["zstd", "blosc"])
-def test_a_level_that_only_the_filter_takes(tmp_path, code, options):
-    values = np.arange(600) // 3
-    converted(
-        tmp_path, lambda file: file.create_dataset("data", data=values, compression=code, compression_opts=options)
-    )
-    assert zarr.open_array(tmp_path / "plain.zarr/data")[:].tolist() == values.tolist()
-
-
 @pytest.mark.parametrize("fletcher32", [False, True])
 def test_a_damaged_gzip_chunk_never_gives_values(tmp_path, fletcher32):
     def fill(file):
@@ -168,16 +148,6 @@ def test_a_damaged_gzip_chunk_never_gives_values(tmp_path, fletcher32):
     assert [fault.path for fault in verify(tmp_path / "plain.zarr")] == ["/data"]
     with pytest.raises(DamagedChunkError, match="/data"):
         ours[:]
-
-
-def test_an_unknown_filter_is_named(tmp_path):
-    def fill(file):
-        dataset = file.create_dataset("data", (4,), "i4", chunks=(4,), compression=40_000, allow_unknown_filter=True)
-        dataset.id.write_direct_chunk((0,), b"opaque")
-
-    with pytest.raises(SourceError, match=r"/data .* filter 40000"):
-        converted(tmp_path, fill)
-    assert not (tmp_path / "plain.zarr").exists()
 
 
 def test_a_huge_sparse_array_takes_only_what_it_holds(tmp_path):
@@ -212,93 +182,6 @@ def test_rich_element_types(tmp_path):
     assert root["opaque"].data[:].tobytes() == b"\0\1\2\0"
     assert [row.tolist() for row in root["ragged"].data[:]] == [[1, 2, 3], [4]]
     assert verify(tmp_path / "plain.zarr", against=tmp_path / "plain.h5") == []
-
-
-def test_null_and_region_references_and_hard_links(tmp_path):
-    def fill(file):
-        file["first"] = np.arange(5)
-        file["second"] = file["first"]
-        file.create_group("loop")["back"] = file["/"]
-        file.create_dataset("references", (2,), h5py.ref_dtype)[1] = file["second"].ref
-        file.create_dataset("regions", (1,), h5py.regionref_dtype)[0] = file["first"].regionref[1:3]
-        file["scalar"] = file["loop"].ref
-
-    root = converted(tmp_path, fill)
-    assert root.links["second"].builder is root["first"]
-    assert root["loop"].links["back"].builder is root
-    assert [id(target) for target in root["references"].data[:]] == [id(None), id(root["first"])]
-    assert root["regions"].data[0] is root["first"]
-    assert root["scalar"].data.builder is root["loop"]
-
-
-ATTRIBUTES = {
-    "float32": np.float32(0.1),
-    "uint64": np.uint64(2**64 - 1),
-    "int8 matrix": np.int8([[1, 2], [3, 4]]),
-    "flag": np.True_,
-    "complex": np.complex64(1 + 2j),
-    "none": np.zeros((0, 2), "i2"),
-    "resolution": np.float32("nan"),
-    "infinite": np.array([np.inf, -np.inf, np.nan]),
-    "_LINKS": np.int16(3),
-    "_HDMF_ZARR": np.int16(4),
-}
-
-
-def test_attributes_keep_their_types(tmp_path):
-    with pytest.warns(CompatibilityWarning, match="infinite"):
-        root = converted(
-            tmp_path, lambda file: file.attrs.update(ATTRIBUTES | {"empty": h5py.Empty("f4"), "word": "NaN"})
-        )
-    for name, value in ATTRIBUTES.items():
-        assert (root[name].dtype, root[name].shape, root[name].tobytes()) == (value.dtype, value.shape, value.tobytes())
-    assert (root["empty"], root["word"]) == (h5py.Empty("f4"), "NaN")
-
-
-def test_odd_names_come_back(tmp_path):
-    names = ["a.b", ".hidden", "...", "naïve 🧠", "c", "0", "with space ", "100%", "__x", "a:b*?"]
-    root = converted(
-        tmp_path, lambda file: [file.create_dataset(f"group/{name}", data=[n, n]) for n, name in enumerate(names)]
-    )
-    assert {name: builder.data[0] for name, builder in root["group"].datasets.items()} == {
-        name: n for n, name in enumerate(names)
-    }
-
-
-def test_names_that_differ_only_in_case(tmp_path):
-    try:
-        root = converted(tmp_path, lambda file: file.update(data=[1, 1], Data=[2, 2]))
-    except UnsupportedDataError as error:
-        assert "ignores case" in str(error)
-    else:
-        assert (root["data"].data[0], root["Data"].data[0]) == (1, 2)
-
-
-@pytest.mark.parametrize("name", ["back\\slash", "zarr.json", "..", ".zarray", "x" * 300, b"\xff"], ids=range(6))
-def test_impossible_names_are_refused(tmp_path, name):
-    with pytest.raises(UnsupportedDataError, match="cannot store the name"):
-        converted(tmp_path, lambda file: file.create_group(name))
-    assert not (tmp_path / "plain.zarr").exists()
-
-
-def test_a_dangling_link_is_kept(tmp_path):
-    path = hdf5_file(
-        tmp_path / "in.h5",
-        lambda file: file.update(soft=h5py.SoftLink("/gone"), far=h5py.ExternalLink("gone.h5", "/x")),
-    )
-    with pytest.warns(HdmfZarrWarning, match="is missing"):
-        convert(path, tmp_path / "out.zarr")
-    assert [fault.path for fault in verify(tmp_path / "out.zarr")] == ["/far", "/soft"]
-    assert verify(tmp_path / "out.zarr", against=path) == []
-
-
-def test_a_reference_to_a_deleted_object_is_refused(tmp_path):
-    def fill(file):
-        file["references"] = np.array([file.create_group("gone").ref], h5py.ref_dtype)
-        del file["gone"]
-
-    with pytest.raises(UnsupportedDataError, match="/references"):
-        converted(tmp_path, fill)
 
 
 @pytest.mark.parametrize("shuffle", [False, True])

@@ -14,6 +14,7 @@ from hdmf_zarr.places.access import Access
 
 BLOSC = {"id": "blosc", "cname": "lz4", "clevel": 5, "shuffle": 1, "blocksize": 0}
 PICKLE, JSON, UTF8 = {"id": "pickle", "protocol": 5}, {"id": "json2"}, {"id": "vlen-utf8"}
+EPOCH = [{"name": "start", "dtype": "int32"}, {"name": "series", "dtype": "object"}]
 
 
 def put(path, document):
@@ -89,11 +90,16 @@ def tree_of(store, **options):
     return tree
 
 
+def values_at(store, name="a"):
+    return tree_of(store)[f"/{name}"].values()
+
+
 def from_hdf5(source, store):
     """An NWB file as hdmf-zarr 0.13 stores it."""
     with h5py.File(source) as file:
         _copy_group(file, store)
-    edit(store / ".zattrs", **{".specloc": "specifications"})
+        if "specifications" in file:
+            edit(store / ".zattrs", **{".specloc": "specifications"})
     consolidate(store)
     return store
 

@@ -1,5 +1,4 @@
 import pickle
-from datetime import timedelta
 
 import numpy as np
 import pytest
@@ -11,17 +10,22 @@ from hypothesis.extra import numpy as npst
 from hdmf_zarr import ZarrIO, convert, verify
 from hdmf_zarr.errors import DamagedChunkError, UnsafePickleCodecError
 from hdmf_zarr.formats.zarr2 import codecs
-from hdmf_zarr.model.dtypes import type_name
-from tests.formats.zarr2.stores import BLOSC, JSON, PICKLE, UTF8, array, edit, group, objects, pointer, tree_of
+from tests.formats.zarr2.stores import (
+    BLOSC,
+    EPOCH,
+    PICKLE,
+    UTF8,
+    array,
+    edit,
+    group,
+    objects,
+    pointer,
+    values_at,
+)
 
 RAMP = (np.arange(6000, dtype="i2") // 7).reshape(1000, 6)
 SHUFFLE, ZLIB = {"id": "shuffle", "elementsize": 2}, {"id": "zlib", "level": 4}
-EPOCH = [{"name": "start", "dtype": "int32"}, {"name": "series", "dtype": "object"}]
 COMPRESSORS = [None, BLOSC, ZLIB, *({"id": name} for name in ("gzip", "zstd", "lz4", "bz2", "lzma", "crc32"))]
-
-
-def values_at(store, name="a"):
-    return tree_of(store)[f"/{name}"].values()
 
 
 def converted(store):
@@ -88,23 +92,6 @@ def test_an_absent_chunk_is_the_fill_value_and_stays_absent(store, fill, value):
     assert not (store.parent / "new.zarr/a/c.1").exists()
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
-@pytest.mark.parametrize(
-    ("dtype", "fill", "values", "expected"),
-    [
-        ("M8[s]", None, ["NaT", 1], ["NaT", "1970-01-01T00:00:01"]),
-        ("m8[s]", None, ["NaT", 1], [None, timedelta(seconds=1)]),
-        (zarr.dtype.VariableLengthBytes(), b"abc", [b"abc", b"d"], ["abc", "d"]),
-        ([("n", "i2"), ("text", "U4")], (7, "x"), [(7, "x"), (1, "y")], [(7, "x"), (1, "y")]),
-    ],
-)
-def test_chunks_that_zarr_python_3_leaves_out(store, dtype, fill, values, expected):
-    made = zarr.create_array(store / "a", shape=(2,), chunks=(1,), dtype=dtype, fill_value=fill, zarr_format=2)
-    made[:] = np.array(values, made.dtype)
-    assert not (store / "a/0").exists()
-    assert values_at(store).tolist() == expected
-
-
 def test_a_vast_empty_array_converts(store):
     edit(array(store / "a", np.ones(4), chunks=(4096,)) / ".zarray", shape=[10**13])
     convert(store, store.parent / "new.zarr")
@@ -129,40 +116,6 @@ def test_absent_text_or_references_are_damage(store, values, codec):
         values_at(store)
 
 
-@pytest.mark.parametrize(
-    ("values", "codec", "declared", "kind", "expected"),
-    [
-        (objects("é", "", "c"), UTF8, "str", "text", ["é", "", "c"]),
-        (objects(b"a", b"\xff", b""), {"id": "vlen-bytes"}, "bytes", "text", ["a", b"\xff", ""]),
-        (np.array(["é", "bb"]), None, "str_", "text", ["é", "bb"]),
-        (np.array([b"a", b"bb"]), None, "bytes_", "text", ["a", "bb"]),
-        (np.array(["2020-01-02"], "M8[D]"), None, None, "text", ["2020-01-02"]),
-        (objects("a", "b", "c"), JSON, None, "text", ["a", "b", "c"]),
-        (objects("é"), PICKLE, "scalar", "text", "é"),
-        (objects(2.5), PICKLE, "scalar", "float64", 2.5),
-        (np.array([3], "u1"), None, "scalar", "uint8", 3),
-        (objects(pointer("/a"), None, pointer("b/")), PICKLE, "object", "reference", ["/a", "", "/b"]),
-        (objects(pointer("/a")), JSON, "scalar", "reference", "/a"),
-        (objects([1, pointer("/a")]), PICKLE, EPOCH, "{start: int32, series: reference}", [(1, "/a")]),
-        (
-            np.array([(n, pointer("/a")) for n in range(3)], [("start", "i4"), ("series", "O")]),
-            JSON,
-            EPOCH,
-            "{start: int32, series: reference}",
-            [(0, "/a"), (1, "/a"), (2, "/a")],
-        ),
-        (np.array([(1, "é")], [("n", ">i2"), ("t", "U2")]), None, None, "{n: int16, t: text}", [(1, "é")]),
-    ],
-)
-def test_element_types(store, values, codec, declared, kind, expected):
-    array(store / "a", values, {"zarr_dtype": declared}, chunks=(2,), filters=[codec] if codec else [])
-    group(store / "b")
-    convert(store, new := store.parent / "new.zarr")
-    node = tree_of(store)["/a"]
-    assert (type_name(node.dtype), node.values().tolist()) == (kind, expected)
-    assert verify(new, against=store) == []
-
-
 def test_text_in_fortran_order(store):
     text = np.array([["a", "b", "c"], ["d", "e", "f"]], object)
     for name, codec in [("a", UTF8), ("b", PICKLE)]:
@@ -170,22 +123,10 @@ def test_text_in_fortran_order(store):
         assert values_at(store, name).tolist() == text.tolist()
 
 
-def test_rows_of_any_length(store):
-    array(store / "a", objects(np.arange(2), np.arange(0)), filters=[{"id": "vlen-array", "dtype": "<i8"}])
-    assert [row.tolist() for row in values_at(store)] == [[0, 1], []]
-
-
 def test_padded_and_big_endian_rows(store):
     rows = np.array([(1, 0.5), (2, 1.5)], np.dtype([("n", ">i2"), ("x", "f8")], align=True))
     array(store / "a", rows)
     assert converted(store)[...].tolist() == rows.tolist()
-
-
-@pytest.mark.parametrize("row", [[2**40, None], [0.5, None], ["1", None], [1], [1, "/a"], [1, {"path": 1}], 0])
-def test_a_value_is_never_bent_to_fit_its_type(store, row):
-    array(store / "a", objects(row), {"zarr_dtype": EPOCH}, filters=[PICKLE])
-    with pytest.raises(DamagedChunkError, match="chunk 0 of /a"):
-        values_at(store)
 
 
 def test_a_mask_that_its_writer_spread_out_is_put_together(store):

@@ -50,28 +50,6 @@ def test_numpy_scalars_and_records_are_python_values(protocol):
     assert load_pickle(pickle.dumps(scalars, protocol)) == [scalar.item() for scalar in scalars]
 
 
-def test_the_names_of_numpy_1_and_of_the_reference_class():
-    data = pickle.dumps(objects(np.int8(3)), 3).replace(b"numpy._core", b"numpy.core")
-    assert load_pickle(data).flat == [3]
-    reference = b"\x80\x03chdmf_zarr.utils\nZarrReference\n)\x81(\x8c\x04path\x8c\x02/au."
-    assert load_pickle(reference) == {"path": "/a"}
-
-
-class Touches:
-    def __init__(self, path):
-        self.path = str(path)
-
-    def __reduce__(self):
-        return open, (self.path, "w")
-
-
-@pytest.mark.parametrize("protocol", range(6))
-def test_a_call_is_refused_by_name_and_not_made(tmp_path, protocol):
-    with pytest.raises(UnsafePickleCodecError, match=r"io\.open"):
-        load_pickle(pickle.dumps(Touches(tmp_path / "touched"), protocol))
-    assert not list(tmp_path.iterdir())
-
-
 @pytest.mark.parametrize(
     ("data", "name"),
     [

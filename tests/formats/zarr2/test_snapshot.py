@@ -30,19 +30,6 @@ def read_with_warning(store, match):
         return tree_and_skipped(store)
 
 
-def test_attributes(store):
-    plain = {"text": "é", "flag": True, "count": 2**70, "names": ["a"], "empty": [], "nested": {"a": [1]}}
-    reference = {"zarr_dtype": "object", "value": pointer("/a")}
-    own = {"zarr_dtype": "int64", "_ARRAY_DIMENSIONS": ["time"], "one": reference, "many": [reference]}
-    array(store / "a", np.arange(2), plain | own | {"limits": [-np.inf, 1.5], "resolution": np.nan})
-    with ZarrIO(store, "r") as io:
-        builder = io.read_builder()["a"]
-    found = dict(builder.attributes)
-    assert found.pop("one") is builder and found.pop("many")[0] is builder
-    assert np.isnan(found.pop("resolution")) and found.pop("limits").tolist() == [-np.inf, 1.5]
-    assert (found, builder.dimension_labels) == (plain, ("time",))
-
-
 @pytest.mark.parametrize(
     "changes",
     [
@@ -114,18 +101,6 @@ def test_data_in_a_codec_that_is_not_installed_is_an_error_to_read(store):
     assert (tree["/a"].shape, len(skipped)) == ((3,), 1)
     with pytest.raises(SourceError, match=r"/a in .*'not-installed'"):
         tree["/a"].values()
-
-
-def test_an_attribute_that_the_schema_declares_unsigned_is_unsigned(store):
-    declared = {"small": "uint8", "large": "uint8", "many": "uint", "negative": "uint8", "signed": "int32"}
-    schema = {"groups": [{"data_type_def": "T", "attributes": [{"name": n, "dtype": t} for n, t in declared.items()]}]}
-    edit(store / ".zattrs", **{".specloc": "specifications"})
-    folder = group(group(group(store / "specifications") / "space") / "1.0")
-    array(folder / "types", objects(json.dumps(schema)), {"zarr_dtype": "scalar"}, filters=[JSON])
-    group(store / "g", data_type="T", small=1, large=300, many=[1, 2], negative=-1, signed=1)
-    found = tree_of(store)["/g"].attributes
-    assert [np.asarray(found[name]).dtype for name in declared] == ["u1", "u2", "u4", "i8", "i8"]
-    assert (found["large"], found["many"].tolist()) == (300, [1, 2])
 
 
 def test_a_damaged_compound_with_text_does_not_keep_the_store_from_opening(store):

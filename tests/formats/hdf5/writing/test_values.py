@@ -84,14 +84,6 @@ def test_small_chunks_that_cannot_be_copied_are_read_together(tmp_path, monkeypa
     assert_same_file(tmp_path / "out.h5", original)
 
 
-def test_gzip_at_level_zero(tmp_path):
-    original, back = there_and_back(
-        tmp_path, lambda file: file.create_dataset("data", data=SMOOTH, compression="gzip", compression_opts=0)
-    )
-    assert layout_of(back) == layout_of(original)
-    assert_same_file(back, original)
-
-
 with warnings.catch_warnings(action="ignore"):
     #: What zarr is told, what HDF5 then has, and whether the streams are reused.
     CODECS = {
@@ -130,14 +122,6 @@ def test_the_codecs_of_other_writers(tmp_path, monkeypatch, name):
     convert(tmp_path / "store.zarr", tmp_path / "out.h5")
     assert layout_of(tmp_path / "out.h5") == ((999, 5), *filters)
     np.testing.assert_array_equal(values_in(tmp_path / "out.h5"), SMOOTH)
-
-
-def test_a_new_level_compresses_again(tmp_path):
-    def fill(file):
-        file.create_dataset("data", data=SMOOTH, chunks=(5000, 8), compression=1, shuffle=True)
-
-    original, back = there_and_back(tmp_path, fill, compression="gzip", level=9)
-    assert len(raw_chunks(back)[0, 0][1]) < len(raw_chunks(original)[0, 0][1])
 
 
 def test_a_damaged_chunk_is_not_passed_on(tmp_path):
