@@ -1,12 +1,12 @@
-"""The subcommands: for each, a function that adds its arguments and one that runs it."""
+"""The subcommands: for each, a function that adds its arguments and one that runs it with them, by name."""
 
-import argparse
 import os
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
 from hdmf_zarr.cli.options import (
+    AddArgument,
     add_access_options,
     add_index_source,
     add_jobs,
@@ -19,45 +19,49 @@ from hdmf_zarr.plan.options import COMPRESSIONS
 from hdmf_zarr.runtime.display import printable
 
 
-def _convert_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "source", metavar="SOURCE", help="an HDF5 file, a Zarr store, a chunk index, or a folder of files"
+def _convert_arguments(add: AddArgument) -> None:
+    add("source", metavar="SOURCE", help="an HDF5 file, a Zarr store, a chunk index, or a folder of files")
+    add("destination", metavar="DESTINATION", help="the store, file or folder to write")
+    add("--to", choices=("zarr", "hdf5"), help="the format to write (default: by the destination's name)")
+    add("--overwrite", action="store_true", help="replace the destination, once the new one is whole")
+    add("--resume", action="store_true", help="finish a conversion that was interrupted")
+    add("--any-hdf5", action="store_true", help="also take files that are not NWB")
+    add_jobs(add)
+    add("--compression", choices=COMPRESSIONS, default="keep", help="(default: keep the source's)")
+    add("--level", type=int, metavar="N", help="the level of that compression, from 1 to 9")
+    add(
+        "--chunk-size",
+        dest="chunk_bytes",
+        type=byte_size,
+        metavar="SIZE",
+        help="cut arrays into new chunks, such as 4MiB",
     )
-    parser.add_argument("destination", metavar="DESTINATION", help="the store, file or folder to write")
-    parser.add_argument(
-        "--to", choices=("zarr", "hdf5"), help="the format to write (default: by the destination's name)"
+    add(
+        "--shard-size",
+        dest="shard_bytes",
+        type=byte_size,
+        metavar="SIZE",
+        help="pack chunks into shards, or into none if 0",
     )
-    parser.add_argument("--overwrite", action="store_true", help="replace the destination, once the new one is whole")
-    parser.add_argument("--resume", action="store_true", help="finish a conversion that was interrupted")
-    parser.add_argument("--any-hdf5", action="store_true", help="also take files that are not NWB")
-    add_jobs(parser)
-    parser.add_argument("--compression", choices=COMPRESSIONS, default="keep", help="(default: keep the source's)")
-    parser.add_argument("--level", type=int, metavar="N", help="the level of that compression, from 1 to 9")
-    parser.add_argument("--chunk-size", type=byte_size, metavar="SIZE", help="cut arrays into new chunks, such as 4MiB")
-    parser.add_argument(
-        "--shard-size", type=byte_size, metavar="SIZE", help="pack chunks into shards, or into none if 0"
-    )
-    add_access_options(parser)
-    parser.add_argument(
-        "--destination-options", type=json_object, metavar="JSON", help="storage options for the destination alone"
-    )
-    add_index_source(parser)
-    parser.add_argument(
-        "--scheduler", metavar="ADDRESS", help="run on the Dask cluster at this address, or in this scheduler file"
-    )
-    parser.add_argument("--report", metavar="FILE", help="also write the report to this file, as JSON")
+    add_access_options(add)
+    add("--destination-options", type=json_object, metavar="JSON", help="storage options for the destination alone")
+    add_index_source(add)
+    add("--scheduler", metavar="ADDRESS", help="run on the Dask cluster at this address, or in this scheduler file")
+    add("--report", metavar="FILE", help="also write the report to this file, as JSON")
 
 
-def _convert(options: argparse.Namespace) -> int:
+def _convert(*, scheduler: str | None, report: str | None, **options: Any) -> int:
     """Convert a file, or a folder of files, between HDF5 and Zarr."""
-    if options.report:
-        _check_report_file(Path(options.report))
-    with _client(options.scheduler) as client:
-        report = _convert_with(options, client)
-    print(report.to_table())
-    if options.report:
-        Path(options.report).write_text(report.to_json() + "\n", encoding="utf-8")
-    return 1 if report.failures else 0
+    from hdmf_zarr.conversion import convert
+
+    if report:
+        _check_report_file(Path(report))
+    with _client(scheduler) as client:
+        done = convert(**options, client=client, progress=True)
+    print(done.to_table())
+    if report:
+        Path(report).write_text(done.to_json() + "\n", encoding="utf-8")
+    return 1 if done.failures else 0
 
 
 def _check_report_file(path: Path) -> None:
@@ -80,153 +84,106 @@ def _client(scheduler: str | None) -> AbstractContextManager[Any]:
     return Client(scheduler, set_as_default=False)
 
 
-def _convert_with(options: argparse.Namespace, client: Any) -> Any:
-    from hdmf_zarr.conversion import convert
-
-    return convert(
-        options.source,
-        options.destination,
-        to=options.to,
-        overwrite=options.overwrite,
-        resume=options.resume,
-        any_hdf5=options.any_hdf5,
-        jobs=options.jobs,
-        compression=options.compression,
-        level=options.level,
-        chunk_bytes=options.chunk_size,
-        shard_bytes=options.shard_size,
-        client=client,
-        progress=True,
-        destination_options=options.destination_options,
-        storage_options=options.storage_options,
-        allowed_locations=options.allowed_locations,
-        index_source=options.index_source,
-    )
-
-
-def _index_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("source", metavar="SOURCE", help="an HDF5 file")
-    parser.add_argument(
+def _index_arguments(add: AddArgument) -> None:
+    add("source", metavar="SOURCE", help="an HDF5 file")
+    add(
         "destination",
         metavar="DESTINATION",
         help="the index to write; a name that ends in .lindi.json gives LINDI's format",
     )
-    parser.add_argument(
+    add(
         "--num-dataset-chunks-threshold",
         "--max-chunks",
         type=int,
         metavar="N",
         help="leave a dataset with more chunks to HDF5 to read (default: list all)",
     )
-    parser.add_argument(
-        "--source-location", metavar="URL", help="where readers will find the source (default: where it is now)"
-    )
-    parser.add_argument("--overwrite", action="store_true", help="replace an index, once the new one is whole")
-    add_access_options(parser)
+    add("--source-location", metavar="URL", help="where readers will find the source (default: where it is now)")
+    add("--overwrite", action="store_true", help="replace an index, once the new one is whole")
+    add_access_options(add)
 
 
-def _index(options: argparse.Namespace) -> int:
+def _index(source: str, destination: str, **options: Any) -> int:
     """Index the chunks of an HDF5 file, so that it reads as Zarr without being copied."""
     from hdmf_zarr.indexing import index_hdf5
     from hdmf_zarr.places.locations import without_credentials
 
-    index_hdf5(
-        options.source,
-        options.destination,
-        num_dataset_chunks_threshold=options.num_dataset_chunks_threshold,
-        source_location=options.source_location,
-        overwrite=options.overwrite,
-        progress=True,
-        storage_options=options.storage_options,
-        allowed_locations=options.allowed_locations,
-    )
-    print(printable(f"indexed {without_credentials(options.source)} in {without_credentials(options.destination)}"))
+    index_hdf5(source, destination, **options, progress=True)
+    print(printable(f"indexed {without_credentials(source)} in {without_credentials(destination)}"))
     return 0
 
 
-def _info_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("store", metavar="STORE", help="a Zarr store, a chunk index or an HDF5 file")
-    parser.add_argument("--depth", type=int, metavar="N", help="show only this many levels")
-    add_access_options(parser)
-    add_index_source(parser)
+def _info_arguments(add: AddArgument) -> None:
+    add("store", metavar="STORE", help="a Zarr store, a chunk index or an HDF5 file")
+    add("--depth", type=int, metavar="N", help="show only this many levels")
+    add_access_options(add)
+    add_index_source(add)
 
 
-def _info(options: argparse.Namespace) -> int:
+def _info(store: str, depth: int | None, **access: Any) -> int:
     """Show a store as a tree, with shapes, types and sizes."""
     from hdmf_zarr.formats.opening import open_snapshot
     from hdmf_zarr.formats.outline import outline
     from hdmf_zarr.places.access import Access
 
-    access = Access.of(options.storage_options, options.allowed_locations, options.index_source)
-    with open_snapshot(options.store, access) as source:
-        for line in outline(source, options.depth):
+    with open_snapshot(store, Access.of(**access)) as source:
+        for line in outline(source, depth):
             print(printable(line))
     return 0
 
 
-def _verify_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("store", metavar="STORE", help="a Zarr store or a chunk index")
-    parser.add_argument("--against", metavar="SOURCE", help="compare every value with this file")
-    parser.add_argument(
-        "--accept-missing", action="store_true", help="record that missing chunks were removed on purpose"
-    )
-    add_jobs(parser)
-    add_access_options(parser)
-    add_index_source(parser)
+def _verify_arguments(add: AddArgument) -> None:
+    add("store", metavar="STORE", help="a Zarr store or a chunk index")
+    add("--against", metavar="SOURCE", help="compare every value with this file")
+    add("--accept-missing", action="store_true", help="record that missing chunks were removed on purpose")
+    add_jobs(add)
+    add_access_options(add)
+    add_index_source(add)
 
 
-def _verify(options: argparse.Namespace) -> int:
+def _verify(store: str, against: str | None, **options: Any) -> int:
     """Check a store's checksums, links and references, and compare it with its source."""
     from hdmf_zarr.places.locations import without_credentials
     from hdmf_zarr.verification import verify
 
-    faults = verify(
-        options.store,
-        options.against,
-        accept_missing=options.accept_missing,
-        jobs=options.jobs,
-        progress=True,
-        storage_options=options.storage_options,
-        allowed_locations=options.allowed_locations,
-        index_source=options.index_source,
-    )
+    faults = verify(store, against, **options, progress=True)
     for fault in faults:
         print(printable(str(fault)))
-    store = without_credentials(options.store)
+    store = without_credentials(store)
     if faults:
         print(printable(f"{len(faults)} fault{'s' * (len(faults) > 1)} in {store}"))
     else:
-        equal = f", and equal to {without_credentials(options.against)}" if options.against else ""
+        equal = f", and equal to {without_credentials(against)}" if against else ""
         print(printable(f"{store} is whole{equal}"))
     return 1 if faults else 0
 
 
-def _recover_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("store", metavar="STORE", help="the Zarr store")
-    add_storage_options(parser)
+def _recover_arguments(add: AddArgument) -> None:
+    add("store", metavar="STORE", help="the Zarr store")
+    add_storage_options(add)
 
 
-def _recover(options: argparse.Namespace) -> int:
+def _recover(store: str, storage_options: dict[str, Any] | None) -> int:
     """Restore the last whole state of a store after a crash."""
     from hdmf_zarr.edit.modes import recover_store
     from hdmf_zarr.places.opening import open_place
 
-    place = open_place(options.store, options.storage_options)
+    place = open_place(store, storage_options)
     for step in recover_store(place) or ["nothing needed recovering"]:
         print(printable(f"{place.location}: {step}"))
     return 0
 
 
-def _sample_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="the file to write, which must not exist")
+def _sample_arguments(add: AddArgument) -> None:
+    add("file", metavar="FILE", help="the file to write, which must not exist")
 
 
-def _sample(options: argparse.Namespace) -> int:
+def _sample(file: str) -> int:
     """Write a small, made-up NWB file in HDF5, to try the other commands on."""
     from hdmf_zarr.example import write_example
 
-    write_example(options.file)
-    print(printable(f"wrote {options.file}"))
+    write_example(file)
+    print(printable(f"wrote {file}"))
     return 0
 
 

@@ -3,8 +3,11 @@
 import argparse
 import json
 import re
+from collections.abc import Callable
 from typing import Any
 
+#: A parser's ``add_argument``.
+AddArgument = Callable[..., object]
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
 
 
@@ -26,13 +29,13 @@ def json_object(text: str) -> dict[str, Any]:
     return found
 
 
-def add_storage_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--storage-options", type=json_object, metavar="JSON", help='for URLs, such as {"anon": true}')
+def add_storage_options(add: AddArgument) -> None:
+    add("--storage-options", type=json_object, metavar="JSON", help='for URLs, such as {"anon": true}')
 
 
-def add_access_options(parser: argparse.ArgumentParser) -> None:
-    add_storage_options(parser)
-    parser.add_argument(
+def add_access_options(add: AddArgument) -> None:
+    add_storage_options(add)
+    add(
         "--allow",
         action="append",
         dest="allowed_locations",
@@ -41,11 +44,9 @@ def add_access_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_index_source(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--index-source", metavar="FILE", help="where the HDF5 file of a chunk index is, if it has moved"
-    )
+def add_index_source(add: AddArgument) -> None:
+    add("--index-source", metavar="FILE", help="where the HDF5 file of a chunk index is, if it has moved")
 
 
-def add_jobs(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-j", "--jobs", type=int, metavar="N", help="threads to use (default: one per core, up to 8)")
+def add_jobs(add: AddArgument) -> None:
+    add("-j", "--jobs", type=int, metavar="N", help="threads to use (default: one per core, up to 8)")

@@ -1,1 +1,1 @@
-"""Nodes, types, codecs and the on-disk convention. Nothing here does I/O."""
+"""Nodes, element types, paths, grids and schemas: what every format is turned into. Nothing here does I/O."""
