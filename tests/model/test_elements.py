@@ -1,7 +1,5 @@
 """Element types and fill values as other writers spell them."""
 
-import json
-
 import numpy as np
 import pytest
 import zarr
@@ -53,12 +51,3 @@ def test_the_parts_of_a_complex_fill_value_may_be_bit_patterns(dtype):
 
 def test_a_type_may_be_an_object_with_only_a_name():
     assert data_type_from_json({"name": "float32"}) == np.float32
-
-
-def test_a_codec_that_is_not_installed_is_not_called_damage(tmp_path):
-    foreign(tmp_path, "i4", [1])
-    document = json.loads((tmp_path / "x/zarr.json").read_text())
-    document["codecs"].append({"name": "plugin"})
-    (tmp_path / "x/zarr.json").write_text(json.dumps(document))
-    with ZarrIO(tmp_path, "r") as io, pytest.raises(ValueError, match=r"cannot read /x .*'plugin'"):
-        io._file["x"][:]

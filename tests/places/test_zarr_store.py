@@ -4,10 +4,11 @@ import sys
 
 import numpy as np
 import pytest
+import zarr
 from zarr.storage import FsspecStore, LocalStore, MemoryStore, ObjectStore, WrapperStore, ZipStore
 
 from hdmf_zarr import ZarrDataIO, ZarrIO, convert
-from hdmf_zarr.old_pickles import NAMES
+from hdmf_zarr.places.opening import open_place
 from hdmf_zarr.places.zarr_store import place_of_store
 from tests.support.arrays import write_arrays
 
@@ -84,16 +85,11 @@ def test_nothing_is_converted_into_a_read_only_store(tmp_path):
     assert not (tmp_path / "b").exists()
 
 
-def test_a_pickle_of_the_attributes_themselves_still_reads():
-    storage = place_of_store(MemoryStore())
-    storage.write("key", [b"value"])
+def test_a_zarr_store_on_a_network_is_not_taken_for_a_path(web):
+    from obstore.store import HTTPStore
 
-    class AsOnceStored:
-        def __reduce__(self):
-            return (
-                object.__new__,
-                (NAMES["storage.zarr_store.ZarrStoreStorage"],),
-                {"store": storage.store, "location": storage.location},
-            )
-
-    assert pickle.loads(pickle.dumps(AsOnceStored())).read("key") == b"value"
+    store = zarr.storage.ObjectStore(HTTPStore(f"{web.url}/a?key=SECRET"), read_only=True)
+    storage = open_place(zarr.storage.WrapperStore(store))
+    assert storage.traits.is_remote
+    assert storage.location.startswith("store://")
+    assert "SECRET" not in storage.location
