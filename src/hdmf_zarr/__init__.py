@@ -33,21 +33,7 @@ _HOMES = {
     "set_cache_size": "chunks.cache",
     "verify": "verification",
 }
-__all__ = [
-    "IncompleteConversionError",
-    "IndexStore",
-    "NWBZarrIO",
-    "NWBZarrV2IO",
-    "ZarrDataIO",
-    "ZarrIO",
-    "ZarrV2IO",
-    "__version__",
-    "convert",
-    "index_hdf5",
-    "is_zarr_v2_file",
-    "set_cache_size",
-    "verify",
-]
+__all__ = [*_HOMES, "__version__"]
 
 
 register_former_modules()

@@ -36,8 +36,7 @@ from hdmf_zarr.edit.editor import Editor
 from hdmf_zarr.edit.modes import CREATE_MODES, READ_MODES, open_editor
 from hdmf_zarr.errors import InvalidStoreError, NotFoundError, ReadOnlyError
 from hdmf_zarr.export.interception import serve_hdf5_exports
-from hdmf_zarr.export.routes import Export
-from hdmf_zarr.export.to_store import export_to_store, read_by_other_backend
+from hdmf_zarr.export.routes import Export, export_to_store, read_by_other_backend
 from hdmf_zarr.formats.links import BrokenLinkError, LinkResolver
 from hdmf_zarr.formats.opening import open_snapshot
 from hdmf_zarr.formats.snapshot import Snapshot

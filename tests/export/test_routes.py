@@ -1,4 +1,8 @@
-"""Exports carry every edit, and nothing else changes."""
+"""The changes for an export, by the cheapest route that loses no edit.
+
+A source that was only opened is copied node for node. One whose builders were read goes through them. Only one
+whose containers were read is rebuilt.
+"""
 
 import numpy as np
 import pytest
@@ -6,10 +10,11 @@ from hdmf.backends.errors import UnsupportedOperation
 from hdmf.backends.hdf5 import H5DataIO
 from hdmf.build import BuildManager, DatasetBuilder
 from hdmf.data_utils import DataChunkIterator
+from pynwb import NWBHDF5IO
 
 from hdmf_zarr import NWBZarrIO, ZarrDataIO
 from hdmf_zarr.errors import UnsupportedDataError
-from tests.export.exporting import differing
+from tests.export.exporting import differing, export
 from tests.support.files import load, nwbfile_with, open_nwb, save, series, snapshot
 
 
@@ -76,3 +81,27 @@ def test_a_second_export_of_one_iterator_is_refused(example_store, tmp_path, sec
             destination.export(io, nwbfile=nwbfile)
         with open_nwb(tmp_path / second, "w") as destination, pytest.raises(UnsupportedDataError, match="used up"):
             destination.export(io, nwbfile=nwbfile, write_args={"link_data": False})
+
+
+def test_without_cached_schemas(source):
+    assert not (export(source, lambda nwb: None, cache_spec=False) / "specifications").exists()
+
+
+def test_a_source_inside_the_destination_survives(example_file, example_store):
+    inner = example_store / "inner.nwb"
+    inner.write_bytes(example_file.read_bytes())
+    with (
+        NWBHDF5IO(inner, "r") as reader,
+        NWBZarrIO(example_store, "w") as writer,
+        pytest.raises(UnsupportedDataError, match="would delete"),
+    ):
+        writer.export(reader)
+    assert inner.read_bytes() == example_file.read_bytes()
+
+
+@pytest.mark.parametrize("name", ["bare.nwb", "bare.zarr"])
+def test_a_source_without_schemas_gets_them(tmp_path, name):
+    source = save(nwbfile_with(series()), tmp_path / name, cache_spec=False)
+    target = export(source, lambda nwb: None)
+    assert {"core", "hdmf-common"} <= {path.name for path in (target / "specifications").iterdir()}
+    assert differing(target, source) == set()

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hdmf_zarr.model import grid
 
 AXES = st.lists(st.tuples(st.integers(0, 7), st.integers(1, 4)), max_size=3)
-SHAPES = st.lists(st.none() | st.integers(0, 10**7), min_size=1, max_size=4).filter(lambda shape: shape.count(None) < 2)
+SHAPES = st.lists(st.none() | st.integers(0, 10**7), min_size=1, max_size=4)
 INT16 = np.dtype("i2")
 
 

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 from hdmf_zarr import convert
-from hdmf_zarr.conversion import to_store as to_zip
 from hdmf_zarr.errors import DamagedChunkError
 from hdmf_zarr.places import zip_writing
 from hdmf_zarr.places.opening import open_place

@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 import h5py
 import numpy as np
 
-from hdmf_zarr.formats.hdf5 import sources
 from hdmf_zarr.formats.hdf5.file import Hdf5File
 from hdmf_zarr.formats.hdf5.snapshot import read_tree
 from tests.support.hdf5 import hdf5_file

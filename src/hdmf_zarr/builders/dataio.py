@@ -14,7 +14,7 @@ from numcodecs.abc import Codec as NumcodecsCodec
 from zarr.abc.codec import ArrayArrayCodec, ArrayBytesCodec, BytesBytesCodec
 
 from hdmf_zarr.arrays.lazy_array import HDMFZarrArray
-from hdmf_zarr.builders.arguments import merge_compressor
+from hdmf_zarr.builders.arguments import argument, merge_compressor
 from hdmf_zarr.compat.codecs import as_wrapped_numcodecs, without_object_codecs
 from hdmf_zarr.errors import HdmfZarrWarning
 from hdmf_zarr.formats.hdf5.filters import Filter, as_codec, filters_of
@@ -25,25 +25,21 @@ _NAMED_PLUGINS = {32004: "lz4", 32008: "bitshuffle"}
 _SETTINGS = ("chunks", "fillvalue", "compressors", "filters", "serializer", "shards")
 
 
-def _optional(name: str, kind: Any, doc: str) -> dict[str, Any]:
-    return {"name": name, "type": kind, "doc": doc, "default": None}
-
-
 class ZarrDataIO(DataIO):
     """Wrap data to choose its chunks, shards and codecs, or give ``shape`` and ``dtype`` to reserve an array."""
 
     @docval(
-        _optional("data", (np.ndarray, list, tuple, zarr.Array, Iterable), "the data to write"),
-        _optional("chunks", (list, tuple, bool), "the chunk shape"),
-        _optional("fillvalue", None, "the value of elements that were never written"),
-        _optional("compressors", _COMPRESSORS, "one or more codecs; True for Zstandard, False for none"),
-        _optional("compressor", _COMPRESSORS, "one codec, under the name that hdmf-zarr 0.13 uses"),
-        _optional("filters", _FILTERS, "codecs to run before the compressors"),
-        _optional("serializer", (ArrayBytesCodec, dict), "the codec from array to bytes"),
-        _optional("shards", (list, tuple, str), "the shard shape, a multiple of the chunk shape, or 'auto'"),
-        {"name": "link_data", "type": bool, "doc": "link to a Zarr array instead of copying it", "default": False},
-        _optional("shape", (list, tuple), "the shape of an array to reserve"),
-        _optional("dtype", (str, type, np.dtype), "the type of an array to reserve"),
+        argument("data", (np.ndarray, list, tuple, zarr.Array, Iterable), "the data to write", None),
+        argument("chunks", (list, tuple, bool), "the chunk shape", None),
+        argument("fillvalue", None, "the value of elements that were never written", None),
+        argument("compressors", _COMPRESSORS, "one or more codecs; True for Zstandard, False for none", None),
+        argument("compressor", _COMPRESSORS, "one codec, under the name that hdmf-zarr 0.13 uses", None),
+        argument("filters", _FILTERS, "codecs to run before the compressors", None),
+        argument("serializer", (ArrayBytesCodec, dict), "the codec from array to bytes", None),
+        argument("shards", (list, tuple, str), "the shard shape, a multiple of the chunk shape, or 'auto'", None),
+        argument("link_data", bool, "link to a Zarr array instead of copying it", False),
+        argument("shape", (list, tuple), "the shape of an array to reserve", None),
+        argument("dtype", (str, type, np.dtype), "the type of an array to reserve", None),
     )
     def __init__(self, **kwargs: Any) -> None:
         data, shape, dtype = kwargs["data"], kwargs["shape"], kwargs["dtype"]

@@ -20,7 +20,7 @@ from hdmf_zarr.places.opening import open_folder
 from hdmf_zarr.places.place import Place
 from hdmf_zarr.places.urls import is_url
 from hdmf_zarr.plan.cluster import Cluster, unshared_error
-from hdmf_zarr.runtime.progress import Progress
+from hdmf_zarr.runtime.display import Progress
 from hdmf_zarr.runtime.threads import parallel_map
 
 ProgressFor = Callable[[str], Progress | None]

@@ -18,7 +18,7 @@ from hdmf_zarr.places.place import Place
 from hdmf_zarr.places.remote.retries import RequestError
 from hdmf_zarr.plan.cluster import Cluster, unshared_error
 from hdmf_zarr.plan.options import LayoutOptions
-from hdmf_zarr.runtime.progress import Progress, ProgressBar
+from hdmf_zarr.runtime.display import Progress, ProgressBar
 
 
 def convert(

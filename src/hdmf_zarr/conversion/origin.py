@@ -70,10 +70,8 @@ def hdf5_comment(mark: str) -> str:
 
 
 def hdf5_has_mark(location: str, mark: str) -> bool:
-    with suppress(OSError, RuntimeError):
-        if os.path.isfile(location):
-            with h5py.File(location, "r") as file:
-                return bool(file["/"].id.get_comment(b".") == hdf5_comment(mark).encode())
+    with suppress(OSError, RuntimeError), h5py.File(location, "r") as file:
+        return bool(file["/"].id.get_comment(b".") == hdf5_comment(mark).encode())
     return False
 
 
@@ -98,7 +96,7 @@ def _local_facts(location: str, is_strict: bool) -> Iterator[object]:
     if is_url(location):
         return
     walked = (os.path.join(folder, name) for folder, _, names in os.walk(location) for name in names)
-    for path in [location] if os.path.isfile(location) else sorted(walked):
+    for path in [location] if os.path.isfile(location) else sorted(filter(os.path.exists, walked)):
         found = os.stat(path)
         yield os.path.relpath(path, location), found.st_size, found.st_mtime_ns, is_strict and found.st_ctime_ns
 

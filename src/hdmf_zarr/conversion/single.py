@@ -15,8 +15,7 @@ from hdmf_zarr.conversion.origin import (
 )
 from hdmf_zarr.conversion.report import Outcome
 from hdmf_zarr.conversion.settings import Settings
-from hdmf_zarr.conversion.to_hdf5 import write_hdf5
-from hdmf_zarr.conversion.to_store import StoreWriting, holds_zipped_store, write_folder, write_zip
+from hdmf_zarr.conversion.writing import StoreWriting, holds_zipped_store, write_folder, write_hdf5, write_zip
 from hdmf_zarr.errors import DestinationError, SourceError
 from hdmf_zarr.formats.opening import open_snapshot
 from hdmf_zarr.formats.snapshot import Snapshot
@@ -31,7 +30,7 @@ from hdmf_zarr.places.place import Place
 from hdmf_zarr.places.urls import is_url
 from hdmf_zarr.places.zip import ZIP_SUFFIX
 from hdmf_zarr.plan.links import check_references, inline_links
-from hdmf_zarr.runtime.progress import Progress
+from hdmf_zarr.runtime.display import Progress
 
 _SCHEMA_MARKS = {"nwb_version", SPEC_LOCATION, *TYPE_KEYS}
 

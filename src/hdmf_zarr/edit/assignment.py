@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib import recfunctions
+from numpy.lib.array_utils import normalize_axis_index
 
 from hdmf_zarr.chunks.selection import parse_selection
 from hdmf_zarr.edit.buffer import ArrayBuffer
@@ -54,7 +55,7 @@ def append(array: ArrayBuffer, data: Any, encode_reference: ReferenceEncoder, ax
     data = _computed(data)
     with array.editor.lock:
         shape, own = array.metadata.shape, array.metadata.dtype
-        axis = range(len(shape))[axis]
+        axis = normalize_axis_index(axis, len(shape), array.path)
         if hasattr(data, "__len__") and not len(data) and axis == 0:
             return
         dtype, is_empty = own, axis == 0 and not shape[0]

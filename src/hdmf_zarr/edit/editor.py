@@ -30,8 +30,8 @@ from hdmf_zarr.plan.executors import Executor, run_plan, threads
 from hdmf_zarr.plan.links import inline_links, leads_outside
 from hdmf_zarr.plan.planner import Changes, Plan, plan_changes
 from hdmf_zarr.plan.tasks import Receipt
+from hdmf_zarr.runtime.display import Progress
 from hdmf_zarr.runtime.forks import on_fork
-from hdmf_zarr.runtime.progress import Progress
 from hdmf_zarr.runtime.threads import run_parallel
 
 _editors: "weakref.WeakSet[Editor]" = weakref.WeakSet()

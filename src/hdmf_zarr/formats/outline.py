@@ -39,6 +39,6 @@ def _describe(node: Node, stored: int | None) -> str:
 def _stored_sizes(snapshot: Snapshot) -> Counter[str]:
     """The bytes that each node takes, where the store can be listed."""
     sizes: Counter[str] = Counter()
-    for key, size in snapshot.stored_sizes():
+    for key, size in snapshot.place.list("") if snapshot.format.is_store and snapshot.place.traits.can_list else ():
         sizes[paths.nearest("/" + key, snapshot.tree)] += size
     return sizes

@@ -179,10 +179,6 @@ class Snapshot:
         """The tree, with values read by other code than a conversion uses, where the format has such."""
         return self.tree
 
-    def stored_sizes(self) -> Iterable[tuple[str, int]]:
-        """Each key of a store with its size, if it can be listed."""
-        return self.place.list("") if self.format.is_store and self.place.traits.can_list else ()
-
     # Its life
 
     def with_tree(self, tree: Tree) -> "Snapshot":

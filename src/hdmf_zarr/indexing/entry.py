@@ -9,7 +9,7 @@ from hdmf_zarr.errors import DestinationError, SourceError
 from hdmf_zarr.formats.hdf5.chunks import reporting_to
 from hdmf_zarr.formats.hdf5.file import Hdf5File
 from hdmf_zarr.formats.hdf5.snapshot import Hdf5Snapshot
-from hdmf_zarr.formats.index.origins import Origins
+from hdmf_zarr.formats.index.contents import Origins
 from hdmf_zarr.formats.lindi.writer import encode_lindi
 from hdmf_zarr.formats.table import INDEX_SIGNATURE
 from hdmf_zarr.indexing.writer import encode_index
@@ -21,7 +21,7 @@ from hdmf_zarr.places.locations import canonical, has_suffix, split_location
 from hdmf_zarr.places.opening import open_file, open_folder
 from hdmf_zarr.places.urls import is_url
 from hdmf_zarr.plan.links import inline_links
-from hdmf_zarr.runtime.progress import ByteCounter, Progress, ProgressBar
+from hdmf_zarr.runtime.display import ByteCounter, Progress, ProgressBar
 
 
 def index_hdf5(

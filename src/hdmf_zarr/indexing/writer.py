@@ -4,11 +4,10 @@ from dataclasses import replace
 from typing import Any
 
 from hdmf_zarr.chunks.file_sources import ContiguousSource, ManifestSource
-from hdmf_zarr.formats.hdf5.sources import H5pySource
+from hdmf_zarr.formats.hdf5.datasets import H5pySource
 from hdmf_zarr.formats.index.container import Blobs
-from hdmf_zarr.formats.index.origins import Origins
+from hdmf_zarr.formats.index.contents import Origins, Placement, placement_of
 from hdmf_zarr.formats.index.pages import write_pages
-from hdmf_zarr.formats.index.placement import Placement, placement_of
 from hdmf_zarr.model import grid, paths
 from hdmf_zarr.model.nodes import ArrayNode, Buffer, Layout, Tree, arrays_of, attributes_of
 from hdmf_zarr.model.schema import is_read_on_opening

@@ -5,7 +5,7 @@ attribute adds what JSON loses: the NumPy type, and the value itself where there
 """
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sized
 from dataclasses import dataclass
 from typing import Any
 
@@ -201,3 +201,10 @@ def same_value(left: Any, right: Any) -> bool:
 def _comparable(value: Any) -> Any:
     encoded, note, is_finite = _encode(np.asarray(value, dtype=TEXT) if isinstance(value, bytes) else value)
     return encoded, is_finite, 0 in note.get("shape", ()) and len(note["shape"]) > 1 and note["shape"]
+
+
+def labels_in(attributes: Mapping[str, Any], shape: Sized) -> tuple[str, ...] | None:
+    """The labels in an array's stored attributes, if there is one for each axis."""
+    labels = attributes.get(DIMENSION_LABELS)
+    is_sound = isinstance(labels, list) and len(labels) == len(shape) and set(map(type, labels)) == {str}
+    return tuple(attributes[DIMENSION_LABELS]) if is_sound else None

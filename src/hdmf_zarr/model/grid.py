@@ -124,7 +124,7 @@ def choose_chunks(shape: Sequence[int | None], dtype: np.dtype, size: int | None
     along = next((axis for axis in range(len(shape)) if axis not in known), 0)
     across = [axis for axis in range(len(shape)) if axis != along]
     while math.prod(chunks[axis] for axis in across) > budget:
-        longest = max(across, key=lambda axis: (axis not in known, chunks[axis], -axis))
+        longest = max(across, key=lambda axis: (axis not in known and chunks[axis] > 1, chunks[axis], -axis))
         chunks[longest] = -(-chunks[longest] // 2)
     if chunks:
         chunks[along] = min(chunks[along], budget // math.prod(chunks[axis] for axis in across))

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from hdmf_zarr.model import paths
-from hdmf_zarr.model.dtypes import Kind, fields_of, holds, kind_of
+from hdmf_zarr.model.dtypes import Kind, fields_of, holds, kind_of, tags
 from hdmf_zarr.model.text import object_array
 
 THIS_STORE = "."
@@ -64,7 +64,7 @@ def map_references(values: np.ndarray, dtype: np.dtype, translate: Callable[[Any
     if kind is Kind.SUBARRAY:
         return map_references(values, dtype.base, translate)
     if kind is Kind.RAGGED:
-        rows = [map_references(row, dtype.metadata["vlen"], translate) for row in values.ravel()]  # type: ignore[index]
+        rows = [map_references(row, tags(dtype)["vlen"], translate) for row in values.ravel()]
         return object_array(rows, values.shape)
     mapped = values.copy()
     for name, field in fields_of(dtype):

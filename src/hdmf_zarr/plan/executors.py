@@ -11,7 +11,7 @@ from hdmf_zarr.places.place import Place
 from hdmf_zarr.places.urls import is_url
 from hdmf_zarr.plan.planner import Plan
 from hdmf_zarr.plan.tasks import ArrayPlan, Objects, Receipt, Task, batch, object_bytes, total_bytes
-from hdmf_zarr.runtime.progress import ByteCounter, Progress
+from hdmf_zarr.runtime.display import ByteCounter, Progress
 from hdmf_zarr.runtime.threads import MAX_DEFAULT_JOBS, default_jobs, run_parallel
 
 #: Writes objects to a stage and gives their receipts. It reports each task as soon as that is done.

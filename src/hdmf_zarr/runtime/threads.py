@@ -1,11 +1,9 @@
-"""Running independent pieces of work on threads.
-
-Threads live for one call, so there is no pool for a fork to leave half alive.
-"""
+"""Running independent pieces of work on threads: all at once, or ahead of a caller who joins in instead of waiting."""
 
 import os
 import threading
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
@@ -26,7 +24,10 @@ def default_jobs() -> int:
 
 
 def run_parallel(function: Callable[[Item], object], items: Iterable[Item], jobs: int | None = None) -> None:
-    """Call ``function`` on every item. The first error stops the rest, and is raised when all is quiet."""
+    """Call ``function`` on every item. The first error stops the rest, and is raised when all is quiet.
+
+    The threads live for this one call, so there is no pool for a fork to leave half alive.
+    """
     jobs = jobs or default_jobs()
     jobs = min(jobs, len(items)) if isinstance(items, Sequence) else jobs
     if jobs <= 1 or getattr(_thread_state, "is_working", False):
@@ -80,3 +81,28 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item], jobs
 
     run_parallel(run, range(len(items)), jobs)
     return results
+
+
+#: Work that may be under way. Calling it, once, gives the result or raises the error.
+Pending = Callable[[], Result]
+
+
+class Workers:
+    """The threads start when they are needed, and end when this object is dropped."""
+
+    def __init__(self, threads: int) -> None:
+        self._pool = ThreadPoolExecutor(max(1, threads), thread_name_prefix="hdmf-zarr-samples")
+
+    def start(self, job: Callable[[], Result]) -> Pending[Result]:
+        """Whoever asks for a job that no thread has taken runs it, so jobs may wait for jobs without deadlock."""
+        # A cancelled job stays in the queue for a while, and must not keep its buffers and open stores alive.
+        waiting = [job]
+
+        def run() -> Result:
+            return waiting.pop()()
+
+        try:
+            future = self._pool.submit(run)
+        except RuntimeError:  # the interpreter is shutting down
+            return job
+        return lambda: run() if future.cancel() else future.result()

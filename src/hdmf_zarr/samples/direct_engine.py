@@ -15,9 +15,8 @@ from hdmf_zarr.chunks.source import batch_size
 from hdmf_zarr.model import grid
 from hdmf_zarr.model.grid import MIB, Shape
 from hdmf_zarr.places.place import Place
-from hdmf_zarr.runtime.threads import usable_cores
-from hdmf_zarr.samples.fields import Field
-from hdmf_zarr.samples.workers import Pending, Workers
+from hdmf_zarr.runtime.threads import Pending, Workers, usable_cores
+from hdmf_zarr.samples.group import Field
 
 _JOB_BYTES = MIB
 # Handing a smaller job to a thread takes longer than doing it.

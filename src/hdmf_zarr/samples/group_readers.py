@@ -14,7 +14,7 @@ from hdmf_zarr.places.opening import PlaceLike, open_place
 from hdmf_zarr.places.place import Place
 from hdmf_zarr.runtime.forks import PerProcess
 from hdmf_zarr.runtime.lru import Lru
-from hdmf_zarr.runtime.threads import parallel_map
+from hdmf_zarr.runtime.threads import Pending, parallel_map
 from hdmf_zarr.samples.arguments import name_list, whole_number
 from hdmf_zarr.samples.direct_engine import DirectEngine, Limits, OpenField
 from hdmf_zarr.samples.folder import find_samples, named_samples
@@ -23,7 +23,6 @@ from hdmf_zarr.samples.output import Output, copy_of
 from hdmf_zarr.samples.reader import Reader, Sample, source_metadata
 from hdmf_zarr.samples.subsampling import Subsampling
 from hdmf_zarr.samples.tensorstore_engine import TensorStoreEngine, can_use_tensorstore, import_tensorstore
-from hdmf_zarr.samples.workers import Pending
 
 _SAMPLES_SEARCHED_FOR_REPR = 64
 

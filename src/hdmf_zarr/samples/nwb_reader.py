@@ -21,12 +21,11 @@ from hdmf_zarr.query.clocks import Clock, RegularClock
 from hdmf_zarr.query.series import NWBStore, Series
 from hdmf_zarr.runtime.forks import PerProcess
 from hdmf_zarr.runtime.lru import Lru
-from hdmf_zarr.runtime.threads import default_jobs, parallel_map
+from hdmf_zarr.runtime.threads import Pending, Workers, default_jobs, parallel_map
 from hdmf_zarr.samples.arguments import name_list, whole_number
 from hdmf_zarr.samples.cutting import StrideCutter, Strides, TrialCutter, Trials, Window
 from hdmf_zarr.samples.output import Output
 from hdmf_zarr.samples.reader import Reader, Sample, source_metadata
-from hdmf_zarr.samples.workers import Pending, Workers
 
 _REMOTE_JOBS = 16
 

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Self, SupportsIndex
 
 from hdmf_zarr.places.locations import split_location
+from hdmf_zarr.runtime.threads import Pending
 from hdmf_zarr.samples.arguments import whole_number
 from hdmf_zarr.samples.output import Output
-from hdmf_zarr.samples.workers import Pending
 
 #: The fields of a sample, and its metadata.
 Sample = tuple[Any, dict[str, Any]]

@@ -13,9 +13,9 @@ import numpy as np
 from hdmf_zarr.model import grid
 from hdmf_zarr.places.place import Place
 from hdmf_zarr.runtime.forks import on_fork
+from hdmf_zarr.runtime.threads import Pending
 from hdmf_zarr.samples.direct_engine import DirectEngine, Limits, OpenField, Read
-from hdmf_zarr.samples.fields import Field
-from hdmf_zarr.samples.workers import Pending
+from hdmf_zarr.samples.group import Field
 
 # Asking TensorStore for an array this small costs far more than keeping it, even if TensorStore has it cached.
 _KEPT_BYTES = 4096

@@ -16,7 +16,7 @@ from hdmf_zarr.model.nodes import ArrayNode, GroupNode, LinkNode, Node
 from hdmf_zarr.model.occupancy import occupied_regions
 from hdmf_zarr.model.schema import schema_group
 from hdmf_zarr.plan.links import inline_links
-from hdmf_zarr.runtime.progress import ByteCounter
+from hdmf_zarr.runtime.display import ByteCounter
 from hdmf_zarr.runtime.threads import run_parallel
 from hdmf_zarr.verification.faults import Fault
 

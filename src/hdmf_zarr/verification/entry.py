@@ -15,7 +15,7 @@ from hdmf_zarr.model.nodes import LinkNode
 from hdmf_zarr.places.access import Access
 from hdmf_zarr.places.opening import PlaceLike, open_place
 from hdmf_zarr.plan.links import dangles
-from hdmf_zarr.runtime.progress import ByteCounter, Progress, ProgressBar
+from hdmf_zarr.runtime.display import ByteCounter, Progress, ProgressBar
 from hdmf_zarr.verification.comparison import differences
 from hdmf_zarr.verification.faults import Fault
 from hdmf_zarr.verification.integrity import own_faults, table_faults

@@ -10,7 +10,7 @@ from hdmf_zarr.formats.snapshot import Snapshot
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.attributes import references_in
 from hdmf_zarr.model.references import Reference
-from hdmf_zarr.runtime.progress import ByteCounter
+from hdmf_zarr.runtime.display import ByteCounter
 from hdmf_zarr.verification.faults import Fault
 
 

@@ -5,6 +5,4 @@
   closes, reading a compound with text crashes. So a dataset is opened, used and closed under the lock.
 """
 
-from h5py._objects import phil as HDF5_LOCK
-
-__all__ = ["HDF5_LOCK"]
+from h5py._objects import phil as HDF5_LOCK  # noqa: F401

@@ -15,18 +15,6 @@ from zarr.core.sync import sync  # a Store's coroutines have to run on zarr's ow
 from zarr.dtype import parse_dtype
 from zarr.storage import WrapperStore
 
-__all__ = [
-    "ArrayOnDemand",
-    "Attributes",
-    "GroupMetadata",
-    "GroupOnDemand",
-    "around",
-    "blosc_for",
-    "ensure_open",
-    "inner_store",
-    "sync",
-]
-
 
 class ArrayOnDemand(zarr.Array):  # type: ignore[type-arg]
     """zarr's arrays keep their state in one private field, which takes a millisecond to make and is rarely needed."""

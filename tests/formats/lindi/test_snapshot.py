@@ -43,7 +43,7 @@ def test_each_sample_equals_its_twin(samples, name, tmp_path):
         ({"../y/.zgroup": GROUP}, "not inside a group"),
         ({"x/.zarray": zarray([-1])}, "shape"),
         ({"x/.zarray": zarray([2], dtype="|O", filters=[{"id": "pickle"}])}, "pickle"),
-        ({"x/.zarray": zarray([2], dtype="|O"), "x/0": '["a", 1, "|O", [2]]'}, "of type text"),
+        ({"x/.zarray": zarray([2], dtype="|O"), "x/0": '["a", 1, "|O", [2]]'}, "where text is due"),
         ({"x/.zattrs": {"_SCALAR": True}}, "scalar"),
         ({"x/.zattrs": {"object_id": "a", "me": reference("/x", "b")}}, "another id"),
     ],

@@ -11,9 +11,8 @@ import h5py
 import numpy as np
 
 from hdmf_zarr.errors import HdmfZarrError, HdmfZarrWarning, InvalidStoreError, SourceError, UnsupportedDataError
-from hdmf_zarr.formats.hdf5.datasets import array_node
+from hdmf_zarr.formats.hdf5.datasets import HDF5_ERRORS, H5pySource, array_node
 from hdmf_zarr.formats.hdf5.file import Hdf5File, element_and_axes, is_hdf5
-from hdmf_zarr.formats.hdf5.sources import HDF5_ERRORS, H5pySource
 from hdmf_zarr.formats.snapshot import Probe, Snapshot
 from hdmf_zarr.formats.table import HDF5
 from hdmf_zarr.model import paths

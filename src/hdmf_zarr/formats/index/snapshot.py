@@ -17,7 +17,7 @@ from hdmf_zarr.formats.table import INDEX, INDEX_SIGNATURE
 from hdmf_zarr.formats.zarr3.array_metadata import ArrayMetadata, Document
 from hdmf_zarr.formats.zarr3.documents import checked, is_group, links_of
 from hdmf_zarr.model import grid, paths
-from hdmf_zarr.model.attributes import DIMENSION_LABELS, decode_attributes, map_attribute_references
+from hdmf_zarr.model.attributes import decode_attributes, labels_in, map_attribute_references
 from hdmf_zarr.model.dtypes import Kind, kind_of
 from hdmf_zarr.model.json_values import MALFORMED
 from hdmf_zarr.model.nodes import ArrayNode, ArraySource, GroupNode, Layout, Tree
@@ -71,7 +71,7 @@ def _add_node(
         return
     metadata = ArrayMetadata.from_document(document)
     # The dataset's own layout, so that converting the index gives the store that converting its source would.
-    chunks, maxshape, labels = entry.get("chunks"), entry.get("maxshape"), document["attributes"].get(DIMENSION_LABELS)
+    chunks, maxshape = entry.get("chunks"), entry.get("maxshape")
     layout = Layout(
         chunks=None if chunks is None else _chunk_shape(chunks, metadata),
         compressors=_byte_codecs(entry["compressors"]) if "compressors" in entry else None,
@@ -83,7 +83,7 @@ def _add_node(
         _array_source(path, metadata, entry, container, sources),
         attributes,
         layout,
-        tuple(map(str, labels)) if labels else None,
+        labels_in(document["attributes"], metadata.shape),
         None if maxshape is None else tuple(maxshape),
     )
 

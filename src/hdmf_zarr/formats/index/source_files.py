@@ -8,9 +8,8 @@ import h5py
 import numpy as np
 
 from hdmf_zarr.errors import HdmfZarrError, NotFoundError, SourceError, StoreChangedError
-from hdmf_zarr.formats.hdf5.datasets import array_node
+from hdmf_zarr.formats.hdf5.datasets import HDF5_ERRORS, array_node
 from hdmf_zarr.formats.hdf5.file import Hdf5File
-from hdmf_zarr.formats.hdf5.sources import HDF5_ERRORS
 from hdmf_zarr.formats.index.stamps import Stamp
 from hdmf_zarr.model.dtypes import type_name
 from hdmf_zarr.model.grid import Region, Shape

@@ -18,7 +18,7 @@ from hdmf_zarr.formats.index.source_files import DeferredH5pySource, is_hard_lin
 from hdmf_zarr.formats.lindi import names
 from hdmf_zarr.formats.lindi.chunks import ChunkLocations, LindiSource, inline_bytes
 from hdmf_zarr.formats.lindi.files import INDEX_MEMBER, LindiFiles, check_fresh, is_archive, list_members
-from hdmf_zarr.formats.lindi.values import Values, columns_of, text_or_reference
+from hdmf_zarr.formats.lindi.values import Values, text_or_reference
 from hdmf_zarr.formats.snapshot import Probe, Snapshot
 from hdmf_zarr.formats.table import HDF5_SUFFIXES, LINDI
 from hdmf_zarr.formats.zarr2.array_metadata import Zarr2Metadata, parse_metadata
@@ -30,6 +30,7 @@ from hdmf_zarr.model.json_values import MALFORMED
 from hdmf_zarr.model.nodes import ArrayNode, ArraySource, GroupNode, Layout, LinkNode, ScalarSource, Tree, root_of
 from hdmf_zarr.model.references import Reference
 from hdmf_zarr.model.schema import schema_group
+from hdmf_zarr.model.text import object_array
 from hdmf_zarr.places.access import Access
 from hdmf_zarr.places.file import File
 from hdmf_zarr.places.locations import has_suffix
@@ -187,7 +188,8 @@ def _dtype(source: LindiSource, metadata: Zarr2Metadata, marks: dict[str, Any]) 
         [(name, REFERENCE if kind == names.REFERENCE_FIELD else kind) for name, kind in marks[names.COMPOUND_DTYPE]]
     )
     fields = []
-    for name, column in zip(declared.names or (), columns_of(first, declared), strict=True):
+    for position, name in enumerate(declared.names or ()):
+        column = object_array([row[position] for row in first.flat], (-1,))
         field = logical_dtype(declared[name])
         fields.append((name, text_or_reference(column, field) if declared[name].kind == "O" else field))
     return np.dtype(fields)

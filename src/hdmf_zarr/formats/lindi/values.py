@@ -1,10 +1,12 @@
 """LINDI's attributes and elements as our own, and ours as LINDI's. What it would read as something else is refused."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from hdmf_zarr.formats.lindi import names
+from hdmf_zarr.formats.zarr2.elements import as_values
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.attributes import RESERVED, SPEC_LOCATION, NoValue, decode_attributes, encode_attributes
 from hdmf_zarr.model.dtypes import REFERENCE, REGION, TEXT, Kind, fields_of, kind_of, tags
@@ -12,7 +14,7 @@ from hdmf_zarr.model.json_values import REFERENCE_KEY
 from hdmf_zarr.model.nodes import Tree, object_id, root_of
 from hdmf_zarr.model.references import NULL, Reference, map_references
 from hdmf_zarr.model.schema import spec_location
-from hdmf_zarr.model.text import as_text, escape, object_array, text_array
+from hdmf_zarr.model.text import escape
 
 
 class Values:
@@ -59,47 +61,14 @@ class Values:
         return cells.astype(TEXT) if all(type(item) is str for item in items) else value
 
     def elements(self, stored: np.ndarray, dtype: np.dtype) -> np.ndarray:
-        """Stored elements as values of ``dtype``."""
-        kind = kind_of(dtype)
-        if stored.dtype.kind in "SU":
-            return text_array(stored)
-        if kind is Kind.COMPOUND:
-            rows = np.empty(stored.shape, dtype)
-            for (name, field), column in zip(fields_of(dtype), columns_of(stored, dtype), strict=True):
-                rows[name] = self.elements(column, field.base)
-            return rows
-        if stored.dtype.kind != "O":
-            return stored.astype(dtype, copy=False)
-        items = stored.ravel().tolist()
-        if kind is Kind.REFERENCE:
-            return object_array(self._paths(items), stored.shape)
-        if kind is Kind.TEXT and all(isinstance(item, str | bytes) for item in items):
-            return object_array(list(map(as_text, items)), stored.shape)
-        if kind is Kind.NUMBER and (dtype.kind == "f" or all(isinstance(item, int) for item in items)):
-            return np.array(items, dtype).reshape(stored.shape)
-        raise ValueError(f"not all of its elements are of type {kind.value}")
-
-    def _paths(self, items: list[Any]) -> list[str]:
-        known: dict[Any, str] = {None: NULL}
-        keys = [None if item is None else tuple(item[REFERENCE_KEY].items()) for item in items]
-        for key in set(keys) - {None}:
-            known[key] = self.reference({REFERENCE_KEY: dict(key or ())}).path
-        return [known[key] for key in keys]
+        """Stored elements as values of ``dtype``. Each distinct reference is checked once."""
+        path_of = cache(lambda fields: self.reference({REFERENCE_KEY: dict(fields)}).path)
+        return as_values(stored, dtype, lambda item: path_of(tuple(item[REFERENCE_KEY].items())))
 
 
 def _integers(value: Any) -> Any:
     array = np.array(value)
     return array if array.dtype.kind in "iu" else value
-
-
-def columns_of(stored: np.ndarray, dtype: np.dtype) -> list[np.ndarray]:
-    """The fields of rows, which are NumPy's records or lists."""
-    if stored.dtype.names:
-        return [stored[name] for name in stored.dtype.names]
-    rows, width = stored.ravel().tolist(), len(fields_of(dtype))
-    if not all(isinstance(row, list) and len(row) == width for row in rows):
-        raise ValueError(f"not all of its rows have {width} fields")
-    return [object_array([row[position] for row in rows], stored.shape) for position in range(width)]
 
 
 def text_or_reference(items: np.ndarray, default: np.dtype) -> np.dtype:

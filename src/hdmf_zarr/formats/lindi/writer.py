@@ -14,9 +14,8 @@ from hdmf_zarr.chunks.file_sources import ChunkManifest, ContiguousSource, Manif
 from hdmf_zarr.codecs.chain import Chain, configuration, short_name
 from hdmf_zarr.codecs.compression import BLOSC_SHUFFLES
 from hdmf_zarr.errors import HdmfZarrWarning, UnsupportedDataError
-from hdmf_zarr.formats.hdf5.sources import H5pySource
-from hdmf_zarr.formats.index.origins import Origins
-from hdmf_zarr.formats.index.placement import Placement, placement_of
+from hdmf_zarr.formats.hdf5.datasets import H5pySource
+from hdmf_zarr.formats.index.contents import Origins, Placement, placement_of
 from hdmf_zarr.formats.lindi import names
 from hdmf_zarr.formats.lindi.values import InexpressibleError, LindiEncoder, compound_fields, is_spelled
 from hdmf_zarr.model import grid, paths

@@ -18,7 +18,7 @@ from hdmf_zarr.formats.zarr2.codecs import Pipeline, kept_compression, looks_who
 from hdmf_zarr.formats.zarr2.elements import ToElement, as_values, element_type
 from hdmf_zarr.formats.zarr2.link_sources import LinkSources
 from hdmf_zarr.model import grid, paths
-from hdmf_zarr.model.attributes import DIMENSION_LABELS
+from hdmf_zarr.model.attributes import labels_in
 from hdmf_zarr.model.dtypes import Kind, fields_of, kind_of
 from hdmf_zarr.model.elements import stored_dtype
 from hdmf_zarr.model.grid import Region, Shape
@@ -172,9 +172,7 @@ def array_node(stored: Zarr2Chunks, attributes: dict[str, Any], link_sources: Li
         compressors=source.kept.core if source.kept else None,
         fill=source.fill[()] if has_fill and not metadata.stored.hasobject else None,
     )
-    labels = attributes.get(DIMENSION_LABELS)
-    is_labelled = isinstance(labels, list) and len(labels) == len(shape) and set(map(type, labels)) == {str}
-    return ArrayNode(shape, dtype, source, layout=layout, labels=tuple(labels or ()) if is_labelled else None)
+    return ArrayNode(shape, dtype, source, layout=layout, labels=labels_in(attributes, shape))
 
 
 def _first_element(stored: Zarr2Chunks) -> Any:

@@ -22,8 +22,7 @@ from hdmf_zarr.codecs.compression import (
 )
 from hdmf_zarr.codecs.equivalents import core_compressors
 from hdmf_zarr.formats.zarr2.array_metadata import Zarr2Metadata, check_code_points, simple_dtype
-from hdmf_zarr.formats.zarr2.pickled_types import Items
-from hdmf_zarr.formats.zarr2.pickles import load_pickle
+from hdmf_zarr.formats.zarr2.pickles import Items, load_pickle
 from hdmf_zarr.model.grid import Shape
 from hdmf_zarr.model.nodes import Buffer, Codec
 from hdmf_zarr.model.text import object_array

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hdmf_zarr.formats.zarr2.codecs import Pipeline
-from hdmf_zarr.formats.zarr2.pickled_types import Items
+from hdmf_zarr.formats.zarr2.pickles import Items
 from hdmf_zarr.model.dtypes import BYTES, REFERENCE, TEXT, Kind, fields_of, kind_of, logical_dtype, ragged, tags
 from hdmf_zarr.model.references import NULL
 from hdmf_zarr.model.text import object_array, text_array
@@ -98,6 +98,8 @@ def _from_objects(items: list[Any], dtype: np.dtype, to_element: ToElement) -> n
     if kind is Kind.TEXT:
         _check_types(items, {str, bytes}, "text")
         return text_array(object_array(items, (count,)))
+    # JSON has no other way to say these.
+    items = [float(item) if item in ("NaN", "Infinity", "-Infinity") else item for item in items]
     _check_types(items, {bool, int, float}, "a number")
     with np.errstate(over="ignore"):
         numbers = np.array(items, dtype)

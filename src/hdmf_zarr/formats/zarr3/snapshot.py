@@ -17,7 +17,7 @@ from hdmf_zarr.formats.zarr3.catalog import Catalog, catalog_faults, read_catalo
 from hdmf_zarr.formats.zarr3.documents import decode_document, group_document, is_group, links_of
 from hdmf_zarr.formats.zarr3.journal import JournalView
 from hdmf_zarr.model import grid, paths
-from hdmf_zarr.model.attributes import DIMENSION_LABELS, decode_attributes, map_attribute_references
+from hdmf_zarr.model.attributes import decode_attributes, labels_in, map_attribute_references
 from hdmf_zarr.model.grid import Shape
 from hdmf_zarr.model.json_values import MALFORMED
 from hdmf_zarr.model.nodes import ArrayNode, GroupNode, Layout, LinkNode, Tree
@@ -114,9 +114,7 @@ class StoreSnapshot(Snapshot):
         return tuple(shape) if isinstance(shape, list) and all(isinstance(length, int) for length in shape) else None
 
     def labels(self, path: str) -> tuple[str, ...] | None:
-        labels = self.documents[path]["attributes"].get(DIMENSION_LABELS)
-        is_sound = isinstance(labels, list) and all(isinstance(label, str) for label in labels)
-        return tuple(labels) if is_sound and labels else None
+        return labels_in(self.documents[path]["attributes"], self.shape(path) or ())
 
     def node(self, path: str) -> ArrayNode:
         array: Any = self.array(path)
@@ -230,9 +228,6 @@ class StoreSnapshot(Snapshot):
             return None
 
         return list(filter(None, parallel_map(check, array.objects(), jobs)))
-
-    def stored_sizes(self) -> Iterable[tuple[str, int]]:
-        return self.view.list("") if self.view.traits.can_list else ()
 
     # Its life
 

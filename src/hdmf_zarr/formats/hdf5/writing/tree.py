@@ -19,7 +19,7 @@ from hdmf_zarr.model.nodes import ArrayNode, GroupNode, LinkNode, Tree, arrays_o
 from hdmf_zarr.model.references import Reference
 from hdmf_zarr.model.schema import spec_location
 from hdmf_zarr.places.urls import is_url
-from hdmf_zarr.runtime.progress import ByteCounter, Progress
+from hdmf_zarr.runtime.display import ByteCounter, Progress
 
 
 class TreeWriter:

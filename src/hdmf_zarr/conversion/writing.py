@@ -1,36 +1,41 @@
-"""Writing a source as a Zarr store: plan, run the plan, commit."""
+"""Writing a source as a store, a zipped store or an HDF5 file. Each appears whole or not at all."""
 
 import os
 import uuid
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
+import h5py
+
 from hdmf_zarr.commit.transaction import clear
-from hdmf_zarr.conversion.origin import (
-    ORIGIN_KEY,
-    store_has_mark,
-)
+from hdmf_zarr.conversion.origin import ORIGIN_KEY, fingerprint, store_has_mark
 from hdmf_zarr.conversion.settings import Settings
 from hdmf_zarr.edit.modes import create_store
-from hdmf_zarr.errors import DestinationError, HdmfZarrError, SourceError, StorageError
+from hdmf_zarr.errors import DestinationError, HdmfZarrError, HdmfZarrWarning, SourceError, StorageError
 from hdmf_zarr.formats.existing import Existing, existing_at
+from hdmf_zarr.formats.hdf5.writing.layout import Choices, expandable_arrays
+from hdmf_zarr.formats.hdf5.writing.tree import TreeWriter
 from hdmf_zarr.formats.snapshot import Snapshot
 from hdmf_zarr.formats.zarr3.journal import UNFINISHED
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.attributes import RESERVED
+from hdmf_zarr.model.nodes import arrays_of
 from hdmf_zarr.model.paths import CONTROL_FOLDER, METADATA_NAME
 from hdmf_zarr.model.schema import label_dimensions
+from hdmf_zarr.places.atomic_file import atomic_file, taken_error
 from hdmf_zarr.places.folder import Folder
-from hdmf_zarr.places.locations import join_location, split_location
+from hdmf_zarr.places.locations import contains, join_location, split_location
 from hdmf_zarr.places.opening import open_file, open_folder, open_place
 from hdmf_zarr.places.place import Place
 from hdmf_zarr.places.urls import is_url
 from hdmf_zarr.places.zip_writing import max_zip_bytes, zip_parts
 from hdmf_zarr.plan.executors import threads
+from hdmf_zarr.plan.options import LEVELS
 from hdmf_zarr.plan.planner import Changes, Plan, plan_changes
-from hdmf_zarr.runtime.progress import Progress
+from hdmf_zarr.runtime.display import Progress
 
 
 class StoreWriting:
@@ -150,3 +155,50 @@ def remove_draft(draft: Place) -> None:
     clear(draft)
     if draft.traits.is_local:
         os.rmdir(draft.location)
+
+
+def write_hdf5(
+    source: Snapshot, location: str, settings: Settings, progress: Progress | None = None, *, comment: str = ""
+) -> None:
+    """``comment`` goes on the root group, as an HDF5 comment."""
+    origins = (node.source.location for _, node in arrays_of(source.tree) if node.source)
+    inputs = sorted({source.location, *filter(None, origins)})
+    _check_destination(location, inputs, overwrite=settings.overwrite)
+    before = fingerprint(inputs, is_strict=True)
+    writer = TreeWriter(source.tree, location, _choices(source, settings))
+    with atomic_file(location, overwrite=settings.overwrite) as draft:
+        file = h5py.File(draft, "x", **writer.file_keywords)
+        try:
+            writer.write(file, settings.jobs, progress)
+            if comment:
+                file["/"].id.set_comment(b".", comment.encode())
+        except BaseException:
+            with suppress(Exception):  # on a full disk this fails too, and says less
+                file.close()
+            raise
+        file.close()
+        if fingerprint(inputs, is_strict=True) != before:
+            raise SourceError(f"{source.location} changed while it was being converted")
+        _check_destination(location, inputs, overwrite=settings.overwrite)
+
+
+def _choices(source: Snapshot, settings: Settings) -> Choices:
+    layout = settings.layout
+    if layout.shard_bytes:
+        warnings.warn("HDF5 has no shards, so the shard size has no effect", HdmfZarrWarning, stacklevel=2)
+    level = layout.level or (LEVELS[layout.compression][1] if layout.compression in LEVELS else None)
+    return Choices(layout.compression, level, layout.chunk_bytes, expandable_arrays(source.tree))
+
+
+def _check_destination(location: str, inputs: list[str], *, overwrite: bool) -> None:
+    if not os.path.isabs(location):
+        raise DestinationError(f"cannot write HDF5 to {location}: convert to a local file, and upload that")
+    for origin in inputs:
+        if contains(origin, location):
+            raise DestinationError(f"cannot write to {location}: that would change {origin}, which is being read")
+    if not os.path.lexists(location):
+        return
+    if not os.path.isfile(location) or (os.path.getsize(location) and not h5py.is_hdf5(location)):
+        raise DestinationError(f"{location} exists and is not an HDF5 file, so it is never replaced")
+    if not overwrite:
+        raise taken_error(location)
