@@ -24,9 +24,10 @@ from hdmf_zarr.errors import (
 )
 from hdmf_zarr.model.attributes import encode_attributes
 from hdmf_zarr.model.references import Reference
-from tests.servers.files import holds_noise, noise, small_file, snapshot, values_at
+from tests.servers.files import holds_noise, noise, small_file, values_at
 from tests.servers.s3 import ACCESS_KEY, SECRET_KEY
 from tests.servers.web import WebServer
+from tests.support.files import snapshot
 from tests.support.oracle import assert_same_contents
 
 CHUNKS = {"shard_bytes": 0}

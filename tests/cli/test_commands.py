@@ -9,7 +9,8 @@ import pytest
 from hdmf_zarr import convert
 from hdmf_zarr.cli import main
 from tests.conversion.test_entry import spoil
-from tests.servers.files import Interrupted, holds_noise, interrupt_at, small_file, snapshot
+from tests.servers.files import Interrupted, holds_noise, interrupt_at, small_file
+from tests.support.files import snapshot
 
 
 @pytest.fixture(autouse=True)

@@ -8,7 +8,8 @@ import zarr
 
 from hdmf_zarr import convert
 from hdmf_zarr.errors import DestinationError, HdmfZarrWarning, SourceError
-from tests.servers.files import Interrupted, holds_noise, interrupt_at, noise, small_file, snapshot
+from tests.servers.files import Interrupted, holds_noise, interrupt_at, noise, small_file
+from tests.support.files import snapshot
 
 NAMES = ["a.nwb", "b.H5", "sub/deep/ü c.nwb"]
 

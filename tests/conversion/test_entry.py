@@ -9,7 +9,8 @@ import zarr
 
 from hdmf_zarr import convert
 from hdmf_zarr.errors import DestinationError, HdmfZarrError
-from tests.servers.files import holds_noise, noise, small_file, snapshot
+from tests.servers.files import holds_noise, noise, small_file
+from tests.support.files import snapshot
 
 
 @pytest.fixture

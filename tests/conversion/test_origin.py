@@ -7,7 +7,8 @@ from hdmf_zarr import convert
 from hdmf_zarr.conversion.origin import fingerprint, remote_fingerprint
 from hdmf_zarr.errors import SourceError
 from tests.conversion.resuming import OPTIONS, SHAPE, interrupt
-from tests.servers.files import holds_noise, small_file, snapshot
+from tests.servers.files import holds_noise, small_file
+from tests.support.files import snapshot
 
 
 @pytest.fixture

@@ -9,7 +9,8 @@ import pytest
 from hdmf_zarr import convert
 from hdmf_zarr.errors import IncompleteStoreError
 from tests.conversion.resuming import OPTIONS, SHAPE, interrupt
-from tests.servers.files import holds_noise, small_file, snapshot, values_at
+from tests.servers.files import holds_noise, small_file, values_at
+from tests.support.files import snapshot
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from hdmf_zarr.formats.hdf5.writing.deflate import Deflate
 from tests.conversion.resuming import OPTIONS, SHAPE, interrupt
 from tests.formats.hdf5.writing.judge import assert_same_file, layout_of, raw_chunks, values_in
 from tests.formats.zarr2 import stores as legacy
-from tests.servers.files import holds_noise, interrupt_at, small_file, snapshot, values_at
+from tests.servers.files import holds_noise, interrupt_at, small_file, values_at
 from tests.support.arrays import write_arrays
 from tests.support.files import blank_nwbfile, open_nwb, rich_nwbfile, save, snapshot
 from tests.support.hdf5 import hdf5_file
@@ -53,7 +53,7 @@ def test_a_zip_file_appears_only_when_whole(source, tmp_path, monkeypatch):
         raise OSError("the disk is full")
 
     with monkeypatch.context() as patch, pytest.raises(OSError, match="full"):
-        patch.setattr(to_store, "zip_parts", half)
+        patch.setattr("hdmf_zarr.conversion.writing.zip_parts", half)
         convert(source, tmp_path / "out.zip")
     with pytest.raises(HdmfZarrError):
         values_at(tmp_path / "out.zip")

@@ -10,7 +10,8 @@ from pynwb import NWBHDF5IO
 from hdmf_zarr import NWBZarrIO, convert, verify
 from hdmf_zarr.errors import DamagedChunkError, HdmfZarrError, InvalidStoreError
 from hdmf_zarr.places.opening import open_place
-from tests.servers.files import holds_noise, noise, small_file, snapshot, values_at
+from tests.servers.files import holds_noise, noise, small_file, values_at
+from tests.support.files import snapshot
 from tests.support.oracle import assert_same_contents
 
 

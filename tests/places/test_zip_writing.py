@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from hdmf_zarr import convert
+from hdmf_zarr.conversion import writing
 from hdmf_zarr.errors import DamagedChunkError
 from hdmf_zarr.places import zip_writing
 from hdmf_zarr.places.opening import open_place
@@ -38,5 +39,5 @@ def test_packing_again_after_the_draft_is_gone_spares_the_zip_file(tmp_path):
     convert(small_file(tmp_path / "a.nwb"), location := tmp_path / "a.zip")
     before = location.read_bytes()
     with pytest.raises(DamagedChunkError):
-        to_zip.pack(to_zip.draft_of(str(location), None), str(location), None, overwrite=True)
+        writing.pack(writing.draft_of(str(location), None), str(location), None, overwrite=True)
     assert location.read_bytes() == before

@@ -18,7 +18,8 @@ from hdmf_zarr.plan import cluster
 from hdmf_zarr.plan.planner import Changes, plan_changes
 from hdmf_zarr.plan.tasks import ArrayPlan, Task
 from tests.conversion.test_entry import spoil
-from tests.servers.files import Interrupted, holds_noise, interrupt_at, small_file, snapshot
+from tests.servers.files import Interrupted, holds_noise, interrupt_at, small_file
+from tests.support.files import snapshot
 
 distributed = pytest.importorskip("distributed")
 

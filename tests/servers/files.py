@@ -1,7 +1,5 @@
 """Small sources for tests of conversion and remote storage, and ways to compare what was written."""
 
-from pathlib import Path
-
 import h5py
 import numpy as np
 
@@ -31,13 +29,6 @@ def values_at(place, path="/data", **access):
 
 def holds_noise(place, seed=0, rows=400, columns=50, **access):
     return np.array_equal(values_at(place, **access), noise(seed, rows, columns))
-
-
-def snapshot(folder):
-    """Every file under a folder, by its key."""
-    return {
-        path.relative_to(folder).as_posix(): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()
-    }
 
 
 class Interrupted(BaseException):

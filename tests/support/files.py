@@ -1,6 +1,7 @@
 """Small NWB files for tests."""
 
 from datetime import UTC, datetime
+from pathlib import Path
 
 import numpy as np
 from hdmf.backends.hdf5 import H5DataIO
@@ -72,5 +73,6 @@ def load(path):
 
 
 def snapshot(folder):
-    """Every file under a folder, with its bytes."""
-    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    """Every file under a folder, by its key."""
+    files = filter(Path.is_file, Path(folder).rglob("*"))
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}

@@ -2,6 +2,9 @@
 
 ``pickle.Unpickler`` is not used, even with a ``find_class`` of our own: it would still let a file allocate any amount
 of memory, overflow the C stack by hashing nested tuples, and call ``__setstate__`` on whatever it was given.
+
+Nothing that a pickle names is imported or called. NumPy's own ``__setstate__`` methods trust their arguments, to the
+point of taking bytes for pointers, so dtypes and arrays are made here from parts that have been checked.
 """
 
 import math
