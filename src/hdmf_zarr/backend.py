@@ -4,7 +4,7 @@ import os
 import warnings
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -32,6 +32,7 @@ from hdmf_zarr.builders.reading import ROOT_NAME, BuilderReader, StoredBuilders
 from hdmf_zarr.builders.references import DatasetOfReferences, PendingReferences
 from hdmf_zarr.builders.specs import load_namespaces
 from hdmf_zarr.builders.writer import StoreWriter, element_of
+from hdmf_zarr.edit.direct import DirectChanges
 from hdmf_zarr.edit.editor import Editor
 from hdmf_zarr.edit.modes import CREATE_MODES, READ_MODES, open_editor
 from hdmf_zarr.errors import InvalidStoreError, NotFoundError, ReadOnlyError
@@ -138,7 +139,7 @@ class ZarrIO(HDMFIO):
             mode = "a" if self._has_opened and self.mode in CREATE_MODES else self.mode
             snapshot = self._editor = open_editor(self._place, mode, self._access, force=self._force)
             self._editor.owner = weakref.ref(self)
-            self._editor.guards.append(self._pending.why_uncommittable)
+            self._editor.guards += self._pending.why_uncommittable, partial(_why_unreadable, weakref.ref(self))
         self._snapshot, self._has_opened, self._root_group = snapshot, True, HDMFZarrGroup(snapshot)
         self._resolver = LinkResolver(snapshot)
         self._reader = BuilderReader(self._resolver, self._stored_builders, self)
@@ -165,13 +166,16 @@ class ZarrIO(HDMFIO):
             ):
                 self.write(self._container)
         finally:
-            self._snapshot = self._editor = None
-            snapshot.close()
+            with closing(self._resolver):
+                try:
+                    snapshot.close()
+                finally:
+                    self._snapshot = self._editor = None
 
     def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
         # hdmf's own calls close() after an exception too, and that must commit nothing.
         if kind is not None and self._editor:
-            self._editor.has_failed = True
+            self._editor.discard()
         self.close()
 
     def _opened(self, action: str) -> Snapshot:
@@ -261,6 +265,8 @@ class ZarrIO(HDMFIO):
         snapshot = self._opened("read")
         if self._root is None:
             self._root = self._reader.read(snapshot)
+            if self._editor:
+                self._editor.direct = DirectChanges()
             serve_hdf5_exports(self, partial(_read_by, access=self._access))
         return self._root
 
@@ -280,7 +286,11 @@ class ZarrIO(HDMFIO):
         with self._writing():
             if self._edits is not None:
                 self._edits.prepare_rebuild()
-            super().write(**kwargs)
+            try:
+                super().write(**kwargs)
+            finally:
+                if self._edits is not None:
+                    self._edits.finish_rebuild()
             if self.herd_path is not None:
                 flatten_archive(self.herd_path)
             self._track(kwargs["container"])
@@ -297,6 +307,8 @@ class ZarrIO(HDMFIO):
     def write_builder(self, **kwargs: Any) -> None:
         """Write a root builder and all below it."""
         with self._writing() as editor:
+            if self._edits is not None:
+                self._edits.finish_rebuild()
             StoreWriter(editor, self._stored_builders).add(
                 kwargs["builder"],
                 paths.ROOT,
@@ -443,6 +455,7 @@ class ZarrIO(HDMFIO):
         node, values = kwargs["obj"], dict(kwargs["attributes"])
         values |= {name: tuple(value) for name, value in values.items() if isinstance(value, set)}
         with self._writing_to(node) as (io, editor, path):
+            editor.note_direct_change(path, is_risky=False)
             StoreWriter(editor, io._stored_builders).set_attributes(path, values, self.manager)
             if isinstance(node.attrs, NodeAttributes):
                 node.attrs.tuples.update(values)
@@ -455,6 +468,7 @@ class ZarrIO(HDMFIO):
         with self._writing_to(kwargs["parent"]) as (io, editor, parent):
             paths.check_name(parent, builder.name)
             path = paths.join(parent, builder.name)
+            editor.note_direct_change(path, is_risky=False)
             StoreWriter(editor, io._stored_builders).add(
                 builder, path, self.manager, streaming=arguments.streaming_from(kwargs), **options
             )
@@ -490,6 +504,32 @@ class ZarrIO(HDMFIO):
     def generate_dataset_html(dataset: Any) -> str:
         """A table that describes an array, for notebooks."""
         return array_html(dataset)
+
+
+class _Trial(ZarrIO):
+    """Reads a snapshot that is at hand."""
+
+    def __init__(self, snapshot: Snapshot, type_map: TypeMap) -> None:
+        self._open_for_reading = lambda: snapshot  # type: ignore[method-assign]
+        super().__init__(snapshot.location, "r", BuildManager(type_map))
+
+
+def _why_unreadable(owner: "weakref.ref[ZarrIO]") -> str | None:
+    """After a node or an attribute was changed by hand, only hdmf can tell whether it still makes containers of it."""
+    if (io := owner()) is None or (editor := io._editor) is None or not editor.at_risk or editor.is_new:
+        return None
+
+    def failure(snapshot: Snapshot) -> Exception | None:
+        try:
+            with warnings.catch_warnings(action="ignore"), _Trial(snapshot, io.manager.type_map) as trial:
+                trial.read()
+        except Exception as error:
+            return error
+        return None
+
+    if (error := failure(editor.with_tree(editor.tree))) is None or failure(editor.committed()):
+        return None
+    return f"hdmf could no longer read it: {(error.__cause__ or error)!s:.300}"
 
 
 def _read_by(io: HDMFIO, access: Access) -> tuple[Snapshot | None, GroupBuilder | None]:

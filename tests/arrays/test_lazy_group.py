@@ -53,12 +53,12 @@ def test_zarrs_own_methods_change_the_store(example_store):
         array[1:] = [5, 6]
         array.append([7])
         group.attrs["b"] = 2
-        del io._file["acquisition/speed/timestamps"]
+        del io._file["acquisition/speed"]
     root = zarr.open_group(example_store, mode="r", use_consolidated=True)
     assert root["analysis/mine/values"][:].tolist() == [0, 5, 6, 7]
     assert dict(root["analysis/mine"].attrs) == {"a": 1, "b": 2}
-    assert "acquisition/speed/timestamps" not in root
-    assert not (example_store / "acquisition/speed/timestamps/c.0").exists()
+    assert "acquisition/speed" not in root
+    assert not (example_store / "acquisition/speed").exists()
     assert verify(example_store) == []
 
 

@@ -1,6 +1,7 @@
 """Whenever a write stops, what opens afterwards is the old content or the new."""
 
 import errno
+import glob
 import itertools
 import os
 import shutil
@@ -167,14 +168,14 @@ with NWBZarrIO(sys.argv[1], "r+") as io:
 
 @pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs SIGKILL")
 @pytest.mark.filterwarnings("ignore:a write to")
-@pytest.mark.parametrize("waits_for", [None, "pending", "commit"])
+@pytest.mark.parametrize("waits_for", [None, "new", "changes"])
 def test_sigkill_during_appends(example_store, waits_for):
     with subprocess.Popen([sys.executable, "-c", ENDLESS_APPENDS, example_store], stdout=subprocess.PIPE) as writer:
         try:
             saved = int(writer.stdout.readline())
             with pytest.raises(StoreLockedError):
                 NWBZarrIO(example_store, "r+")
-            while waits_for and not (example_store / ".hdmf-zarr" / waits_for).exists():
+            while waits_for and not glob.glob(f"{example_store}/.hdmf-zarr/*/{waits_for}"):
                 assert writer.poll() is None
         finally:
             writer.send_signal(signal.SIGKILL)

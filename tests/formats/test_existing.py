@@ -10,7 +10,7 @@ from hdmf_zarr.places.opening import open_place
 def place_with(folder, keys):
     for key in keys:
         (folder / key).parent.mkdir(parents=True, exist_ok=True)
-        (folder / key).write_text("{}")
+        (folder / key).write_text('{"zarr_format": 3}')
     return open_place(folder, None)
 
 

@@ -86,11 +86,11 @@ def test_deleting_takes_only_what_is_named(place):
     for key in "top", "absent":
         place.delete(key)
     place.delete_all("absent/")
-    place.delete_all("a/", keeping="b")
-    assert set(contents(place)) == {"empty", "a/b/deep", "ab/c"}
-    place.delete_all("", keeping="a")
-    assert set(contents(place)) == {"a/b/deep"}
+    place.delete_all("a/b/")
+    assert set(contents(place)) == set(KEYS) - {"top", "a/b/deep"}
     place.delete_all("a/")
+    assert set(contents(place)) == {"empty", "ab/c"}
+    place.delete_all("")
     assert contents(place) == {}
 
 

@@ -10,7 +10,7 @@ def test_every_object_gets_one_receipt_and_progress_reaches_the_total(tmp_path):
     plan, seen = small_plan(), []
     receipts = run_plan(plan, Folder(str(tmp_path)), threads(2), lambda *call: seen.append(call))
     assert sorted(receipt.key for receipt in receipts) == sorted(job.key(coords) for job, coords in plan.objects())
-    assert dict(receipts) == {key: len(data) for key, data in snapshot(tmp_path).items()}
+    assert {key: size for key, size, _ in receipts} == {key: len(data) for key, data in snapshot(tmp_path).items()}
     assert (seen[0], seen[-1]) == ((0, VALUES.nbytes), (VALUES.nbytes, VALUES.nbytes))
 
 

@@ -15,7 +15,9 @@ def test_tasks_are_safe_to_pickle_reorder_and_repeat(tmp_path, shard_bytes):
     plan, stage = small_plan(shard_bytes), Folder(str(tmp_path))
     tasks = [pickle.loads(pickle.dumps(task.narrowed())) for task in batch(plan.objects(), 0, 1)]
     receipts = {receipt for task in [*reversed(tasks), *tasks] for receipt in task.run(stage)}
-    assert receipts == {Receipt(key, len(data)) for key, data in snapshot(tmp_path).items()}
+    assert sorted(receipt[:2] for receipt in receipts) == sorted(
+        (key, len(data)) for key, data in snapshot(tmp_path).items()
+    )
     assert len(receipts) == len(tasks) > 1
     (tmp_path / "data/zarr.json").write_text(json.dumps(plan.documents["/data"]))
     assert zarr.open_array(tmp_path / "data")[:].tolist() == VALUES.tolist()

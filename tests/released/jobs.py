@@ -13,6 +13,9 @@ from numcodecs import blosc, zstd
 from pynwb import NWBHDF5IO
 
 from hdmf_zarr import NWBZarrIO, ZarrDataIO, ZarrIO, convert, index_hdf5
+from hdmf_zarr.formats.zarr3.array_metadata import ArrayMetadata
+from hdmf_zarr.formats.zarr3.documents import FORMAT_VERSION
+from hdmf_zarr.model.json_values import dump_json
 
 NUMBERS = (np.arange(60_000) * 7919 % 251).astype("i2").reshape(-1, 6)
 ROW = np.dtype([("number", "i4"), ("label", object)])
@@ -114,8 +117,32 @@ def contents(path):
     return {"header": json.dumps(header, sort_keys=True).encode(), "blobs": blobs}
 
 
-def digests(path):
+def in_format_1(store):
+    """Without what format 2 adds: notes in the documents, and a table in each shard."""
+
+    def stripped(document):
+        notes = document["attributes"].get("_HDMF_ZARR", {})
+        for holder, names in (notes, ("digest", "nodes", "history")), (notes.get("chunks", {}), ("shape", "checksums")):
+            for name in names:
+                holder.pop(name, None)
+        if "format" in notes:
+            document["attributes"]["_HDMF_ZARR"] = document["attributes"].pop("_HDMF_ZARR") | {"format": 1}
+        for inner in document.get("consolidated_metadata", {}).get("metadata", {}).values():
+            stripped(inner)
+        return document
+
+    def older(key, data):
+        if key.endswith("zarr.json"):
+            return dump_json(stripped(json.loads(data))).encode()
+        array = store.get(key.rpartition("/")[0] + "/zarr.json")
+        sharding = array and ArrayMetadata.from_document(json.loads(array)).sharding
+        return data[: -sharding.tail_size] + data[-sharding.index_size :] if sharding else data
+
+    return {key: older(key, data) for key, data in store.items()}
+
+
+def digests(path, store_format=FORMAT_VERSION):
     """One digest of all bytes, and one of the keys and the metadata, which no compressor has a say in."""
-    found = sorted(contents(path).items())
+    found = sorted((in_format_1(contents(path)) if store_format == 1 else contents(path)).items())
     documents = [(key, data if key.endswith("zarr.json") else b"") for key, data in found]
     return {"bytes": digest(repr(found).encode()), "layout": digest(repr(documents).encode())}

@@ -16,6 +16,7 @@ import numpy as np
 
 from hdmf_zarr import NWBZarrIO, convert, index_hdf5
 from hdmf_zarr.errors import IncompleteStoreError
+from hdmf_zarr.formats.zarr3.documents import FORMAT_VERSION
 from tests.formats.zarr2.stores import from_hdf5
 from tests.released import jobs, parcels
 from tests.released.surface import surface
@@ -83,6 +84,7 @@ def pin(folder, scratch):
         readings = {name: parcels.reading(thing) for name, thing in things.items()}
     facts = {
         "surface": surface(),
+        "store format": FORMAT_VERSION,
         "compressors": jobs.compressors_digest(),
         "digests": {name: jobs.digests(scratch / name) for name in jobs.JOBS},
         "readings": readings,

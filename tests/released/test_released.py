@@ -62,7 +62,7 @@ def test_a_write_that_it_left_in_its_journal_is_read_and_recovered(archive, tmp_
 @pytest.mark.parametrize("name", jobs.JOBS)
 def test_each_job_stores_the_same_bytes(release, name, tmp_path):
     jobs.JOBS[name](release.folder, tmp_path / name)
-    found, pinned = jobs.digests(tmp_path / name), release.facts["digests"][name]
+    found, pinned = jobs.digests(tmp_path / name, release.facts.get("store format", 1)), release.facts["digests"][name]
     assert found["layout"] == pinned["layout"]
     if jobs.compressors_digest() != release.facts["compressors"] and name != "none.zarr":
         pytest.skip("the layout is the same, but these releases of the compressors give other bytes")

@@ -1,6 +1,7 @@
 """Fixtures for the servers. ``tests/conftest.py`` makes them known to every test."""
 
 import os
+from types import SimpleNamespace
 
 import pytest
 
@@ -33,7 +34,19 @@ def s3_server():
 @pytest.fixture
 def bucket(s3_server, quick_retries, monkeypatch):
     """An empty ``Bucket``. The ``AWS_*`` variables lead to it too, so no client looks elsewhere for anything."""
-    made = Bucket(s3_server)
+    yield from _bucket_on(s3_server, monkeypatch)
+
+
+@pytest.fixture
+def seaweed_bucket(quick_retries, monkeypatch):
+    """The same on SeaweedFS, whose conditional puts are atomic."""
+    if not (url := os.environ.get("HDMF_ZARR_S3_URL")):
+        pytest.skip("needs HDMF_ZARR_S3_URL, the address of what .ci/seaweedfs starts")
+    yield from _bucket_on(SimpleNamespace(url=url), monkeypatch)
+
+
+def _bucket_on(server, monkeypatch):
+    made = Bucket(server)
     for name in [name for name in os.environ if name.startswith("AWS_")]:
         monkeypatch.delenv(name)
     variables = {

@@ -1,8 +1,8 @@
-"""A real S3 server on loopback: moto's, in a process of its own."""
+"""Real S3 servers on loopback: moto's, in a process of its own, and the one that ``.ci/seaweedfs`` starts."""
 
+import functools
 import subprocess
 import sys
-import urllib.request
 import uuid
 
 from tests.servers.web import WebServer
@@ -35,6 +35,15 @@ class S3Server:
         self._process.communicate()
 
 
+@functools.cache
+def _client(url):
+    from botocore.config import Config
+    from botocore.session import Session
+
+    keys = {"aws_access_key_id": ACCESS_KEY, "aws_secret_access_key": SECRET_KEY}
+    return Session().create_client("s3", "us-east-1", endpoint_url=url, config=Config(proxies={}), **keys)
+
+
 class Bucket:
     """A new bucket. ``options`` lead to it through ``front``, which logs requests and injects faults."""
 
@@ -43,10 +52,10 @@ class Bucket:
 
         self.name = f"bucket-{uuid.uuid4().hex[:12]}"
         self.url = f"s3://{self.name}"
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        opener.open(urllib.request.Request(f"{server.url}/{self.name}", method="PUT")).close()
+        _client(server.url).create_bucket(Bucket=self.name)
         self.front = WebServer(upstream=server.url)
         self.options = {"key": ACCESS_KEY, "secret": SECRET_KEY, "client_kwargs": {"endpoint_url": self.front.url}}
+        self.direct_options = self.options | {"client_kwargs": {"endpoint_url": server.url}}
         self._store = S3Store(
             self.name,
             endpoint=server.url,

@@ -10,8 +10,11 @@ from hdmf_zarr.arrays.zarr_view import zarr_view
 from hdmf_zarr.errors import UnsupportedDataError
 from hdmf_zarr.formats.snapshot import Snapshot
 from hdmf_zarr.model.attributes import RESERVED, STRUCTURAL, decode_attributes, update_attributes
+from hdmf_zarr.model.schema import TYPE_KEYS
 from hdmf_zarr.pickles import restore
 from hdmf_zarr.workarounds.zarr import Attributes
+
+_MEANINGFUL = {*STRUCTURAL, *TYPE_KEYS, "namespace"}
 
 
 class NodeAttributes(Attributes):
@@ -75,6 +78,8 @@ class NodeAttributes(Attributes):
             attributes = update_attributes(document["attributes"], ordinary, removed, self._path)
             attributes = {name: value for name, value in attributes.items() if name not in removed}
             attributes |= {name: json.loads(json.dumps(changes[name])) for name in structural & changes.keys()}
+            is_risky = any(name in document["attributes"] or name in _MEANINGFUL for name in {*changes, *removed})
+            editor.note_direct_change(self._path, is_risky=is_risky)
             editor.put(self._path, document | {"attributes": attributes})
         self.tuples -= changes.keys()
         self.tuples |= {name for name, value in changes.items() if isinstance(value, tuple)}

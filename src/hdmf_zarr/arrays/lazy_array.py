@@ -17,7 +17,7 @@ from hdmf_zarr.arrays.attributes import NodeAttributes
 from hdmf_zarr.arrays.store import SnapshotStore
 from hdmf_zarr.arrays.zarr_view import portable, zarr_view
 from hdmf_zarr.chunks.cache import CACHE
-from hdmf_zarr.chunks.selection import Selection, parse_selection
+from hdmf_zarr.chunks.selection import Outer, Selection, parse_selection
 from hdmf_zarr.chunks.source import ChunkedSource
 from hdmf_zarr.compat.codecs import as_numcodecs, compresses, in_both_spellings
 from hdmf_zarr.edit import assignment
@@ -35,22 +35,41 @@ from hdmf_zarr.places.opening import open_place
 from hdmf_zarr.workarounds.zarr import ArrayOnDemand
 
 
-def _in_own_type(select: Callable[..., Any]) -> Any:
-    """One of zarr's selection methods, made to give the type that the array reports."""
+def _as_tuple(selection: Any) -> tuple[Any, ...]:
+    return selection if isinstance(selection, tuple) else (selection,)
 
-    @functools.wraps(select)
-    def converted(self: "HDMFZarrArray", *arguments: Any, **options: Any) -> Any:
-        values = select(self, *arguments, **options)
-        if options.get("out") is not None or options.get("fields"):
-            return values
-        array = np.asarray(values)
-        if self.source.dtype.hasobject:
-            metadata = self._stored_form
-            array = metadata.coder.decode(array.astype(metadata.stored))
-        array = self._converted(array)
-        return array if array.ndim else array[()]
 
-    return converted
+def _block_key(array: "HDMFZarrArray", selection: Any) -> tuple[slice, ...]:
+    block = array.shards or array.chunks
+    picks = parse_selection(selection, grid.grid_shape(array.shape, block)).axes
+    if not all(isinstance(axis, range) and axis.step == 1 for axis in picks):
+        raise IndexError(f"blocks are picked by integers and by slices without a step, not by {selection!r:.60}")
+    return tuple(slice(axis.start * n, axis.stop * n) for axis, n in zip(picks, block, strict=True))  # type: ignore[union-attr]
+
+
+def _selection_methods(kind: str, key_for: Callable[[Any, Any], tuple[Any, ...]]) -> tuple[Any, Any]:
+    """zarr's getter and setter for one kind of selection, through our own read and write paths.
+
+    Its own setters read, change and write whole shards without a lock, so threads would undo each other's changes.
+    """
+    zarrs_getter, wrap = getattr(zarr.Array, f"get_{kind}_selection"), Outer if kind == "orthogonal" else tuple
+
+    @functools.wraps(zarrs_getter)
+    def getter(self: "HDMFZarrArray", selection: Any = ..., *arguments: Any, **options: Any) -> Any:
+        if arguments or options.get("out") is not None or options.get("fields"):
+            return zarrs_getter(self, selection, *arguments, **options)
+        values = self[wrap(key_for(self, selection))]
+        return values[()] if isinstance(values, np.ndarray) else values
+
+    @functools.wraps(getattr(zarr.Array, f"set_{kind}_selection"))
+    def setter(self: "HDMFZarrArray", selection: Any, value: Any, *, fields: Any = None, prototype: Any = None) -> None:
+        names = [fields] if isinstance(fields, str) else fields or ()
+        key = wrap((*key_for(self, selection), *names))
+        if kind == "coordinate" and np.ndim(value) == 1 and len(value) > 1:  # zarr takes the points' values flat
+            value = np.reshape(value, parse_selection(key, self.shape).shape)
+        self[key] = value
+
+    return getter, setter
 
 
 class HDMFZarrArray(ArrayOnDemand):
@@ -238,11 +257,13 @@ class HDMFZarrArray(ArrayOnDemand):
         asks_for_array = not shape and (key is ... or (isinstance(key, tuple) and any(item is ... for item in key)))
         return values if values.ndim or asks_for_array else values[()]
 
-    get_basic_selection = _in_own_type(zarr.Array.get_basic_selection)
-    get_orthogonal_selection = _in_own_type(zarr.Array.get_orthogonal_selection)
-    get_coordinate_selection = _in_own_type(zarr.Array.get_coordinate_selection)
-    get_mask_selection = _in_own_type(zarr.Array.get_mask_selection)
-    get_block_selection = _in_own_type(zarr.Array.get_block_selection)
+    get_basic_selection, set_basic_selection = _selection_methods("basic", lambda _, key: _as_tuple(key))
+    get_orthogonal_selection, set_orthogonal_selection = _selection_methods("orthogonal", lambda _, key: _as_tuple(key))
+    get_mask_selection, set_mask_selection = _selection_methods("mask", lambda _, key: _as_tuple(key))
+    get_block_selection, set_block_selection = _selection_methods("block", _block_key)
+    get_coordinate_selection, set_coordinate_selection = _selection_methods(
+        "coordinate", lambda _, key: tuple(map(np.atleast_1d, _as_tuple(key)))
+    )
 
     def _converted(self, values: np.ndarray) -> np.ndarray:
         return values if self._cast is None else values.astype(self._cast)

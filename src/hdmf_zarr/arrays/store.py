@@ -156,7 +156,7 @@ class SnapshotStore(Store):
         with editor.lock:
             if name != paths.METADATA_NAME:
                 if found := self._object(key):
-                    editor.buffer(found[0]).replace_object(found[1], None if data is None else [data])
+                    editor.buffer(found[0]).replace_object(found[1], data)
                 elif data is not None:
                     raise ValueError(f"{key} is neither metadata nor a chunk of an array in {self.path}")
             elif data is not None:
@@ -164,7 +164,7 @@ class SnapshotStore(Store):
             elif path == paths.ROOT:
                 raise ValueError(f"the root of {self.path} cannot be deleted while it is open")
             elif path in editor.documents:
-                editor.remove(path)
+                editor.remove_directly(path)
 
 
 def place_for(given: PlaceLike, storage_options: dict[str, Any] | None = None) -> Place:

@@ -9,7 +9,7 @@ import numpy as np
 
 from hdmf_zarr.errors import HdmfZarrError, InvalidStoreError
 from hdmf_zarr.formats.snapshot import Snapshot
-from hdmf_zarr.formats.zarr3.array import MetadataSource
+from hdmf_zarr.formats.zarr3.array import MetadataSource, OutgrownError
 from hdmf_zarr.formats.zarr3.array_metadata import ArrayMetadata, Document
 from hdmf_zarr.formats.zarr3.copying import chunk_copier, copy_chunks
 from hdmf_zarr.formats.zarr3.documents import group_document, rename_dimensions, with_links
@@ -21,6 +21,7 @@ from hdmf_zarr.model.grid import Shape
 from hdmf_zarr.model.nodes import Buffer, arrays_of
 from hdmf_zarr.plan.layout import plan_layout
 from hdmf_zarr.plan.options import LayoutOptions
+from hdmf_zarr.plan.tasks import ArrayPlan
 
 
 def zarr_view(snapshot: Snapshot) -> "OwnView | MadeView":
@@ -64,7 +65,15 @@ class OwnView:
 
     def read(self, path: str, coords: Shape, start: int, size: int | None) -> Buffer | None:
         self._snapshot.flush(path)
-        return self._snapshot.stored(path).read_object(coords, start, size)
+        array = self._snapshot.stored(path)
+        if not grid.is_inside(coords, array.metadata.object_grid):
+            return self._snapshot.view.read(array.key(coords), start, size)
+        try:
+            return array.read_range(coords, start, size)
+        except OutgrownError:
+            if start or size is not None:  # the caller may have the old shard's offsets
+                raise
+            return b"".join(ArrayPlan(path, array.metadata, array).encode_object(coords) or ())
 
     def object_keys(self, under: str) -> Iterable[str]:
         self._snapshot.flush()  # the path may lie inside an array

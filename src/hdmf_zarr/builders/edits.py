@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
-from hdmf.build import Builder, BuildManager, GroupBuilder
+from hdmf.build import Builder, BuildManager, DatasetBuilder, GroupBuilder, LinkBuilder
 from hdmf.container import AbstractContainer, Data
 from hdmf.data_utils import DataIO
 from hdmf.spec import AttributeSpec, DatasetSpec
@@ -25,6 +25,7 @@ class EditTracker:
     def __init__(self, manager: BuildManager, location: str) -> None:
         self._manager, self._location = manager, location
         self._states: dict[int, State] = {}
+        self._set_aside: list[tuple[GroupBuilder, LinkBuilder]] = []
 
     def remember(self) -> None:
         """Take all containers as they are now to be what the store holds."""
@@ -44,6 +45,25 @@ class EditTracker:
             for name in changed:
                 if name is not _DATA:
                     self._clear_field(container, builder, name)
+        for container, builder in self._own():
+            if container.modified and isinstance(builder, GroupBuilder):
+                self._set_links_aside(builder)
+
+    def _set_links_aside(self, group: GroupBuilder) -> None:
+        """hdmf cannot rebuild a group in which a link stands for a plain dataset, such as a series' ``data``."""
+        for link in list(group.links.values()):
+            if isinstance(link.builder, DatasetBuilder) and self._manager.get_builder_dt(link.builder) is None:
+                take_out(group, link.name)
+                self._set_aside.append((group, link))
+        for inner in group.groups.values():
+            if self._manager.get_builder_dt(inner) is None:
+                self._set_links_aside(inner)
+
+    def finish_rebuild(self) -> None:
+        while self._set_aside:
+            group, link = self._set_aside.pop()
+            take_out(group, link.name)
+            group.set_link(link)
 
     def _own(self) -> Iterator[tuple[AbstractContainer, Builder]]:
         return (pair for pair in containers_of(self._manager) if pair[1].source == self._location)
@@ -62,6 +82,8 @@ class EditTracker:
         for step in reversed(route):
             if not isinstance(builder, GroupBuilder) or step not in builder:
                 return
+            if step in builder.links:  # its target keeps the old value, so it gets a dataset of its own
+                return take_out(builder, step)
             builder = builder[step]
         if isinstance(spec, AttributeSpec):
             if builder.attributes.pop(spec.name, None) is not None and isinstance(builder, GroupBuilder):

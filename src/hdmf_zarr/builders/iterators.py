@@ -79,7 +79,7 @@ def _produce(key: Any) -> Any:
     return read_buffer(_worker_iterator, key)
 
 
-#: An array, an index into it, and the values for that index.
+#: An array, an index into it, and the values for that index. ``None`` for values ends the array.
 Block = tuple[HDMFZarrArray, Any, Any]
 
 
@@ -115,6 +115,7 @@ def _blocks(array: HDMFZarrArray, iterator: AbstractDataChunkIterator, streaming
     for key, data in unless_used_up(chunks, iterator, array):
         if data is not None:
             yield array, key, data
+    yield array, None, None
 
 
 def unless_used_up(chunks: Iterator[Any], iterator: AbstractDataChunkIterator, array: Any) -> Iterator[Any]:
@@ -135,6 +136,8 @@ def unless_used_up(chunks: Iterator[Any], iterator: AbstractDataChunkIterator, a
 def _store(array: HDMFZarrArray, key: Any, data: Any) -> None:
     editor: Editor = array.snapshot.editor()
     stored = editor.buffer(array.name)
+    if data is None:
+        return stored.flush()
     try:
         values = as_values(data, array.dtype, str)
         key = key if isinstance(key, tuple) else () if key is None else (key,)

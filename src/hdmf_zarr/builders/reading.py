@@ -20,7 +20,7 @@ from hdmf_zarr.builders.references import (
     ResolvingIO,
     field_type_names,
 )
-from hdmf_zarr.errors import ForbiddenLocationError
+from hdmf_zarr.errors import ForbiddenLocationError, InvalidStoreError
 from hdmf_zarr.formats.links import BrokenLinkError, LinkResolver
 from hdmf_zarr.formats.snapshot import Snapshot
 from hdmf_zarr.model import paths
@@ -138,7 +138,13 @@ class BuilderReader:
 
     def _dataset(self, snapshot: Snapshot, path: str, name: str) -> DatasetBuilder:
         array = HDMFZarrArray.at(snapshot, path)
-        has_references = holds(array.dtype, Kind.REFERENCE)
+        try:
+            has_references = holds(array.dtype, Kind.REFERENCE)
+        except InvalidStoreError:
+            # It fails when it is used. Left out, it could be taken for absent, and a default put in its place.
+            builder = DatasetBuilder(name, maxshape=snapshot.shape(path), source=snapshot.location)
+            builder["data"] = array
+            return builder
         dtype = _builder_dtype(array.dtype)
         data: Any = array
         if not array.shape:

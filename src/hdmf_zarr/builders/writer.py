@@ -81,12 +81,12 @@ class StoreWriter:
         with editor.writing():
             editor.apply(changes, origin=origin, copies_links=copies_links)
             self._fill_later_arrays(changes, streaming)
+        editor.direct.note_written([path for path, dataset in changes.datasets.items() if dataset.origin is None])
         # hdmf-zarr 0.14 cuts a reference that it appends to the width of the field, so any path must fit.
         width = field_width(max(map(len, editor.documents)))
         for path in old if width > MIN_REFERENCE_WIDTH else ():
             if editor.documents.get(path, {}).get("attributes", {}).get(REFERENCE_FIELDS):
-                with editor.changing():
-                    editor.buffer(path).widen_references(width)
+                editor.buffer(path).widen_references(width)
 
     def _fill_later_arrays(self, changes: BuiltChanges, streaming: Streaming) -> None:
         """Those that were only reserved: for an iterator, or for the caller."""

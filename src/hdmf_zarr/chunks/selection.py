@@ -44,6 +44,12 @@ class Selection:
             return None
         return tuple(slice(axis[0], axis[-1] + 1) for axis in self.axes)
 
+    def corner(self) -> Shape | None:
+        """The lowest position on each axis, or ``None`` if nothing is picked."""
+        if 0 in self.shape:
+            return None
+        return tuple(min(axis[0], axis[-1]) if isinstance(axis, range) else int(axis.min()) for axis in self.axes)
+
     def check_fields(self, dtype: np.dtype, path: str) -> None:
         for name in self.fields:
             if name not in (dtype.names or ()):
@@ -57,6 +63,11 @@ class Selection:
             found, owners = np.unique(points // chunks, axis=0, return_inverse=True)
             for coords, (_, rows) in zip(found.tolist(), _group(owners.ravel()), strict=True):
                 yield tuple(coords), tuple((points[rows] % chunks).T), (rows,)
+            return
+        if sum(isinstance(axis, np.ndarray) for axis in self.axes) > 1:  # NumPy would pair the lists up
+            for parts in itertools.product(*map(_divide, map(np.asarray, self.axes), chunks)):
+                coords, inner, outer = zip(*parts, strict=True)
+                yield coords, np.ix_(*inner), np.ix_(*outer)
             return
         for parts in itertools.product(*map(_divide, self.axes, chunks)):
             yield tuple(zip(*parts, strict=True)) or ((), (...,), (...,))  # type: ignore[misc]
@@ -82,9 +93,16 @@ def _divide(picks: range | np.ndarray, step: int) -> list[tuple[int, Any, Any]]:
     return parts
 
 
+@dataclass(frozen=True)
+class Outer:
+    """An index expression whose lists each pick along their own axis, as in zarr's ``oindex``."""
+
+    key: tuple[Any, ...]
+
+
 def parse_selection(key: Any, shape: Shape) -> Selection:
     """Beyond h5py, lists may be unsorted or repeat, steps may be negative, and a list per axis picks points."""
-    given = key if isinstance(key, tuple) else (key,)
+    given = key.key if isinstance(key, Outer) else key if isinstance(key, tuple) else (key,)
     fields = tuple(item for item in given if isinstance(item, str))
     items = [_as_index(item) for item in given if not isinstance(item, str)]
     if len(items) == 1 and isinstance(items[0], np.ndarray) and items[0].dtype == bool and items[0].ndim > 1:
@@ -99,7 +117,7 @@ def parse_selection(key: Any, shape: Shape) -> Selection:
     items[gap : gap + 1] = [slice(None)] * missing
     axes = list(map(_picks, items, shape))
     lists = [picks for picks in axes if isinstance(picks, np.ndarray)]
-    if len(lists) > 1 or any(picks.ndim > 1 for picks in lists):
+    if (len(lists) > 1 and not isinstance(key, Outer)) or any(picks.ndim > 1 for picks in lists):
         if any(isinstance(item, slice) for item in items):
             raise SelectionError("only one flat index list or mask is allowed, unless every axis has one")
         try:

@@ -135,7 +135,7 @@ def _info(store: str, depth: int | None, **access: Any) -> int:
 def _verify_arguments(add: AddArgument) -> None:
     add("store", metavar="STORE", help="a Zarr store or a chunk index")
     add("--against", metavar="SOURCE", help="compare every value with this file")
-    add("--accept-missing", action="store_true", help="record that missing chunks were removed on purpose")
+    add("--accept-missing", action="store_true", help="record that missing or changed chunks are as they were meant")
     add_jobs(add)
     add_access_options(add)
     add_index_source(add)

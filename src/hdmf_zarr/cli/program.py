@@ -1,6 +1,7 @@
 """Parsing the command line, and turning errors and warnings into single lines."""
 
 import argparse
+import io
 import os
 import sys
 import warnings
@@ -25,6 +26,9 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # a console may lack most characters
     options = vars(build_parser().parse_args(arguments))
     try:
         with warnings.catch_warnings():

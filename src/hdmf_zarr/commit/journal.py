@@ -1,20 +1,53 @@
-"""Changing a store in place, and replacing one that is not on a disk. ``formats.zarr3.journal`` reads the result."""
+"""Changing a store in place, and replacing one that cannot be renamed. ``formats.zarr3.journal`` reads the result.
+
+A commit swaps the root twice. The first swap keeps the old documents and names the journal: now the change counts,
+and no other can begin. Then the objects move. The second swap brings the new documents.
+
+Anyone may finish a journal, so a writer that stalls must not undo later commits when it wakes. It cannot, because each
+of its steps needs something that the finisher has used up: a staged object, the guard, or the root that it expects.
+"""
 
 import json
+import math
+import os
+import secrets
+import time
 from collections.abc import Iterable
+from contextlib import suppress
 
-from hdmf_zarr.commit.transaction import Transaction
-from hdmf_zarr.errors import IncompleteStoreError
-from hdmf_zarr.formats.existing import Existing
-from hdmf_zarr.formats.zarr3.journal import COMMIT, PENDING, JournalView, sealed_changes
+from hdmf_zarr.commit.claim import WRITER, Claim, busy_error, writer_in
+from hdmf_zarr.commit.transaction import Transaction, overtaken_error, remove_markers
+from hdmf_zarr.errors import DestinationError, IncompleteStoreError
+from hdmf_zarr.formats.existing import Existing, check_all_is_ours
+from hdmf_zarr.formats.zarr3.documents import with_pending
+from hdmf_zarr.formats.zarr3.journal import (
+    COMMIT,
+    PENDING,
+    JournalKeys,
+    JournalView,
+    Pending,
+    Writer,
+    lost_journal_error,
+    pending_in,
+    sealed_changes,
+)
 from hdmf_zarr.model.paths import CONTROL_PREFIX, METADATA_NAME
 from hdmf_zarr.places.place import Place
 from hdmf_zarr.plan.tasks import Receipt
+from hdmf_zarr.runtime import presence
+from hdmf_zarr.runtime.presence import Presence
 from hdmf_zarr.runtime.threads import run_parallel
+
+#: A live writer is given this long to put its commit in place.
+_PATIENCE_SECONDS = 3.0
+_POLL_SECONDS = 0.05
+# In the form of a writer's name, and of no machine.
+_REPLACEMENT = "00000000-0-"
+_FINISHED = "put in place a write that was saved but interrupted"
 
 
 class Journal(Transaction):
-    """New objects wait in the store's control folder. They count when the list of them is written, and then move."""
+    """New objects wait in a folder of the transaction's own, inside the store."""
 
     view: JournalView
 
@@ -22,16 +55,31 @@ class Journal(Transaction):
     def suits(place: Place, found: Existing, replaces: bool) -> bool:
         return True
 
-    def __init__(self, place: Place, replaces: bool) -> None:
-        super().__init__(place, replaces)
-        self._is_sealed = False
-        old = (key for key, _ in place.list("") if not key.startswith(CONTROL_PREFIX)) if replaces else ()
-        self.view = JournalView(place, deleted=old)
+    def __init__(self, place: Place, base: bytes | None, replaces: bool) -> None:
+        super().__init__(place, base, replaces)
+        self._presence, self._counts = Presence(), False
+        # A replacement's journal has a name that a resumed conversion finds again, so its writer needs a claim.
+        self.claim = Claim(place, WRITER, place.location) if replaces and place.traits.is_shared else None
+        self._name = self._name_of_replacement() if replaces else self._presence.name
+        self.view = JournalView(place, deleted=self._old_keys(), keys=JournalKeys.of(self._name))
         self.stage = self.view.pending
+        place.write(self.view.keys.guard, [])
+
+    def _name_of_replacement(self) -> str:
+        """That of one which was begun and never counted, or else a new one. No name ever counts twice."""
+        pending = pending_in(self.place, self.base)
+        for name in sorted(self.place.children(CONTROL_PREFIX)[0] - {pending and pending.journal}):
+            if name.startswith(_REPLACEMENT) and self.place.read(JournalKeys.of(name).changes, 0, 1) is None:
+                return name
+        return _REPLACEMENT + secrets.token_hex(6)
+
+    def _old_keys(self) -> set[str]:
+        listed = self.place.list("") if self.replaces else ()
+        return {key for key, _ in listed if not key.startswith(CONTROL_PREFIX)}
 
     def add(self, receipts: Iterable[Receipt]) -> None:
         written = self.view.written
-        for key, size in receipts:
+        for key, size, _ in receipts:
             if size is not None:
                 written.add(key)
                 continue
@@ -40,20 +88,32 @@ class Journal(Transaction):
                 self.stage.delete(key)
             self.view.deleted.add(key)
 
-    def commit(self, root: bytes | None) -> None:
-        place, view = self.place, self.view
-        if root is not None:
-            self.write(METADATA_NAME, [root])
-        place.make_durable(PENDING + key for key in view.written)
+    def commit(self, root: bytes) -> None:
+        place, view, keys = self.place, self.view, self.view.keys
+        if self.replaces:
+            view.deleted = self._old_keys()
+            check_all_is_ours(place, view.deleted)
+        if self.claim:
+            self.claim.renew(at_once=True)
+        view.written.add(METADATA_NAME)
+        if not place.can_promote([keys.root, *view.written, *view.deleted]):
+            raise DestinationError(
+                f"nothing was saved to {place.location}: a folder that would change is on another disk, through a "
+                "link or a mount, and cannot change together with the rest"
+            )
         changes = {"write": sorted(view.written), "delete": sorted(view.deleted - view.written)}
-        place.publish(COMMIT, [json.dumps(changes).encode()])
-        place.make_durable([COMMIT])
-        self._is_sealed = True
+        parts = {keys.root: root, keys.changes: json.dumps(changes).encode()}
+        run_parallel(lambda key: place.write(key, [parts[key]]), list(parts), place.traits.jobs)
+        place.make_durable([*parts, keys.guard, *(keys.staged + key for key in view.written)])
+        pending = Pending(self._name, Writer(self._presence.name, time.time()))
+        # Other readers know nothing of the journal. They had better find no store than an old root over new chunks.
+        marked = with_pending(None if self.replaces else self.base, pending.to_json())
+        if place.read(keys.guard) is None or not place.swap(METADATA_NAME, marked, self.base):
+            raise overtaken_error(place)
+        self._counts = True
         try:
-            if self.replaces:
-                # Other readers know nothing of the journal, and must not see the old root over new chunks.
-                place.delete(METADATA_NAME)
-            _put_in_place(view)
+            place.make_durable([])
+            _put_in_place(view, root, marked)
         except Exception as error:
             raise IncompleteStoreError(
                 f"{place.location}: the changes are saved, but putting them in place failed ({error}); "
@@ -61,32 +121,114 @@ class Journal(Transaction):
             ) from error
 
     def abort(self) -> bool:
-        if self.place.read(COMMIT) is not None:
+        # A swap that raised may have taken effect all the same.
+        pending = pending_in(self.place, root := self.place.read(METADATA_NAME))
+        if self._counts or (pending and pending.journal == self._name):
             return False
-        self.place.delete_all(CONTROL_PREFIX)
-        return not self._is_sealed
+        if self.claim is None or self.claim.is_held():
+            self.place.delete_all(f"{CONTROL_PREFIX}{self._name}/")
+        if root is None and self.place.traits.is_local:  # the store has moved, and staging has made its folder again
+            with suppress(OSError):
+                os.rmdir(self.place.location)
+        return True
+
+    def release(self) -> None:
+        super().release()
+        self._presence.end()
 
     @staticmethod
-    def finish(place: Place) -> str | None:
-        if (commit := place.read(COMMIT)) is None:
+    def finish(place: Place, *, insists: bool) -> str | None:
+        done, deadline = None, time.monotonic() + _PATIENCE_SECONDS
+        while True:
+            found, changes = place.read_many([METADATA_NAME, COMMIT])
+            if (pending := pending_in(place, found)) is None:
+                break
+            seconds = pending.writer.seconds_left()
+            # On a disk, a writer that is only slow can do no harm. In a bucket its deletions could come too late.
+            if seconds == 0 or (seconds < math.inf and (insists or place.traits.is_local)):
+                done = _take_over(place, bytes(found or b""), pending, insists=insists) or done
+            elif seconds == math.inf and time.monotonic() > deadline:
+                raise busy_error(place.location)
+            else:
+                time.sleep(_POLL_SECONDS if seconds == math.inf else min(seconds, 1))
+        if changes is not None:
+            _move(view := sealed_changes(place, JournalKeys(), changes))
+            place.promote(view.keys.root, METADATA_NAME)
+            place.make_durable([METADATA_NAME])
+            place.delete(COMMIT)
+            place.delete_all(PENDING)
+            done = _FINISHED
+        return done
+
+    @staticmethod
+    def remove_remains(place: Place, *, insists: bool) -> str | None:
+        folders, files = place.children(CONTROL_PREFIX)
+        is_replacing = (claim := place.read(WRITER) if files else None) is not None and writer_in(claim).seconds_left()
+        if files and not is_replacing:
+            remove_markers(place)
+            if insists:
+                Claim(place, WRITER, place.location).close()
+        states = {name: presence.is_alive(name) if presence.NAME.fullmatch(name) else False for name in folders}
+        states |= {name: True for name in folders if name.startswith(_REPLACEMENT) and is_replacing}
+        gone = [name for name, is_alive in states.items() if is_alive is False or (insists and is_alive is None)]
+        root = place.read(METADATA_NAME) if gone else None
+        if root is None or pending_in(place, root):
             return None
-        _put_in_place(sealed_changes(place, commit))
-        return "put in place a write that was saved but interrupted"
+        had_changes = "pending" in gone or any(place.read(JournalKeys.of(name).guard) is not None for name in gone)
+        if doubtful := [JournalKeys.of(name).guard for name in gone if states[name] is None]:
+            # Their writers may be alive. Once the guards are gone and the root has changed, those cannot commit.
+            place.delete_many(doubtful)
+            if not place.swap(METADATA_NAME, bytes(root) + b" ", bytes(root)):
+                return None
+        for name in gone:
+            place.delete_all(f"{CONTROL_PREFIX}{name}/")
+        return "removed the remains of a write that was never saved" if had_changes else None
 
-    @staticmethod
-    def remove_remains(place: Place) -> str | None:
-        has_remains = any(place.list(CONTROL_PREFIX))
-        place.delete_all(CONTROL_PREFIX)
-        return "removed the remains of a write that was never saved" if has_remains else None
+
+def _take_over(place: Place, found: bytes, pending: Pending, *, insists: bool) -> str | None:
+    """Name this process as the journal's writer first, so that others wait for it in turn."""
+    keys, own = JournalKeys.of(pending.journal), Presence()
+    changes, root = place.read_many([keys.changes, keys.root])
+    try:
+        if changes is None or root is None:
+            if place.read(METADATA_NAME) != found:
+                return None
+            if not insists or b'"zarr_format"' not in found:
+                raise lost_journal_error(place.location)
+            is_done = place.swap(METADATA_NAME, with_pending(found, None), found)
+            return "gave up a write whose journal is lost; some chunks may be new, so run `verify`" if is_done else None
+        marked = with_pending(found, Pending(pending.journal, Writer(own.name, time.time())).to_json())
+        if not place.swap(METADATA_NAME, marked, found):
+            return None
+        _put_in_place(sealed_changes(place, keys, changes), bytes(root), marked)
+        return _FINISHED
+    finally:
+        own.end()
 
 
-def _put_in_place(view: JournalView) -> None:
-    """Chunks, then metadata, the root last. This can be repeated until it is done."""
-    place, jobs = view.base, view.traits.jobs
-    run_parallel(place.delete, sorted(view.deleted - view.written), jobs)
-    documents = {key for key in view.written if key.rpartition("/")[2] == METADATA_NAME}
-    for keys in view.written - documents, documents - {METADATA_NAME}, documents & {METADATA_NAME}:
-        run_parallel(lambda key: place.promote(PENDING + key, key), sorted(keys), jobs)
-    place.make_durable(view.written | view.deleted)
-    place.delete(COMMIT)
-    place.delete_all(CONTROL_PREFIX)
+def _put_in_place(view: JournalView, root: bytes, marked: bytes) -> None:
+    """This can be repeated until it is done."""
+    place = view.base
+    _move(view)
+    if not place.traits.is_local:  # where moving is copying
+        place.delete_many(sorted(view.keys.staged + key for key in view.written - {METADATA_NAME}))
+    # If the root has changed, another writer has taken over, and still needs the journal.
+    if place.swap(METADATA_NAME, root, marked):
+        place.make_durable([])
+        with suppress(OSError):  # the next writer tidies up
+            place.delete_all(view.keys.changes.rpartition("/")[0] + "/")
+
+
+def _move(view: JournalView) -> None:
+    """Deletions, then chunks, then the nodes' documents."""
+    place, keys, written = view.base, view.keys, view.written - {METADATA_NAME}
+    deleted = sorted(view.deleted - view.written)
+    if keys.changes == COMMIT:
+        place.delete_many(deleted)
+    else:
+        place.delete_while(keys.guard, deleted)
+        place.delete_all(keys.guard.rpartition("/")[0] + "/") if deleted else place.delete(keys.guard)
+    documents = {key for key in written if key.rpartition("/")[2] == METADATA_NAME}
+    for batch in written - documents, documents:
+        run_parallel(lambda key: place.promote(keys.staged + key, key), sorted(batch), place.traits.jobs)
+    place.make_durable([*written, *deleted])

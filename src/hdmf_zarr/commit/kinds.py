@@ -11,17 +11,17 @@ from hdmf_zarr.places.place import Place
 KINDS: tuple[type[Transaction], ...] = (FirstWrite, FolderSwap, Journal)
 
 
-def begin_transaction(place: Place, found: Existing, *, replaces: bool = False) -> Transaction:
-    return next(kind for kind in KINDS if kind.suits(place, found, replaces))(place, replaces)
+def begin_transaction(place: Place, found: Existing, base: bytes | None, *, replaces: bool = False) -> Transaction:
+    return next(kind for kind in KINDS if kind.suits(place, found, replaces))(place, base, replaces)
 
 
 def bring_back(place: Place) -> list[str]:
     return [done for kind in KINDS if (done := kind.bring_back(place))]
 
 
-def finish_commits(place: Place) -> list[str]:
-    return [done for kind in KINDS if (done := kind.finish(place))]
+def finish_commits(place: Place, *, insists: bool = False) -> list[str]:
+    return [done for kind in KINDS if (done := kind.finish(place, insists=insists))]
 
 
-def remove_remains(place: Place) -> list[str]:
-    return [done for kind in KINDS if (done := kind.remove_remains(place))]
+def remove_remains(place: Place, *, insists: bool = False) -> list[str]:
+    return [done for kind in KINDS if (done := kind.remove_remains(place, insists=insists))]

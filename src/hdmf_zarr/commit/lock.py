@@ -1,15 +1,20 @@
-"""One writer per local store. The lock is on the folder, so it ends with its process and leaves no file."""
+"""Refusing a second writer of a local store as it opens. Where there are no locks, it is refused when it commits.
+
+The lock is on the folder, so it ends with its process and leaves no file.
+"""
 
 import os
+import tempfile
 import weakref
 from contextlib import suppress
+from importlib import import_module
 
-from hdmf_zarr.errors import StoreLockedError
+from hdmf_zarr.commit.claim import busy_error
 from hdmf_zarr.runtime.forks import on_fork
 
 try:
     import fcntl
-except ImportError:  # Windows: only writers within one process are kept apart
+except ImportError:  # Windows
     fcntl = None  # type: ignore[assignment]
 
 _held: "weakref.WeakSet[FolderLock]" = weakref.WeakSet()
@@ -18,24 +23,37 @@ _held: "weakref.WeakSet[FolderLock]" = weakref.WeakSet()
 class FolderLock:
     def __init__(self, folder: str, store: str | None = None) -> None:
         self._descriptor: int | None = None
-        if fcntl is None:
-            return
-        self._descriptor = os.open(folder, os.O_RDONLY)
         _held.add(self)
         try:
-            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            # The writer before us may have swapped the folder between our open and our lock.
-            is_ours = os.path.samestat(os.fstat(self._descriptor), os.stat(folder))
+            is_ours = self._lock_stand_in(folder) if fcntl is None else self._lock_itself(folder)
         except (BlockingIOError, FileNotFoundError):
             is_ours = False
-        except OSError:
+        except (OSError, ImportError):
             return  # some network file systems cannot lock a folder
         if not is_ours:
             self.forget()
-            raise StoreLockedError(f"{store or folder} is open for writing elsewhere; close it there first")
+            raise busy_error(store or folder)
+
+    def _lock_itself(self, folder: str) -> bool:
+        self._descriptor = os.open(folder, os.O_RDONLY)
+        fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        # The writer before us may have swapped the folder between our open and our lock.
+        return os.path.samestat(os.fstat(self._descriptor), os.stat(folder))
+
+    def _lock_stand_in(self, folder: str) -> bool:
+        """Windows locks only files, and an open one in the folder would keep that from being renamed."""
+        msvcrt = import_module("msvcrt")
+        status = os.stat(folder)
+        path = os.path.join(tempfile.gettempdir(), f"hdmf-zarr-{status.st_dev:x}-{status.st_ino:x}.lock")
+        self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT | getattr(os, "O_TEMPORARY", 0))
+        try:
+            msvcrt.locking(self._descriptor, msvcrt.LK_NBLCK, 1)
+        except PermissionError:
+            return False
+        return True
 
     def release(self) -> None:
-        if self._descriptor is not None:
+        if self._descriptor is not None and fcntl is not None:
             with suppress(OSError):
                 fcntl.flock(self._descriptor, fcntl.LOCK_UN)
         self.forget()

@@ -12,7 +12,7 @@ from hdmf_zarr.conversion.report import Outcome, Report
 from hdmf_zarr.conversion.settings import Settings
 from hdmf_zarr.conversion.single import convert_one
 from hdmf_zarr.errors import DestinationError, HdmfZarrWarning, SourceError
-from hdmf_zarr.formats.existing import Existing, existing_at
+from hdmf_zarr.formats.existing import NO_ROOT, Existing, existing_at, lacks_its_root
 from hdmf_zarr.formats.table import HDF5_SUFFIXES
 from hdmf_zarr.model import paths
 from hdmf_zarr.places.locations import join_location
@@ -153,6 +153,9 @@ def find_sources(root: Place, *, stores: bool) -> list[Found]:
         if prefix and (".zgroup" in files or not _STORE_MARKS.isdisjoint([*folders, *files])):
             if stores or ".zgroup" in files:
                 found.append(Found(prefix[:-1]))
+            return []
+        if prefix and lacks_its_root(root, prefix, folders):
+            found.append(Found(prefix[:-1], error=f"it {NO_ROOT}"))
             return []
         if root.traits.is_local and prefix and os.path.islink(os.path.join(root.location, prefix[:-1])):
             return []  # a link to a store counts, but a link to a folder may lead in a circle

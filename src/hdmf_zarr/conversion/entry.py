@@ -10,7 +10,7 @@ from hdmf_zarr.conversion.batch import convert_folder
 from hdmf_zarr.conversion.report import Report
 from hdmf_zarr.conversion.settings import Settings
 from hdmf_zarr.conversion.single import convert_one
-from hdmf_zarr.formats.existing import Existing, existing_at
+from hdmf_zarr.formats.existing import Existing, existing_at, lacks_its_root
 from hdmf_zarr.places.access import Access
 from hdmf_zarr.places.locations import canonical, split_location
 from hdmf_zarr.places.opening import PlaceLike, open_place
@@ -94,9 +94,10 @@ def convert(
 
 def _is_batch(origin: Place) -> bool:
     try:
-        return (
+        is_folder = (
             origin.traits.can_list and not origin.traits.is_archive and existing_at(origin) is Existing.FOREIGN_FOLDER
         )
+        return is_folder and not lacks_its_root(origin, "", origin.folders(""))
     except RequestError as error:
         if not error.is_refusal:
             raise

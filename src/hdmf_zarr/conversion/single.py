@@ -1,7 +1,9 @@
 """Converting one file: read its tree, and hand it to the writer of the format that is wanted."""
 
+import itertools
 import os
 import time
+import warnings
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -16,7 +18,7 @@ from hdmf_zarr.conversion.origin import (
 from hdmf_zarr.conversion.report import Outcome
 from hdmf_zarr.conversion.settings import Settings
 from hdmf_zarr.conversion.writing import StoreWriting, holds_zipped_store, write_folder, write_hdf5, write_zip
-from hdmf_zarr.errors import DestinationError, SourceError
+from hdmf_zarr.errors import DestinationError, IncompleteStoreError, SourceError
 from hdmf_zarr.formats.opening import open_snapshot
 from hdmf_zarr.formats.snapshot import Snapshot
 from hdmf_zarr.formats.table import HDF5_SUFFIXES
@@ -24,6 +26,7 @@ from hdmf_zarr.model import grid
 from hdmf_zarr.model.attributes import SPEC_LOCATION
 from hdmf_zarr.model.nodes import arrays_of, root_of
 from hdmf_zarr.model.schema import TYPE_KEYS
+from hdmf_zarr.places.access import Access
 from hdmf_zarr.places.locations import contains, has_suffix
 from hdmf_zarr.places.opening import PlaceLike, open_place
 from hdmf_zarr.places.place import Place
@@ -64,7 +67,7 @@ def convert_one(
             # HDF5 has one writer, so one worker does it all.
             return settings.delegate(convert_one, source, target, replace(settings, executor=None, delegate=None))
         check_references(opened)
-        tree, linked = inline_links(opened, cleanup, everything=to_hdf5)
+        tree, linked = inline_links(opened, cleanup, everything=to_hdf5, doomed=target.location)
         whole = opened.with_tree(tree)
         if to_hdf5:
             write_hdf5(whole, target.location, settings, progress, comment=hdf5_comment(mark))
@@ -87,4 +90,18 @@ def _is_finished(target: Place, mark: str, settings: Settings, is_zipped: bool) 
         return False
     if target.traits.is_local and os.path.isfile(target.location):
         return settings.to != "zarr" and hdf5_has_mark(target.location, mark)
-    return settings.to != "hdf5" and store_has_mark(target, mark)
+    if settings.to == "hdf5" or not store_has_mark(target, mark):
+        return False
+    _check_whole(target, settings.jobs)
+    return True
+
+
+def _check_whole(target: Place, jobs: int | None) -> None:
+    """People delete a source once it is skipped. The store may have been added to, so it is not simply written anew."""
+    with warnings.catch_warnings(action="ignore"), open_snapshot(target, Access()) as store:
+        faults = itertools.chain(store.metadata_faults(), store.object_faults(jobs))
+        for path, problem in faults:
+            raise IncompleteStoreError(
+                f"{target.location} was converted before, but is not whole. In {path}, {problem}. "
+                "`hdmf-zarr verify` says more, and --overwrite converts it again"
+            )

@@ -13,6 +13,7 @@ import h5py
 from hdmf_zarr.commit.transaction import clear
 from hdmf_zarr.conversion.origin import ORIGIN_KEY, fingerprint, store_has_mark
 from hdmf_zarr.conversion.settings import Settings
+from hdmf_zarr.edit.editor import Editor
 from hdmf_zarr.edit.modes import create_store
 from hdmf_zarr.errors import DestinationError, HdmfZarrError, HdmfZarrWarning, SourceError, StorageError
 from hdmf_zarr.formats.existing import Existing, existing_at
@@ -23,7 +24,7 @@ from hdmf_zarr.formats.zarr3.journal import UNFINISHED
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.attributes import RESERVED
 from hdmf_zarr.model.nodes import arrays_of
-from hdmf_zarr.model.paths import CONTROL_FOLDER, METADATA_NAME
+from hdmf_zarr.model.paths import CONTROL_FOLDER, CONTROL_PREFIX, METADATA_NAME
 from hdmf_zarr.model.schema import label_dimensions
 from hdmf_zarr.places.atomic_file import atomic_file, taken_error
 from hdmf_zarr.places.folder import Folder
@@ -35,6 +36,7 @@ from hdmf_zarr.places.zip_writing import max_zip_bytes, zip_parts
 from hdmf_zarr.plan.executors import threads
 from hdmf_zarr.plan.options import LEVELS
 from hdmf_zarr.plan.planner import Changes, Plan, plan_changes
+from hdmf_zarr.plan.tasks import Receipt
 from hdmf_zarr.runtime.display import Progress
 
 
@@ -63,19 +65,23 @@ class StoreWriting:
             editor.keeps_unfinished = settings.resume
             editor.check(plan)
             editor.keeps_unfinished = True
-            editor.run(plan, settings.executor or threads(settings.jobs), self._progress, resume=settings.resume)
-            if self._state() != self._before:
-                raise SourceError(f"{self.source.location} changed while it was being converted")
+            editor.run(plan, partial(self._execute, editor), self._progress, resume=settings.resume)
             editor.commit()
             if then:
                 then()
-        except SourceError as error:
-            # Resuming cannot get past a bad source, so nothing is worth keeping. It can get past a bad network.
-            if not isinstance(error.__cause__, StorageError):
-                editor.abandon()
-            raise
         finally:
             editor.discard()
+
+    def _execute(self, editor: Editor, *arguments: Any) -> list[Receipt]:
+        try:
+            receipts = (self.settings.executor or threads(self.settings.jobs))(*arguments)
+            if self._state() != self._before:
+                raise SourceError(f"{self.source.location} changed while it was being converted")
+        except SourceError as error:
+            # Resuming cannot get past a bad source, so nothing is worth keeping. It can get past a bad network.
+            editor.keeps_unfinished = isinstance(error.__cause__, StorageError)
+            raise
+        return receipts
 
 
 def write_folder(writing: StoreWriting, target: Place) -> None:
@@ -153,6 +159,7 @@ def remove_draft(draft: Place) -> None:
     draft.write(UNFINISHED, [])
     draft.delete(METADATA_NAME)
     clear(draft)
+    draft.delete_all(CONTROL_PREFIX)
     if draft.traits.is_local:
         os.rmdir(draft.location)
 

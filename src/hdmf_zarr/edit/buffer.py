@@ -1,35 +1,41 @@
 """An array that is being edited: changed chunks over the stored ones."""
 
 import math
+import operator
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
 
 from hdmf_zarr.chunks.selection import Selection
-from hdmf_zarr.codecs.compression import MAX_CHUNK_BYTES
 from hdmf_zarr.commit.transaction import Transaction
 from hdmf_zarr.edit.thread_lock import ThreadLock
 from hdmf_zarr.errors import UnsupportedDataError
-from hdmf_zarr.formats.zarr3.array import Store, StoredArray
+from hdmf_zarr.formats.zarr3.array import Store, StoredArray, whole_checksum
 from hdmf_zarr.formats.zarr3.array_metadata import MAX_ELEMENT_BYTES, ArrayMetadata, Document
-from hdmf_zarr.formats.zarr3.record import ChunkRecord
-from hdmf_zarr.model import grid
+from hdmf_zarr.formats.zarr3.record import UNKNOWN, ChunkRecord
+from hdmf_zarr.formats.zarr3.shards import MAX_CHUNKS_IN_SHARD, ShardFormat
+from hdmf_zarr.model import grid, paths
 from hdmf_zarr.model.attributes import DIMENSION_LABELS
 from hdmf_zarr.model.elements import needs_escape, stored_dtype, widened
 from hdmf_zarr.model.grid import MIB, Region, Shape
 from hdmf_zarr.model.nodes import ArrayNode, ArraySource, Buffer, EncodedChunks
 from hdmf_zarr.plan.executors import threads
-from hdmf_zarr.plan.layout import plan_layout, with_type
+from hdmf_zarr.plan.layout import largest_divisor, plan_layout, with_type
 from hdmf_zarr.plan.options import LayoutOptions
-from hdmf_zarr.plan.tasks import ArrayPlan, Carried
+from hdmf_zarr.plan.tasks import ArrayPlan, Carried, Receipt, write_object
+from hdmf_zarr.runtime.threads import parallel_map
 
 _BUFFER_BYTES = 32 * MIB
 # Chunks that the latest write filled only in part are likely to be written again, and may stay longer.
 _PARTIAL_BUFFER_BYTES = 256 * MIB
+# A chunk up to this size is held whole. Of a larger one, only the rows that the array has so far.
+_WHOLE_CHUNK_BYTES = 1 << 14
+# A chunk that widening takes past the first size is cut into chunks of the second.
+_MAX_WIDENED_BYTES, _CUT_BYTES = 16 * MIB, 2 * MIB
 
 
 class Owner(Store, Protocol):
@@ -38,12 +44,17 @@ class Owner(Store, Protocol):
     lock: ThreadLock
     documents: dict[str, Document]
     is_dirty: bool
+    held_bytes: int
 
     def begin(self) -> Transaction: ...
 
     def changing(self) -> AbstractContextManager[Transaction]: ...
 
     def put(self, path: str, document: Document) -> None: ...
+
+    def note_change(self, path: str, corner: Shape | None) -> None: ...
+
+    def make_room(self, keeping: "ArrayBuffer") -> None: ...
 
 
 class ArrayBuffer(StoredArray):
@@ -57,18 +68,27 @@ class ArrayBuffer(StoredArray):
         super().__init__(editor, path)
         self.editor = editor
         self._buffer: dict[Shape, np.ndarray] = {}
+        self.held_bytes = 0
+        #: The buffered chunks that have fewer rows than a chunk can.
+        self._short: set[Shape] = set()
+        #: The checksum of each object that the record does not know of yet, or ``None`` if it is gone.
+        self._unrecorded: dict[Shape, int | None] = {}
+        #: Beyond the array's edge, all chunks are known to hold the fill value.
+        self._has_clean_edges = False
         self._document_is_behind = self.was_resized = False
         #: The transaction in which this array was last changed.
         self._changed_in: object = None
 
     def reload(self, store: Store) -> None:
         super().reload(store)
-        self._buffer, self._document_is_behind = {}, False
+        self._release(list(self._buffer))
+        self._unrecorded, self._document_is_behind, self._has_clean_edges = {}, False, False
 
     def flush(self) -> None:
         if self._buffer or self._document_is_behind:
             with self.editor.changing():
                 self._spill(list(self._buffer))
+                self._update_record()
                 if self._document_is_behind:
                     document = self.editor.documents[self.path]
                     self.editor.put(self.path, document | self.metadata.to_document(document["attributes"]))
@@ -91,6 +111,13 @@ class ArrayBuffer(StoredArray):
         with self.editor.lock.reading():
             return super().select(selection)
 
+    def recorded(self, coords: Shape) -> int | None:
+        return self._unrecorded[coords] if coords in self._unrecorded else super().recorded(coords)
+
+    def objects(self) -> list[Shape]:
+        self._update_record()
+        return super().objects()
+
     def encoded(self) -> EncodedChunks | None:
         return None if self._is_behind_editor() else super().encoded()
 
@@ -103,12 +130,23 @@ class ArrayBuffer(StoredArray):
 
     # Changing
 
+    @contextmanager
+    def _changing(self, corner: Shape | None) -> Iterator[Transaction]:
+        with self.editor.changing() as transaction:
+            self._changed_in = transaction
+            self.editor.note_change(self.path, corner)
+            yield transaction
+
+    def _check_shape(self, shape: Shape) -> None:
+        if math.prod(filter(None, shape)) >= 2**63:
+            raise UnsupportedDataError(f"cannot give {self.path} the shape {shape}: the limit is 2^63 - 1 elements")
+
     def write(self, selection: Selection, values: np.ndarray) -> None:
         """Store ``values``, which fit the selection's buffer. The array's type widens to theirs."""
         with self.editor.lock:
             self.editor.begin()
             wider = self._metadata_for(values)
-            with self.editor.changing() as self._changed_in:
+            with self._changing(selection.corner()):
                 self._rewrite(wider)
                 self._write(selection, values)
 
@@ -118,46 +156,58 @@ class ArrayBuffer(StoredArray):
             wider, shape = self._metadata_for(values), self.metadata.shape
             grown = (*shape[:axis], shape[axis] + values.shape[axis], *shape[axis + 1 :])
             region = tuple(slice(shape[axis], grown[axis]) if i == axis else slice(0, n) for i, n in enumerate(shape))
-            with self.editor.changing() as self._changed_in:
+            self._check_shape(grown)
+            with self._changing(None):
                 self._rewrite(wider)
                 self.grow(grown)
                 self._write(Selection.of_region(region), values)
 
     def grow(self, shape: Shape) -> None:
         """Enlarge the array, for a caller who knows that its edge chunks are clean or will fill them."""
+        self._check_shape(shape)
         metadata = self.metadata
         if shape[0] > metadata.chunks[0] == max(1, metadata.shape[0]) and not metadata.chunks_are_pinned:
             self._make_room(shape)
         self._update(shape=shape)
+        for chunk in list(self._short):
+            if len(self._buffer[chunk]) < (rows := self._extent(chunk)[0]):
+                self._hold(chunk, self._buffer[chunk], 2 * rows)
 
     def resize(self, shape: Shape) -> None:
-        with self.editor.changing() as self._changed_in:
-            self._spill(list(self._buffer))
-            metadata = self.metadata
-            kept = tuple(map(min, shape, metadata.shape))
-            counts = grid.grid_shape(kept, metadata.chunks)
+        self._check_shape(shape)
+        with self._changing(None):
+            old = self.metadata.shape
+            for axis in (axis for axis in range(len(shape)) if shape[axis] < old[axis]):
+                self.editor.note_change(self.path, tuple(n * (i == axis) for i, n in enumerate(shape)))
+            is_growth = grid.has_not_shrunk(shape, old)
+            if not (is_growth and self._has_clean_edges):
+                self._clean_beyond(tuple(map(min, shape, old)))
+            self.grow(shape) if shape and is_growth else self._update(shape=shape)
 
-            def needs_clearing(coords: Shape) -> bool:
-                ends = [(i + 1) * step for i, step in zip(coords, metadata.object_shape, strict=True)]
-                return any(
-                    end > n and old != new for end, n, old, new in zip(ends, kept, metadata.shape, shape, strict=True)
-                )
+    def _clean_beyond(self, kept: Shape) -> None:
+        """Values beyond the part that is kept must not come back when the array grows over them."""
+        self._spill(list(self._buffer))
+        metadata = self.metadata
+        counts, whole = (
+            grid.grid_shape(kept, metadata.chunks),
+            tuple(map(operator.floordiv, kept, metadata.object_shape)),
+        )
+        beyond = [coords for coords in self.objects() if not grid.is_inside(coords, whole)]
+        edge = grid.grid_shape(kept, metadata.object_shape)
 
-            def cut(chunk: Shape, values: np.ndarray) -> np.ndarray | None:
-                inside = grid.region_shape(grid.block_region(chunk, metadata.chunks, kept))
-                return values[grid.whole(inside)] if grid.is_inside(chunk, counts) else None
+        def cut(chunk: Shape, values: np.ndarray) -> np.ndarray | None:
+            inside = grid.region_shape(grid.block_region(chunk, metadata.chunks, kept))
+            return values[grid.whole(inside)] if grid.is_inside(chunk, counts) else None
 
-            # Values beyond the part that is kept must not come back when the array grows over them.
-            self._write_objects(list(filter(needs_clearing, self.objects())), metadata, Carried(self, cut))
-            self.forget_chunks()
-            if shape and grid.has_not_shrunk(shape, metadata.shape):
-                self.grow(shape)
-            else:
-                self._update(shape=shape)
+        gone = [coords for coords in beyond if not grid.is_inside(coords, edge)]
+        self._take(gone, [Receipt(self.key(coords), None) for coords in gone])
+        self._write_objects([coords for coords in beyond if grid.is_inside(coords, edge)], metadata, Carried(self, cut))
+        self.forget_chunks()
+        self._has_clean_edges = True
 
     def recreate(self, shape: Shape, dtype: np.dtype) -> None:
         """Give an empty array another type or other axes."""
-        with self.editor.changing() as self._changed_in:
+        with self._changing(()):
             self.flush()
             metadata = plan_layout(ArrayNode(shape, dtype, None, maxshape=(None, *shape[1:])), LayoutOptions())
             attributes = dict(self.editor.documents[self.path]["attributes"])
@@ -176,23 +226,53 @@ class ArrayBuffer(StoredArray):
             for name in needed.names or ()
         ]
         if (stored := np.dtype(fields)) != metadata.stored:
-            self._rewrite(with_type(metadata, metadata.dtype, stored))
+            with self._changing(None):
+                self._rewrite(_with_small_chunks(with_type(metadata, metadata.dtype, stored)))
 
-    def replace_object(self, coords: Shape, parts: Iterable[Buffer] | None) -> None:
-        """Write or delete one encoded object."""
-        with self.editor.changing() as transaction:
-            self._spill(list(self._buffer))
-            transaction.write(self.key(coords), parts)
-            self.note_objects(**{"removed" if parts is None else "added": [coords]})
-            self.forget_chunks()
-
-    def note_objects(self, added: Iterable[Shape] = (), removed: Iterable[Shape] = ()) -> None:
+    def replace_object(self, coords: Shape, data: Buffer | None) -> None:
+        """Write or delete one object that zarr-python has encoded."""
         metadata = self.metadata
-        if (
-            metadata.record is not None
-            and (record := metadata.record.changed(metadata.object_grid, added, removed)) != metadata.record
-        ):
-            self._update(record=record)
+        with self._changing(()) as transaction:
+            self._spill(list(self._buffer))
+            parts: Iterable[Buffer] | None = None if data is None else [data]
+            if data is not None and metadata.sharding:
+                parts = metadata.pack(metadata.sharding.unpack(data).items())
+            self._take([coords], [write_object(transaction.stage, self.key(coords), parts, metadata)])
+            self.forget_chunks()
+            self._has_clean_edges = False
+
+    def record_as_found(self) -> None:
+        """Take the objects that are there, and no others, for the right ones."""
+        metadata, view, prefix = self.metadata, self.store.view, paths.key_prefix(self.path)
+        if metadata.record is None:
+            return
+        sizes = dict(view.list(prefix))
+
+        def found(coords: Shape) -> int | None:
+            if (key := self.key(coords)) not in sizes:
+                return None
+            # Damage is not accepted: it stays to be reported, and the right object can still be copied back.
+            with suppress(ValueError):
+                return whole_checksum(view, key, sizes[key], metadata)
+            return self.recorded(coords) or UNKNOWN
+
+        objects = self.objects()
+        checksums = zip(objects, parallel_map(found, objects, view.traits.concurrency), strict=True)
+        if changes := {coords: checksum for coords, checksum in checksums if checksum != self.recorded(coords)}:
+            with self._changing(()):
+                self._unrecorded, self._document_is_behind = changes, True
+
+    def _take(self, objects: Sequence[Shape], receipts: list[Receipt]) -> None:
+        self.editor.begin().add(receipts)
+        checksums = {key: None if size is None else checksum for key, size, checksum in receipts}
+        self._unrecorded |= {coords: checksums[self.key(coords)] for coords in objects}
+        self._document_is_behind = True
+
+    def _update_record(self) -> None:
+        """It takes time by the number of objects, so it is not done for each."""
+        if self._unrecorded and (record := self.metadata.record) is not None:
+            self._update(record=record.changed(self.metadata.object_grid, self._unrecorded))
+        self._unrecorded = {}
 
     def _update(self, **changes: Any) -> None:
         self.metadata, self._document_is_behind = replace(self.metadata, **changes), True
@@ -214,14 +294,16 @@ class ArrayBuffer(StoredArray):
             if needs_escape(values) and not metadata.is_escaped:
                 raise ValueError("another writer made the array, and it cannot hold text that is not UTF-8")
             stored = widened(stored, values)
-            if stored.itemsize > MAX_ELEMENT_BYTES or grid.nbytes(metadata.chunks, stored) > MAX_CHUNK_BYTES // 2:
-                raise ValueError("with text this long, a row would be over 64 MiB or a chunk over 2 GiB")
+            if (dtype, stored) == (metadata.dtype, metadata.stored):
+                return metadata
+            if stored.itemsize > MAX_ELEMENT_BYTES:
+                raise ValueError("with text this long, a row would be over 64 MiB")
+            return _with_small_chunks(with_type(metadata, dtype, stored))
         except ValueError as error:
             raise UnsupportedDataError(f"cannot store these values in {self.path}: {error}") from error
-        return metadata if (dtype, stored) == (metadata.dtype, metadata.stored) else with_type(metadata, dtype, stored)
 
     def _rewrite(self, wider: ArrayMetadata) -> None:
-        """Move to a wider type on the same grid."""
+        """Move to a wider type, in objects of the same shape."""
         if wider is self.metadata:
             return
 
@@ -246,8 +328,9 @@ class ArrayBuffer(StoredArray):
             return
         everything = Selection.of_region(grid.whole(metadata.shape))
         values, first = self.select(everything), (0,) * len(shape)
-        self._buffer.clear()
-        self.replace_object(first, None)
+        self._release(list(self._buffer))
+        self._take([first], [Receipt(self.key(first), None)])
+        self.forget_chunks()
         self._update(chunks=chunks)
         self._write(everything, values)
 
@@ -262,14 +345,12 @@ class ArrayBuffer(StoredArray):
         partial: set[Shape] = set()
         for chunk, inner, outer in selection.pieces(metadata.chunks):
             part = values[outer]
-            extent = grid.region_shape(grid.block_region(chunk, metadata.chunks, metadata.shape))
+            extent = self._extent(chunk)
             is_covered = part.shape == extent and not any(isinstance(index, np.ndarray) for index in inner)
             if chunk not in self._buffer:
                 old = None if is_covered else self.cached(chunk)
                 old = self.load([chunk])[0] if old is None and not is_covered else old
-                self._buffer[chunk] = (
-                    np.full(metadata.chunks, metadata.fill, metadata.dtype) if old is None else old.copy()
-                )
+                self._hold(chunk, None if old is None else grid.view_of(old, grid.whole(extent)), *extent[:1])
             self._buffer[chunk][inner] = part
             if part.shape != metadata.chunks and len(partial) * chunk_bytes < _PARTIAL_BUFFER_BYTES:
                 partial.add(chunk)
@@ -277,6 +358,34 @@ class ArrayBuffer(StoredArray):
                 self._spill(
                     self._ripe([other for other in self._buffer if other not in partial], held_back // chunk_bytes)
                 )
+
+    def _extent(self, chunk: Shape) -> Shape:
+        return grid.region_shape(grid.block_region(chunk, self.metadata.chunks, self.metadata.shape))
+
+    def _hold(self, chunk: Shape, old: np.ndarray | None, rows: int = 0) -> None:
+        """Buffer a chunk that starts with these values, and has room for at least so many rows."""
+        metadata = self.metadata
+        shape = metadata.chunks
+        if shape and rows < shape[0] and self.chunk_bytes > _WHOLE_CHUNK_BYTES:
+            shape = (rows, *shape[1:])
+        values = np.full(shape, metadata.fill, metadata.dtype)
+        if old is not None:
+            grid.view_of(values, grid.whole(old.shape))[...] = old
+        replaced = self._buffer.get(chunk)
+        self._buffer[chunk] = values
+        self._short.discard(chunk) if shape == metadata.chunks else self._short.add(chunk)
+        self._count(
+            grid.nbytes(shape, values.dtype) - (0 if replaced is None else grid.nbytes(replaced.shape, values.dtype))
+        )
+        self.editor.make_room(self)
+
+    def _release(self, chunks: list[Shape]) -> None:
+        self._short.difference_update(chunks)
+        self._count(-sum(grid.nbytes(values.shape, values.dtype) for values in map(self._buffer.pop, chunks)))
+
+    def _count(self, nbytes: int) -> None:
+        self.held_bytes += nbytes
+        self.editor.held_bytes += nbytes
 
     def _ripe(self, chunks: list[Shape], room: int) -> list[Shape]:
         """The chunks to write now: all but those of unfinished shards, if there is room to wait for the rest."""
@@ -299,8 +408,7 @@ class ArrayBuffer(StoredArray):
         if not chunks:
             return
         self._write_objects(list(dict.fromkeys(map(self.object_of, chunks))), self.metadata, Carried(self), chunks)
-        for chunk in chunks:
-            del self._buffer[chunk]
+        self._release(chunks)
         self.forget_chunks(None if self.metadata.sharding else chunks)  # the indexes of shards are cached too
 
     def _write_objects(
@@ -310,11 +418,21 @@ class ArrayBuffer(StoredArray):
         positions = np.array(buffered, np.int64).reshape(len(buffered), len(metadata.shape))
         numbers = np.sort(grid.flatten(positions, grid.grid_shape(metadata.shape, metadata.chunks)))
         plan = ArrayPlan(self.path, metadata, _Buffered(self._buffer, metadata.chunks), numbers, carried)
-        transaction = self.editor.begin()
-        receipts = threads()([(plan, coords) for coords in objects], transaction.stage, lambda task: None)
-        transaction.add(receipts)
-        gone = {key for key, size in receipts if size is None}
-        self.note_objects(objects, [coords for coords in objects if gone and self.key(coords) in gone])
+        stage = self.editor.begin().stage
+        self._take(objects, threads()([(plan, coords) for coords in objects], stage, lambda task: None))
+
+
+def _with_small_chunks(metadata: ArrayMetadata) -> ArrayMetadata:
+    """One long text widens every row. Its objects then become shards of smaller chunks, which bounds the memory."""
+    chunks = list(metadata.chunks)
+    if not metadata.stored.names or grid.nbytes(chunks, metadata.stored) <= _MAX_WIDENED_BYTES:
+        return metadata
+    for axis, length in enumerate(chunks):
+        chunks[axis] = largest_divisor(length, length * _CUT_BYTES // grid.nbytes(chunks, metadata.stored))
+    sharding = ShardFormat(grid.grid_shape(metadata.object_shape, chunks))
+    if sharding.slots > MAX_CHUNKS_IN_SHARD:
+        raise ValueError("with text this long, a shard would need more than 2^24 chunks")
+    return replace(metadata, chunks=tuple(chunks), sharding=sharding)
 
 
 class _Buffered(ArraySource):

@@ -1,35 +1,55 @@
 """The editor, and the list of those that this process has open."""
 
 import atexit
+import itertools
+import multiprocessing
+import operator
+import os
+import warnings
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from functools import cache
+from importlib import import_module
 from typing import Any
 
 from hdmf_zarr.chunks.source import ChunkedSource
 from hdmf_zarr.commit.kinds import begin_transaction
 from hdmf_zarr.commit.lock import FolderLock
-from hdmf_zarr.commit.transaction import Transaction
+from hdmf_zarr.commit.transaction import Transaction, overtaken_error
 from hdmf_zarr.edit.buffer import ArrayBuffer
+from hdmf_zarr.edit.consistency import new_flaw
+from hdmf_zarr.edit.direct import DirectChanges
 from hdmf_zarr.edit.tables import is_category, ragged_mismatch, uneven_column
 from hdmf_zarr.edit.thread_lock import ThreadLock
-from hdmf_zarr.errors import UnsupportedDataError
-from hdmf_zarr.formats.existing import Existing
+from hdmf_zarr.errors import HdmfZarrWarning, InvalidStoreError, StoreChangedError, UnsupportedDataError
+from hdmf_zarr.formats.existing import Existing, foreign_keys
 from hdmf_zarr.formats.snapshot import Address, Snapshot
 from hdmf_zarr.formats.zarr3.array import StoredArray
-from hdmf_zarr.formats.zarr3.array_metadata import Document
-from hdmf_zarr.formats.zarr3.catalog import Catalog
-from hdmf_zarr.formats.zarr3.documents import CONSOLIDATED, encode_document, encode_root, rename_dimensions
+from hdmf_zarr.formats.zarr3.array_metadata import ArrayMetadata, Document
+from hdmf_zarr.formats.zarr3.catalog import Catalog, RootWatch, read_catalog, same_meaning
+from hdmf_zarr.formats.zarr3.documents import (
+    CONSOLIDATED,
+    MAX_DOCUMENT_BYTES,
+    ROOT_HEAD_BYTES,
+    encode_document,
+    encode_root,
+    is_group,
+    rename_dimensions,
+)
+from hdmf_zarr.formats.zarr3.history import with_history, without_object_checksums
 from hdmf_zarr.formats.zarr3.snapshot import StoreSnapshot
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.attributes import RESERVED
+from hdmf_zarr.model.grid import MIB, Shape
 from hdmf_zarr.model.nodes import MemorySource, Tree, arrays_of
 from hdmf_zarr.places.access import Access
 from hdmf_zarr.places.place import Place
 from hdmf_zarr.plan.executors import Executor, run_plan, threads
 from hdmf_zarr.plan.links import inline_links, leads_outside
 from hdmf_zarr.plan.planner import Changes, Plan, plan_changes
-from hdmf_zarr.plan.tasks import Receipt
+from hdmf_zarr.plan.tasks import Objects, Receipt, Task
 from hdmf_zarr.runtime.display import Progress
 from hdmf_zarr.runtime.forks import on_fork
 from hdmf_zarr.runtime.threads import run_parallel
@@ -37,6 +57,7 @@ from hdmf_zarr.runtime.threads import run_parallel
 _editors: "weakref.WeakSet[Editor]" = weakref.WeakSet()
 # Held strongly, so that forgetting to close loses nothing.
 _unsaved: set["Editor"] = set()
+_SHARED_BUFFER_BYTES = 256 * MIB
 
 
 class Editor(StoreSnapshot):
@@ -67,14 +88,26 @@ class Editor(StoreSnapshot):
         self.guards: list[Callable[[], str | None]] = []
         self.lock, self._folder_lock = ThreadLock(), lock
         self._transaction, self._first = first, first
+        #: The bytes of changed chunks that its buffers hold.
+        self.held_bytes = 0
+        #: What was changed through zarr's API, of which the builders that were read know nothing.
+        self.direct = DirectChanges()
+        #: Those of them that have changed since the last commit in a way that could keep the file from opening.
+        self.at_risk: set[str] = set()
+        #: The arrays whose objects have changed since the last commit, and whether each has only grown.
+        self._touched: dict[str, bool] = {}
         self._committed: dict[str, Document] = {}
         self._changed: set[str] = set()
         self._resized: set[str] = set()
         self._state, self._is_writing = "is open", False
         self._versions_at_fork: dict[str, Any] = {}
+        if not catalog.is_sealed:
+            voided = {path: without_object_checksums(document) for path, document in self.documents.items()}
+            self._changed = {path for path, document in voided.items() if document is not self.documents[path]}
+            self.documents |= voided
         _editors.add(self)
         if self.is_new:
-            _unsaved.add(self)
+            _keep_until_saved(self)
 
     # As a snapshot
 
@@ -105,6 +138,24 @@ class Editor(StoreSnapshot):
 
     def _why_read_only(self) -> str:
         return self._state
+
+    def successor(self, path: str, opened: ArrayMetadata, key: str, *, is_suspect: bool) -> ChunkedSource | None:
+        """With unsaved changes to an array, no other writer's revision of it will do."""
+        if self._transaction is None or (self.is_writable and path not in self._touched and path in self._committed):
+            return super().successor(path, opened, key, is_suspect=is_suspect)
+        if not self.is_writable:  # a forked child, whose parent goes on staging
+            if newer := super().successor(path, opened, key, is_suspect=is_suspect):
+                return newer
+            if is_suspect:
+                raise StoreChangedError(f"{path} in {self.location} was changed by the parent process; open it again")
+        elif not self._watch.is_unchanged(None if is_suspect else key) and not self._adopt_respelled_root():
+            raise overtaken_error(self.place)
+        return None
+
+    def committed(self) -> StoreSnapshot:
+        """The store without the unsaved changes."""
+        documents = self._committed if self._transaction else self.documents
+        return StoreSnapshot(self.place, replace(self.catalog, documents=dict(documents), versions={}), self.access)
 
     # Changing
 
@@ -156,20 +207,49 @@ class Editor(StoreSnapshot):
         """Refuse a plan that is wrong only at this destination."""
         if self.is_replacing:
             plan.check_sources_survive(self.location)
-        plan.check_names_differ(self)
+        plan.check_names(self)
 
     def run(self, plan: Plan, executor: Executor, progress: Progress | None = None, *, resume: bool = False) -> None:
         with self.changing() as transaction:
             for path in plan.removed:
                 self.remove(path)
             with self.lock.allowing_reads():
-                transaction.add(run_plan(plan, transaction.stage, executor, progress, resume=resume))
-            for path, document in plan.documents.items():
+                receipts = run_plan(
+                    plan, transaction.stage, _kept_alive(executor, transaction), progress, resume=resume
+                )
+            transaction.add(receipts)
+            for path, document in plan.documents_after(receipts).items():
                 self.put(path, document)
 
     def buffer(self, path: str) -> ArrayBuffer:
         """An array, to assign to, append to or resize."""
         return self.array(path)  # type: ignore[return-value]
+
+    def note_change(self, path: str, corner: Shape | None) -> None:
+        """An array's objects change. Its values do so from ``corner`` on, or for ``None`` not at all."""
+        shape = self._committed.get(path, {}).get("shape", ())
+        is_beyond = corner is None or not all(map(operator.lt, corner, shape))
+        self._touched[path] = is_beyond and self._touched.get(path, True)
+        # A builder that was read holds a scalar's value, and not its array.
+        if path in self.direct.in_memory or self.documents[path]["shape"] == []:
+            self.direct.assigned.add(path)
+
+    def make_room(self, keeping: ArrayBuffer) -> None:
+        """Many arrays together must not hold much more than one may."""
+        if self.held_bytes - keeping.held_bytes > _SHARED_BUFFER_BYTES:
+            for array in list(self._arrays.values()):
+                if array is not keeping:
+                    array.flush()
+
+    def note_direct_change(self, path: str, *, is_risky: bool) -> None:
+        """Call this before changing a node in a way of which the builders that were read know nothing."""
+        if path not in self.documents:
+            self.direct.added.add(path)
+        elif path not in self.direct.attributes_before:
+            with suppress(InvalidStoreError):
+                self.direct.attributes_before[path] = self.attributes(path)
+        if is_risky:
+            self.at_risk.add(path)
 
     def put(self, path: str, document: Document) -> None:
         self.begin()
@@ -187,6 +267,11 @@ class Editor(StoreSnapshot):
             paths.check_name(ancestor, name)
         self.flush(path)
         document.pop(CONSOLIDATED, None)
+        old = self.documents.get(path)
+        self.begin()
+        self.note_direct_change(path, is_risky=old is not None and not same_meaning(old, document))
+        if old is not None and old.get("shape") != document.get("shape"):
+            self.note_change(path, ())
         # zarr writes back the attributes that it read, and the chunk record may have moved on since.
         if reserved := self.documents.get(path, {}).get("attributes", {}).get(RESERVED):
             document["attributes"][RESERVED] = reserved
@@ -197,29 +282,65 @@ class Editor(StoreSnapshot):
     def remove(self, path: str) -> None:
         """Delete a node and all below it. Its arrays go on reading what was last committed."""
         transaction = self.begin()
-        transaction.add([Receipt(key, None) for key, _ in transaction.view.list(paths.key_prefix(path))])
+        keys = {key for key, _ in transaction.view.list(paths.key_prefix(path))}
+        transaction.add([Receipt(key, None) for key in keys.difference(foreign_keys(transaction.view, keys))])
         for gone in [other for other in self.documents if paths.is_within(other, path)]:
             del self.documents[gone]
             self._changed.add(gone)
+            self._touched[gone] = False
             self._resized.add(paths.split(gone)[0])
             if array := self._arrays.pop(gone, None):
                 names = [paths.ROOT] if array.has_unsaved_values() else [paths.ROOT, gone]
                 documents = {name: self._committed[name] for name in names if name in self._committed}
-                array.reload(StoreSnapshot(self.place, Catalog(self.place, documents, self._versions_of([gone]))))
+                array.reload(StoreSnapshot(self.place, replace(self.catalog, documents=documents, versions={})))
         self._members = None
+
+    def remove_directly(self, path: str) -> None:
+        self.direct.replaced.add(path)
+        self.at_risk.add(path)
+        self.remove(path)
 
     # The transaction
 
     def begin(self) -> Transaction:
         """The transaction that changes go into. Call it before making one."""
-        if not self.is_writable:
-            super().editor()
-        if self._transaction is None:
-            self._transaction = begin_transaction(self.place, Existing.STORE)
-            self._committed = dict(self.documents)
-        self.is_dirty = True
-        _unsaved.add(self)
-        return self._transaction
+        if (transaction := self._transaction) is None or not self.is_writable or not self.is_dirty:
+            with self.lock:
+                if not self.is_writable:
+                    super().editor()
+                if self._transaction is None:
+                    # On a disk it costs nothing to find out early that the commit would fail.
+                    if (
+                        self.place.traits.is_local
+                        and not self._watch.is_unchanged()
+                        and not self._adopt_respelled_root()
+                    ):
+                        raise overtaken_error(self.place)
+                    self._committed = dict(self.documents)
+                    self._transaction = begin_transaction(self.place, Existing.STORE, self.catalog.root)
+                self.is_dirty, transaction = True, self._transaction
+                _keep_until_saved(self)
+        return transaction
+
+    def _adopt_respelled_root(self) -> bool:
+        """Whether the root is another only in its spelling, as after ``zarr.consolidate_metadata``."""
+        now, mine = None, self._committed if self._transaction else self.documents
+        with suppress(InvalidStoreError):
+            now = read_catalog(self.place, is_quiet=True)
+        if now is None or self.is_new or now.place is not self.place or now.root == self.catalog.root:
+            return False
+        if now.documents.keys() != mine.keys() or not all(
+            same_meaning(mine[path], now.documents[path]) for path in mine
+        ):
+            return False
+        self._take_root(now.root)
+        if self._transaction:
+            self._transaction.base = now.root
+        return True
+
+    def _take_root(self, root: bytes | None) -> None:
+        self.catalog.root, self.catalog.head = root, (root or b"")[:ROOT_HEAD_BYTES]
+        self._watch = RootWatch(self.place, self.catalog.head)
 
     @contextmanager
     def changing(self) -> Iterator[Transaction]:
@@ -227,6 +348,7 @@ class Editor(StoreSnapshot):
         with self.lock:
             transaction = self.begin()
             try:
+                transaction.keep_alive()
                 yield transaction
             except BaseException:
                 self.fail()
@@ -251,7 +373,9 @@ class Editor(StoreSnapshot):
         torn = [uneven_column(self, group) for group in sorted(groups)]
         arrays = list(self._arrays.items()) if self.is_writable else []
         torn += [ragged_mismatch(self, path) for path, array in arrays if array.was_resized]
-        return next(filter(None, [*torn, *(guard() for guard in self.guards)]), None)
+        if self.at_risk and not any(torn):
+            torn.append(new_flaw(self.committed(), self, self.at_risk))
+        return next(filter(None, itertools.chain(torn, (guard() for guard in self.guards))), None)
 
     def commit(self, *, consolidate: bool | None = None) -> None:
         """Make all changes so far permanent, at once."""
@@ -261,17 +385,37 @@ class Editor(StoreSnapshot):
             if problem := self.why_uncommittable():
                 raise UnsupportedDataError(f"nothing was saved to {self.location}, because {problem}")
             with self.changing() as transaction:
-                transaction.commit(self._stage_documents(transaction, consolidate))
+                if (root := self._stage_documents(transaction, consolidate)) is None:
+                    transaction.abort()
+                else:
+                    self._commit(transaction, root)
+            transaction.release()
+            self._folder_lock = transaction.lock or self._folder_lock
             self._transaction = None
             self.is_new = self.is_dirty = self.has_failed = False
-            self._folder = self._folder_identity()
+            self.catalog.versions, self._folder = {}, self._folder_identity()
             _unsaved.discard(self)
+
+    def _commit(self, transaction: Transaction, root: bytes) -> None:
+        if len(root) > MAX_DOCUMENT_BYTES:
+            raise UnsupportedDataError(f"nothing was saved to {self.location}: its metadata would be over 256 MiB")
+        try:
+            transaction.commit(root)
+        except StoreChangedError:
+            if not self._adopt_respelled_root():
+                raise
+            transaction.commit(root)
+        self.catalog.is_sealed = True
+        self._take_root(root)
 
     def _stage_documents(self, transaction: Transaction, consolidate: bool | None) -> bytes | None:
         catalog = self.catalog
         if consolidate is not None and consolidate != catalog.is_consolidated:
             catalog.is_consolidated = consolidate
             self._changed.add(paths.ROOT)
+        for path, has_only_grown in self._touched.items():
+            if path in self.documents and path in self._committed and not is_group(self.documents[path]):
+                self.put(path, with_history(self.documents[path], self._committed[path], has_only_grown=has_only_grown))
         if not (self._changed or catalog.stale or self.is_new):
             return None
         renamed = rename_dimensions(self.documents, {paths.split(path)[0] for path in self._changed})
@@ -282,7 +426,7 @@ class Editor(StoreSnapshot):
             transaction.write(paths.metadata_key(path), [encode_document(self.documents[path])])
 
         run_parallel(write, sorted(written), self.place.traits.jobs)
-        for settled in self._changed, self._resized, catalog.stale, catalog.nested_copies:
+        for settled in self._changed, self._resized, self._touched, self.at_risk, catalog.stale, catalog.nested_copies:
             settled.clear()
         return encode_root(self.documents, consolidate=catalog.is_consolidated)
 
@@ -291,15 +435,24 @@ class Editor(StoreSnapshot):
     def close(self) -> None:
         """Commit what is pending, unless the last write failed, and let go of the store."""
         try:
+            if self.is_writable and self.has_failed:
+                self.give_up("the last write failed")
             # Opening for writing and then writing nothing must not cost the old store.
-            if self.is_writable and not self.has_failed and (self.is_dirty or not self.is_replacing):
+            elif self.is_writable and (self.is_dirty or not self.is_replacing):
                 self.commit()
         finally:
             self.discard()
 
+    def give_up(self, cause: str) -> None:
+        """Discard, where no error tells the program of it."""
+        is_loss = self.is_dirty and not self.is_new
+        self.discard(f"was closed, because {cause}")
+        if is_loss:
+            message = f"the changes to {self.location} since it was last saved were dropped, because {cause}"
+            warnings.warn(message, HdmfZarrWarning, stacklevel=2)
+
     def __exit__(self, *exception: object) -> None:
-        self.has_failed |= exception[0] is not None
-        self.close()
+        self.close() if exception[0] is None else self.discard()
 
     def discard(self, reason: str = "is closed") -> None:
         """Drop what is pending, and let go of the store."""
@@ -315,22 +468,13 @@ class Editor(StoreSnapshot):
                 with suppress(Exception):  # the next writer tidies up; the error that led here matters more
                     if not (self.is_new and self.keeps_unfinished) and transaction.abort():
                         self.documents |= self._committed
+                transaction.release()
                 for array in self._arrays.values():
                     array.reload(self)
-            if self._first:
-                self._first.release()
             if self._folder_lock:
                 self._folder_lock.release()
             # From now on others may write, so the arrays still in use have to be watched.
             self.catalog.versions = self._versions_of(self._arrays)
-
-    def abandon(self) -> None:
-        """Discard, and remove an unfinished store even if it was to be kept."""
-        self.keeps_unfinished = False
-        self.discard()
-        if self.is_new and self._first:
-            with suppress(OSError):
-                self._first.abort()
 
     def _versions_of(self, nodes: Iterable[str]) -> dict[str, Any]:
         return {path: self.place.version(paths.metadata_key(path)) for path in list(nodes)}
@@ -360,7 +504,7 @@ class Editor(StoreSnapshot):
     def _copy(self, documents: dict[str, Document]) -> StoreSnapshot:
         other = super()._copy(documents)
         if self.is_writable:
-            other.catalog = Catalog(self.place, documents, self._versions_of(documents))
+            other.catalog = replace(other.catalog, place=self.place, versions=self._versions_of(documents))
         return other
 
 
@@ -368,10 +512,34 @@ def writers_of(location: str) -> list[Editor]:
     return [editor for editor in list(_editors) if editor.is_writable and editor.location == location]
 
 
-@atexit.register
+def _kept_alive(executor: Executor, transaction: Transaction) -> Executor:
+    def execute(objects: Objects, stage: Place, on_done: Callable[[Task], None]) -> list[Receipt]:
+        def report(task: Task) -> None:
+            transaction.keep_alive()
+            on_done(task)
+
+        return executor(objects, stage, report)
+
+    return execute
+
+
+def _keep_until_saved(editor: Editor) -> None:
+    _unsaved.add(editor)
+    _save_at_exit(os.getpid())
+
+
+@cache
+def _save_at_exit(process: int) -> None:
+    """A worker of ``multiprocessing`` ends without running ``atexit``, and forgets its parent's finalizers."""
+    atexit.register(_save_unsaved)
+    if multiprocessing.parent_process() is not None:
+        import_module("multiprocessing.util").Finalize(None, _save_unsaved, exitpriority=0)
+
+
 def _save_unsaved() -> None:
-    for editor in list(_unsaved):
-        editor.close()
+    with ExitStack() as closing_all:
+        for editor in list(_unsaved):
+            closing_all.callback(editor.close)
 
 
 def _prepare_fork() -> None:

@@ -2,18 +2,24 @@
 
 import gc
 import os
-from contextlib import ExitStack
+import warnings
+from contextlib import ExitStack, suppress
 from functools import partial
 
 from hdmf_zarr.commit.kinds import begin_transaction, bring_back, finish_commits, remove_remains
 from hdmf_zarr.commit.lock import FolderLock
-from hdmf_zarr.commit.transaction import clear
 from hdmf_zarr.edit.editor import Editor, writers_of
-from hdmf_zarr.errors import DestinationError, IncompleteStoreError, SourceError, StoreLockedError
-from hdmf_zarr.formats.existing import Existing, existing_at, no_store_error
+from hdmf_zarr.errors import (
+    DestinationError,
+    HdmfZarrWarning,
+    IncompleteStoreError,
+    InvalidStoreError,
+    StoreLockedError,
+)
+from hdmf_zarr.formats.existing import Existing, check_all_is_ours, existing_at, no_store_error
 from hdmf_zarr.formats.zarr3.catalog import Catalog, read_catalog
 from hdmf_zarr.formats.zarr3.documents import group_document
-from hdmf_zarr.formats.zarr3.journal import UNFINISHED
+from hdmf_zarr.formats.zarr3.journal import pending_in
 from hdmf_zarr.formats.zarr3.snapshot import before_opening
 from hdmf_zarr.model import paths
 from hdmf_zarr.places.access import Access
@@ -24,8 +30,10 @@ CREATE_MODES = ("w", "w-", "x")
 MODES = (*READ_MODES, "r+", "a", *CREATE_MODES)
 
 
-def open_editor(place: Place, mode: str, access: Access | None = None, *, force: bool = False) -> Editor:
-    """``force`` lets mode ``w`` replace a file or a Zarr v2 store."""
+def open_editor(
+    place: Place, mode: str, access: Access | None = None, *, force: bool = False, trusts_root: bool = True
+) -> Editor:
+    """``force`` lets mode ``w`` replace a file or a Zarr v2 store. Without ``trusts_root``, a damaged one will do."""
     if mode not in MODES:
         raise ValueError(f"invalid mode {mode!r} for {place.location}; use one of {', '.join(MODES)}")
     found = None if mode in CREATE_MODES else _prepare_to_write(place)
@@ -36,9 +44,13 @@ def open_editor(place: Place, mode: str, access: Access | None = None, *, force:
         if found is not Existing.STORE:
             raise no_store_error(place)
         finish_commits(place)
-        place.delete_all(paths.CONTROL_PREFIX)
+        if remove_remains(place):
+            message = f"an earlier writer of {place.location} ended without saving its last changes, which are lost"
+            warnings.warn(message, HdmfZarrWarning, stacklevel=2)
         # Only locally is a stale consolidated copy noticed, and building on one would lose what it lacks.
-        catalog = _catalog_of(place, use_consolidated=place.traits.is_local)
+        read = partial(_catalog_of, place, use_consolidated=place.traits.is_local and trusts_root)
+        while (catalog := read()).place is not place:  # another writer has committed just now
+            finish_commits(place)
         on_error.pop_all()
         return Editor(place, catalog, access or Access(), lock)
 
@@ -56,29 +68,25 @@ def create_store(
     found = _prepare_to_write(place)
     with ExitStack() as on_error:
         lock = _lock_folder(place, on_error)
-        _check_replaceable(
-            place.location, found, replace=replace or (resume and found is Existing.UNFINISHED), force=force
-        )
-        if found is Existing.STORE:
-            finish_commits(place)
-        transaction = begin_transaction(place, found, replaces=True)
+        _check_replaceable(place, found, replace=replace or (resume and found is Existing.UNFINISHED), force=force)
+        base = _root_to_replace(place) if found is Existing.STORE else None
+        transaction = begin_transaction(place, found, base, replaces=True)
         on_error.callback(transaction.release)
-        # A folder that was not there could not be locked.
-        if lock is None and (lock := _lock_folder(place, on_error)) and existing_at(place) is not Existing.NOTHING:
-            raise StoreLockedError(f"{place.location} was created by another writer just now")
-        earlier = transaction.stage.read(UNFINISHED) if resume else None
-        if earlier and bytes(earlier) != token:
-            raise SourceError(
-                f"cannot resume {place.location}: the source or the options have changed since it was begun; "
-                "convert it again with --overwrite"
-            )
-        if not earlier:
-            if found is not Existing.NOTHING:
-                clear(transaction.stage)
-            on_error.callback(transaction.abort)
-            transaction.stage.write(UNFINISHED, [token])
+        lock = lock or _lock_folder(place, on_error)  # a folder that was not there could not be locked
+        transaction.start(token, resume=resume)
         on_error.pop_all()
     return Editor(place, Catalog(place, {paths.ROOT: group_document({})}), access or Access(), lock, transaction)
+
+
+def _root_to_replace(place: Place) -> bytes | None:
+    """One that names no journal, unless that is damaged or lost."""
+    with suppress(InvalidStoreError):
+        while True:
+            finish_commits(place)
+            if not pending_in(place, root := place.read(paths.METADATA_NAME)):
+                return root and bytes(root)
+    root = place.read(paths.METADATA_NAME)
+    return root and bytes(root)
 
 
 def recover_store(place: Place) -> list[str]:
@@ -94,7 +102,8 @@ def recover_store(place: Place) -> list[str]:
             )
         if found is not Existing.STORE:
             raise no_store_error(place)
-        done += finish_commits(place) + remove_remains(place)
+        done += finish_commits(place, insists=True) + remove_remains(place, insists=True)
+        place.remove_drafts(paths.METADATA_NAME)
         _catalog_of(place, use_consolidated=True)
     return done
 
@@ -105,7 +114,8 @@ def _catalog_of(place: Place, *, use_consolidated: bool) -> Catalog:
     return catalog
 
 
-def _check_replaceable(location: str, found: Existing, *, replace: bool, force: bool) -> None:
+def _check_replaceable(place: Place, found: Existing, *, replace: bool, force: bool) -> None:
+    location = place.location
     if found is Existing.FOREIGN_FOLDER:
         raise DestinationError(f"{location} already exists, and is {found.value}; it is never replaced")
     if found is not Existing.NOTHING and not replace:
@@ -114,14 +124,17 @@ def _check_replaceable(location: str, found: Existing, *, replace: bool, force: 
         raise DestinationError(
             f"{location} already exists, and is {found.value}; replacing it needs force_overwrite=True"
         )
+    if found in (Existing.STORE, Existing.ZARR2_STORE):
+        check_all_is_ours(place)
 
 
 def _prepare_to_write(place: Place) -> Existing:
     """See that no other writer in this process has the location, and say what is there."""
+    place.check_writable()
     for editor in writers_of(place.location) if place.traits.is_local else ():
         with editor.lock:
             if not os.path.lexists(place.location):
-                editor.discard("was deleted while it was open")
+                editor.give_up("it was moved or deleted while it was open")
     _settle_abandoned_writers(place.location, closing=True)
     if writers_of(place.location):
         raise StoreLockedError(f"{place.location} is already open for writing; close it there first")
@@ -130,7 +143,7 @@ def _prepare_to_write(place: Place) -> Existing:
 
 
 def _lock_folder(place: Place, cleanup: ExitStack) -> FolderLock | None:
-    if not place.traits.is_local or not os.path.isdir(place.location):
+    if not (os.path.isabs(place.location) and os.path.isdir(place.location)):
         return None
     lock = FolderLock(place.location)
     cleanup.callback(lock.release)

@@ -50,6 +50,8 @@ class Export:
     link_data: bool
     #: The paths of the iterators and reservations that the source has written, by their ``id``.
     _filled: dict[int, str] = field(default_factory=dict, init=False)
+    #: The new path of each container that was read, or ``None`` if it was removed.
+    _moves: dict[str, str | None] = field(default_factory=dict, init=False)
 
     def changes(self, container: AbstractContainer | None) -> tuple[BuiltChanges, bool]:
         """The changes, and whether hdmf built any of them."""
@@ -58,6 +60,8 @@ class Export:
             changes, is_rebuilt = BuiltChanges({path: replace(node) for path, node in self.file.tree.items()}), False
         else:
             changes, is_rebuilt = self._through_builders(self.root or self.io.read_builder(), container)
+            if self.file is not None and (editor := getattr(self.io, "_editor", None)):
+                editor.direct.apply(changes, self.file.tree, {paths.ROOT: paths.ROOT} | self._moves)
         label_dimensions(changes.tree)
         return changes, is_rebuilt
 
@@ -109,7 +113,7 @@ class Export:
         if pending := getattr(self.io, "_pending", None):
             # Rows that were added in place hold placeholders for targets that are not in the store yet.
             moves |= {mark: _path_of(target, rebuilt, new_places) for mark, target in pending.targets.items()}
-        built = self._of_rebuilt(rebuilt, new_places, moves)
+        built, self._moves = self._of_rebuilt(rebuilt, new_places, moves), moves
         if self.file is None:
             return built, True
         origins: dict[str, str | None] = {

@@ -20,6 +20,12 @@ class LinkResolver:
         self.home = home
         self._opened = {home.location: home}
 
+    def close(self) -> None:
+        """Let go of the files that it has opened, where their arrays stay readable after that."""
+        for snapshot in self._opened.values():
+            if snapshot is not self.home and snapshot.format.reads_as_zarr:
+                snapshot.close()
+
     def snapshot_at(self, location: str | None) -> Snapshot:
         return self._opened.get(location or "", self.home)
 

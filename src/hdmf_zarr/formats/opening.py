@@ -23,6 +23,8 @@ def open_snapshot(
     refusals: list[RequestError] = []
     for attempt in (_as_file, _as_store) if is_named_file else (_as_store, _as_file):
         if found := attempt(probe, refusals):
+            if file := vars(probe).get("file"):
+                found.release.append(file.close)
             return found
     if refusals:
         raise refusals[0]

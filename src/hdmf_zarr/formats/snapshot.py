@@ -72,7 +72,9 @@ class Snapshot:
         self.format, self.place, self.location, self.access = format, place, place.location, access
         #: The path of each node that could not be read, and why.
         self.skipped = list(skipped)
-        self._tree, self._release = tree, list(release)
+        #: What ``close`` calls.
+        self.release = list(release)
+        self._tree = tree
         self._arrays: dict[str, ChunkedSource] = {}
         self._members: dict[str, list[str]] | None = None
 
@@ -166,6 +168,10 @@ class Snapshot:
         """The path of each node whose metadata is wrong, and how."""
         return ((path, f"it cannot be read: {reason}") for path, reason in self.skipped)
 
+    def object_faults(self, jobs: int | None) -> Iterator[tuple[str, str]]:
+        """The same for stored objects that are missing or altered, as far as that shows without decoding them."""
+        return iter(())
+
     def chunk_faults(self, path: str, jobs: int | None, on_read: Callable[[int], None]) -> list[str]:
         """Read all that an array has stored. A format that cannot go on past damage raises it."""
         node = self.node(path)
@@ -203,7 +209,8 @@ class Snapshot:
         return restore, ("snapshot", self.address())
 
     def close(self) -> None:
-        for release in self._release:
+        """Let go of open files."""
+        for release in *self.release, self.place.close:
             release()
 
     def __enter__(self) -> Self:

@@ -1,5 +1,6 @@
 """Paths of nodes: absolute, with ``/`` for the root."""
 
+import re
 from collections.abc import Container, Mapping
 from typing import TypeVar
 
@@ -11,6 +12,8 @@ ROOT = "/"
 METADATA_NAME = "zarr.json"
 CONTROL_FOLDER = ".hdmf-zarr"
 CONTROL_PREFIX = f"{CONTROL_FOLDER}/"
+#: Ends the name of a file that is about to take the place of another, beside which it lies.
+SWAP_SUFFIX = ".hdmf-zarr-swap"
 MAX_DEPTH = 100
 MAX_NAME_BYTES = 255
 
@@ -91,3 +94,13 @@ def check_name(parent: str, name: str) -> None:
     else:
         return
     raise UnsupportedDataError(f"cannot store the name {name!r} in {parent}: {problem}")
+
+
+def windows_objection(name: str) -> str | None:
+    """Why Windows cannot have a folder of this name."""
+    if found := re.search(r'[<>:"|?*\x01-\x1f]', name):
+        return f"it holds {found[0]!r}"
+    if name.endswith((" ", ".")):
+        return "it ends in a space or a dot"
+    is_device = re.fullmatch(r"(?i)(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[1-9¹²³]) *(\..*)?", name)
+    return "it is that of a device" if is_device else None

@@ -77,8 +77,16 @@ def specs_by_path(tree: Tree) -> dict[str, list[Spec]]:
 
 
 def names_in(specs: list[Spec], section: str) -> set[str]:
-    """The names that these specs give to their ``attributes`` or their ``links``."""
+    """The names that these specs give to their ``attributes``, ``datasets`` or ``links``."""
     return {member.get("name") for spec in specs for member in spec.get(section) or ()}
+
+
+def required_datasets(specs: list[Spec]) -> set[str]:
+    """The names of those that a group must have. A type may lift what its ancestor asks."""
+    quantities: dict[str, Any] = {}
+    for spec in reversed(specs):
+        quantities |= {item["name"]: item.get("quantity", 1) for item in spec.get("datasets") or () if "name" in item}
+    return {name for name, quantity in quantities.items() if quantity == 1}
 
 
 def label_dimensions(tree: Tree) -> None:

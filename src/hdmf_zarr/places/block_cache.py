@@ -29,6 +29,9 @@ class BlockCache(File):
         data = self._cached(offset, size)
         return self._file.read(offset, size) if data is None else data
 
+    def close(self) -> None:
+        self._file.close()
+
     def read_through(self, offset: int, size: int) -> Buffer:
         if (data := self._cached(offset, size)) is not None:
             return data

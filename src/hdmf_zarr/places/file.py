@@ -65,35 +65,54 @@ class File(ABC):
     def read_ranges(self, offsets: np.ndarray, sizes: np.ndarray) -> list[Buffer]:
         return read_ranges(self.read, offsets, sizes, gap=self.gap, jobs=self.concurrency)
 
+    def close(self) -> None:  # noqa: B027
+        """Let go of the file, so that it can be moved or deleted. Reading still works while it is there."""
+
 
 class LocalFile(File):
     status: os.stat_result
 
     def __init__(self, location: str, expected: tuple[int, int] | None = None) -> None:
         self.location = location
-        self._descriptor = os.open(location, os.O_RDONLY | getattr(os, "O_BINARY", 0))
-        weakref.finalize(self, os.close, self._descriptor)
-        self._seek_lock = threading.Lock()
-        self.status = os.fstat(self._descriptor)
-        self.size = self.status.st_size
-        self.stamp = self.size, self.status.st_mtime_ns
-        if expected not in (None, self.stamp):
-            raise StoreChangedError(f"{location} has changed since it was opened")
+        self._held: _Descriptor | None = _Descriptor(location, expected)
+        self.status, self.size, self.stamp = self._held.status, self._held.status.st_size, self._held.stamp
 
     def __reduce__(self) -> Any:
         return LocalFile, (self.location, self.stamp)
 
+    def close(self) -> None:
+        self._held = None
+
     def read(self, offset: int, size: int) -> Buffer:
-        data = self._read_some(offset, size)
+        opened = self._held or _Descriptor(self.location, self.stamp)
+        data = opened.read(offset, size)
         while len(data) < size:
-            if not (more := self._read_some(offset + len(data), size - len(data))):
+            if not (more := opened.read(offset + len(data), size - len(data))):
                 raise SourceError(f"{self.location} is truncated: it ends before byte {offset + size}")
             data += more
         return data
 
-    def _read_some(self, offset: int, size: int) -> bytes:
+
+class _Descriptor:
+    """It closes when the last thread lets go of it, so its number is never that of another file during a read."""
+
+    def __init__(self, location: str, expected: Hashable) -> None:
+        try:
+            self._number = os.open(location, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+        except FileNotFoundError:
+            if expected is None:
+                raise
+            raise StoreChangedError(f"{location} has gone since it was opened") from None
+        weakref.finalize(self, os.close, self._number).atexit = False
+        self._seek_lock = threading.Lock()
+        self.status = os.fstat(self._number)
+        self.stamp = self.status.st_size, self.status.st_mtime_ns
+        if expected not in (None, self.stamp):
+            raise StoreChangedError(f"{location} has changed since it was opened")
+
+    def read(self, offset: int, size: int) -> bytes:
         if hasattr(os, "pread"):
-            return os.pread(self._descriptor, size, offset)
+            return os.pread(self._number, size, offset)
         with self._seek_lock:
-            os.lseek(self._descriptor, offset, os.SEEK_SET)
-            return os.read(self._descriptor, size)
+            os.lseek(self._number, offset, os.SEEK_SET)
+            return os.read(self._number, size)

@@ -1,16 +1,23 @@
 """A folder on a local or mounted disk."""
 
 import errno
+import glob
 import os
+import secrets
 import shutil
 import stat
+import sys
+import time
 import uuid
-from collections.abc import Iterable, Iterator
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, TypeVar
 
+from hdmf_zarr.errors import StoreLockedError
 from hdmf_zarr.model.nodes import Buffer
-from hdmf_zarr.model.paths import CONTROL_FOLDER
+from hdmf_zarr.model.paths import CONTROL_FOLDER, SWAP_SUFFIX
 from hdmf_zarr.places.locations import join_location
 from hdmf_zarr.places.place import Place, PlaceAddress, Traits, gathered
 from hdmf_zarr.runtime.threads import run_parallel
@@ -22,6 +29,8 @@ _CREATE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | _BINARY
 _NO_SUCH_KEY = (FileNotFoundError, NotADirectoryError, IsADirectoryError)
 _GATHER_BYTES = 1 << 17
 _SYNC_JOBS = 16
+_SWAP_ATTEMPTS = 50
+Result = TypeVar("Result")
 
 
 class FileVersion(NamedTuple):
@@ -115,74 +124,135 @@ class Folder(Place):
 
     def write(self, key: str, parts: Iterable[Buffer]) -> None:
         path = self._path(key)
-        try:
-            descriptor = os.open(path, _CREATE, 0o666)
-        except FileNotFoundError:
-            os.makedirs(os.path.dirname(path), exist_ok=True)
-            descriptor = os.open(path, _CREATE, 0o666)
-        try:
-            for data in gathered(parts, _GATHER_BYTES):
-                view = memoryview(data)
-                while view:
-                    view = view[_write_some(descriptor, view, path) :]
-        finally:
-            os.close(descriptor)
+        _fill(_in_folder(path, partial(os.open, path, _CREATE, 0o666)), parts, path)
 
-    def publish(self, key: str, parts: Iterable[Buffer], *, is_durable: bool = True) -> None:
+    def publish(self, key: str, parts: Iterable[Buffer]) -> None:
         draft = f"{CONTROL_FOLDER}/{uuid.uuid4().hex}"
         try:
             self.write(draft, parts)
         except Exception:
             self.delete(draft)
             raise
-        if is_durable:
-            _sync(self._path(draft))
-        os.makedirs(os.path.dirname(self._path(key)), exist_ok=True)
-        os.replace(self._path(draft), self._path(key))
+        _in_folder(self._path(key), partial(os.replace, self._path(draft), self._path(key)))
+
+    def swap(self, key: str, data: bytes, expected: bytes | None) -> bool:
+        """It needs no lock. Each writes a draft, deletes all others, compares, and renames its draft.
+
+        Of two that overlap, the later finds the other's draft or its result. So one that stalls or dies blocks nobody.
+        Drafts lie beside the key, because creating one there makes a network disk look at that folder afresh.
+        """
+        path = self._path(key)
+        for attempt in range(_SWAP_ATTEMPTS):
+            own = f"{self._draft_stem(key)}{secrets.token_hex(8)}{SWAP_SUFFIX}"
+            try:
+                _fill(os.open(own, _CREATE, 0o666), [data], path)
+                _sync(own)
+                self.remove_drafts(key, keeping=own)
+                if (found := self.read(key)) != expected:
+                    return found == data  # a network disk may carry out a rename and then report it failed
+                os.replace(own, path)
+                return True
+            except FileNotFoundError:
+                if not os.path.isdir(os.path.dirname(path)):
+                    return False
+            finally:
+                with suppress(OSError):
+                    os.unlink(own)
+            time.sleep(secrets.randbelow(1 + attempt) / 1000)
+        raise StoreLockedError(f"cannot write {path}: other writers keep doing so")
+
+    def _draft_stem(self, key: str) -> str:
+        folder, name = os.path.split(self._path(key))
+        return os.path.join(folder, f".{zlib.crc32(os.fsencode(name)):08x}.")
+
+    def remove_drafts(self, key: str, keeping: str | None = None) -> None:
+        """Those of ``swap``. Whoever is about to rename one starts again."""
+        for draft in glob.glob(f"{glob.escape(self._draft_stem(key))}*{SWAP_SUFFIX}"):
+            with suppress(FileNotFoundError):
+                if draft != keeping:
+                    os.unlink(draft)
 
     def delete(self, key: str) -> None:
         with suppress(*_NO_SUCH_KEY):
             os.unlink(self._path(key))
-        # Folders exist only for their keys; rmdir fails at the first that still has some.
+        self._prune(key)
+
+    def _prune(self, key: str) -> None:
+        """Folders exist only for their keys. ``rmdir`` fails at the first that still has some."""
         with suppress(OSError):
             while key := key.rpartition("/")[0]:
                 os.rmdir(self._path(key))
 
-    def delete_all(self, prefix: str, *, keeping: str | None = None) -> None:
-        for entry in self._entries(prefix):
-            if entry.name != keeping:
-                remove_path(entry.path)
-        if prefix and not keeping:
+    def delete_while(self, guard: str, keys: Sequence[str]) -> None:
+        """Each key moves into the guard's folder, so looking for that and deleting are one step."""
+        folder = os.path.dirname(self._path(guard))
+        for number, key in enumerate(keys):
             with suppress(*_NO_SUCH_KEY):
-                os.rmdir(self._path(prefix))
+                os.replace(self._path(key), f"{folder}/{number}")
+            self._prune(key)
+
+    def delete_all(self, prefix: str) -> None:
+        for entry in self._entries(prefix):
+            remove_path(entry.path)
+        self._prune(prefix)
 
     def promote(self, source: str, target: str) -> None:
-        if os.path.exists(self._path(source)):
-            os.makedirs(os.path.dirname(self._path(target)), exist_ok=True)
-            os.replace(self._path(source), self._path(target))
+        def move() -> None:
+            if os.path.exists(self._path(source)):
+                os.replace(self._path(source), self._path(target))
+
+        _in_folder(self._path(target), move)
+
+    def can_promote(self, keys: Iterable[str]) -> bool:
+        """No rename crosses from one disk to another, as it would through a link or a mount point."""
+        folders = _with_ancestors(key.rpartition("/")[0] for key in keys)
+        return len({os.stat(path).st_dev for path in map(self._path, folders) if os.path.isdir(path)}) <= 1
 
     def make_durable(self, keys: Iterable[str]) -> None:
-        pending, seen = set(keys), {""}
-        while pending:
-            seen |= pending
-            pending = {key.rpartition("/")[0] for key in pending} - seen
-        run_parallel(_sync, [self._path(key) for key in seen], _SYNC_JOBS)
+        run_parallel(_sync, list(map(self._path, _with_ancestors(keys))), _SYNC_JOBS)
 
     def ignores_case(self) -> bool:
-        probe = f"{CONTROL_FOLDER}/case"
+        probe = f"{CONTROL_FOLDER}/case-{secrets.token_hex(4)}"
         self.write(probe, [])
         try:
-            return self.version(f"{CONTROL_FOLDER}/CASE") is not None
+            return self.version(probe.replace("case", "CASE")) is not None
         finally:
             self.delete(probe)
 
 
 def remove_path(path: str) -> None:
-    """Whatever is there, but not what a link leads to."""
-    if os.path.isdir(path) and not os.path.islink(path):
-        shutil.rmtree(path)
-    elif os.path.lexists(path):
-        os.unlink(path)
+    """Whatever is there, but not what a link leads to. Another process may be removing it too."""
+    while os.path.lexists(path):
+        with suppress(FileNotFoundError):
+            shutil.rmtree(path) if os.path.isdir(path) and not os.path.islink(path) else os.unlink(path)
+
+
+def _with_ancestors(keys: Iterable[str]) -> set[str]:
+    pending, seen = set(keys), {""}
+    while pending:
+        seen |= pending
+        pending = {key.rpartition("/")[0] for key in pending} - seen
+    return seen
+
+
+def _in_folder(path: str, create: Callable[[], Result]) -> Result:
+    """Make the folder for a new file if it is missing. Another writer may prune it again while it is empty."""
+    for _ in range(3):
+        with suppress(FileNotFoundError):
+            return create()
+        with suppress(FileNotFoundError):
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+    return create()
+
+
+def _fill(descriptor: int, parts: Iterable[Buffer], path: str) -> None:
+    try:
+        for data in gathered(parts, _GATHER_BYTES):
+            view = memoryview(data)
+            while view:
+                view = view[_write_some(descriptor, view, path) :]
+    finally:
+        os.close(descriptor)
 
 
 def _write_some(descriptor: int, data: memoryview, path: str) -> int:
@@ -199,6 +269,13 @@ def _sync(path: str) -> None:
     except (FileNotFoundError, PermissionError):
         return  # a deleted key, or a folder on Windows
     try:
+        if sys.platform == "darwin":
+            import fcntl
+
+            # There, fsync leaves the data in the drive's cache. Network disks refuse the real flush.
+            with suppress(OSError):
+                fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+                return
         os.fsync(descriptor)
     except OSError as error:
         if error.errno not in (errno.EINVAL, errno.ENOTSUP):

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+from contextlib import suppress
 from dataclasses import replace
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
@@ -53,7 +54,9 @@ def absolute_source(source: str, store: str) -> str:
 def relative_source(target: str, store: str) -> str:
     """The inverse of ``absolute_source``: relative where the two can be moved together."""
     if not is_url(target) and not is_url(store):
-        return os.path.relpath(target, store).replace(os.sep, "/")
+        with suppress(ValueError):  # there is no way from one of Windows's drives to another
+            target = os.path.relpath(target, store)
+        return target.replace(os.sep, "/")
     if is_same_host(target, store) and parse_url(target).bare == target:
         return posixpath.relpath(f"/{parse_url(target).path}", f"/{parse_url(store).path}")
     return str(target)

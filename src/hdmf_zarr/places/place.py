@@ -1,15 +1,19 @@
 """A place: all that the rest of the package asks of a disk or a service."""
 
+import threading
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
-from hdmf_zarr.errors import ReadOnlyError
+from hdmf_zarr.errors import HdmfZarrWarning, ReadOnlyError
 from hdmf_zarr.model.nodes import Buffer
 from hdmf_zarr.pickles import restore
 from hdmf_zarr.places.locations import join_location
 from hdmf_zarr.places.urls import location_parts
+from hdmf_zarr.runtime.forks import on_fork
 from hdmf_zarr.runtime.threads import parallel_map
 
 
@@ -56,6 +60,19 @@ class Traits:
 PlaceAddress = tuple[Any, ...]
 
 
+class _Swaps:
+    lock = threading.Lock()
+
+
+on_fork(lambda: setattr(_Swaps, "lock", threading.Lock()))
+
+
+@cache
+def warn_of_unsafe_swaps(service: str) -> None:
+    message = f"{service} has no conditional writes, so two writers of one store can lose changes; keep to one"
+    warnings.warn(message, HdmfZarrWarning, stacklevel=2)
+
+
 class Place(ABC):
     """Bytes under keys: a folder, a bucket, a web server, a zip file or a zarr ``Store``.
 
@@ -84,6 +101,10 @@ class Place(ABC):
 
     def version(self, key: str) -> Hashable:
         """Something that changes whenever the key does, where that is cheap to find out."""
+        return None
+
+    def last_modified(self, key: str) -> float | None:
+        """When the value that was last read under a key had been written, by the service's clock, if it said so."""
         return None
 
     def stamps(self) -> Iterable[tuple[str, Hashable]]:
@@ -118,6 +139,9 @@ class Place(ABC):
 
     # Writing
 
+    def check_writable(self) -> None:  # noqa: B027
+        """Raise if it is of a kind that is only read."""
+
     def write(self, key: str, parts: Iterable[Buffer]) -> None:
         raise ReadOnlyError(f"{self.location} cannot be written to")
 
@@ -125,14 +149,33 @@ class Place(ABC):
         """As ``write``, for a value so large that a service has to be told a size that it will not exceed."""
         self.write(key, parts)
 
-    def publish(self, key: str, parts: Iterable[Buffer], *, is_durable: bool = True) -> None:
+    def publish(self, key: str, parts: Iterable[Buffer]) -> None:
         """Write so that a reader sees either the old value or the new."""
         self.write(key, parts)
+
+    def swap(self, key: str, data: bytes, expected: bytes | None) -> bool:
+        """Publish ``data`` if the key has the ``expected`` value, or for ``None`` is absent, and say whether it had.
+
+        Of several who expect the same value, at most one succeeds. A place that has no way of its own, as here,
+        keeps only the threads of one process apart.
+        """
+        with _Swaps.lock:
+            if (found := self.read(key)) != expected:
+                return found == data
+            self.write(key, [data])
+            return True
+
+    def remove_drafts(self, key: str) -> None:  # noqa: B027
+        """What an interrupted ``swap`` has left."""
 
     def promote(self, source: str, target: str) -> None:
         """Give ``target`` the value of ``source``, which may be used up. Without one, do nothing."""
         if (data := self.read(source)) is not None:
             self.write(target, [data])
+
+    def can_promote(self, keys: Iterable[str]) -> bool:
+        """Whether ``promote`` reaches these keys from the control folder."""
+        return True
 
     def make_durable(self, keys: Iterable[str]) -> None:  # noqa: B027
         """See that these keys survive a power cut, where writing does not already."""
@@ -140,12 +183,20 @@ class Place(ABC):
     def delete(self, key: str) -> None:
         raise ReadOnlyError(f"{self.location} cannot be written to")
 
-    def delete_all(self, prefix: str, *, keeping: str | None = None) -> None:
-        """``keeping`` names a folder directly under the prefix that stays."""
-        parallel_map(self.delete, self._keys(prefix, keeping), self.traits.jobs)
+    def delete_while(self, guard: str, keys: Sequence[str]) -> None:
+        """Delete keys, unless the key ``guard`` is gone. The caller then removes the guard's folder."""
+        if keys and self.read(guard) is not None:
+            self.delete_many(keys)
 
-    def _keys(self, prefix: str, keeping: str | None) -> Sequence[str]:
-        return [key for key, _ in self.list(prefix) if not (keeping and key.startswith(f"{prefix}{keeping}/"))]
+    def delete_many(self, keys: Sequence[str]) -> None:
+        parallel_map(self.delete, keys, self.traits.jobs)
+
+    def delete_all(self, prefix: str) -> None:
+        self.check_writable()
+        self.delete_many([key for key, _ in self.list(prefix)])
+
+    def close(self) -> None:  # noqa: B027
+        """Let go of open files. Reading still works."""
 
 
 class Prefixed(Place):
@@ -172,8 +223,11 @@ class Prefixed(Place):
     def delete(self, key: str) -> None:
         self.base.delete(self.prefix + key)
 
-    def delete_all(self, prefix: str, *, keeping: str | None = None) -> None:
-        self.base.delete_all(self.prefix + prefix, keeping=keeping)
+    def delete_all(self, prefix: str) -> None:
+        self.base.delete_all(self.prefix + prefix)
+
+    def last_modified(self, key: str) -> float | None:
+        return self.base.last_modified(self.prefix + key)
 
     def folders(self, prefix: str) -> Iterable[str]:
         return self.base.folders(self.prefix + prefix)

@@ -17,7 +17,7 @@ from hdmf_zarr.model.paths import CONTROL_PREFIX
 from hdmf_zarr.places.file import REMOTE_CONCURRENCY
 from hdmf_zarr.places.folder import Folder
 from hdmf_zarr.places.fsspec_files import exclusive, filesystem_for, reported
-from hdmf_zarr.places.place import Place, PlaceAddress, Traits
+from hdmf_zarr.places.place import Place, PlaceAddress, Traits, warn_of_unsafe_swaps
 from hdmf_zarr.places.urls import Url, is_url, location_parts, parse_url, scrubbed
 from hdmf_zarr.workarounds.zarr import around, ensure_open, inner_store, sync
 
@@ -142,6 +142,11 @@ class ZarrStorePlace(Place):
     def write(self, key: str, parts: Iterable[Buffer]) -> None:
         self._run("write", key, self.store.set(key, default_buffer_prototype().buffer.from_bytes(b"".join(parts))))
 
+    def swap(self, key: str, data: bytes, expected: bytes | None) -> bool:
+        if self.traits.is_remote and (scheme := self.location.partition("://")[0]) != "memory":
+            warn_of_unsafe_swaps(f"a zarr Store for {scheme}://")
+        return super().swap(key, data, expected)
+
     def delete(self, key: str) -> None:
         # A ZipStore cannot delete. Our marker then stays, and means nothing once there is a root.
         if self.store.supports_deletes or not key.startswith(CONTROL_PREFIX):
@@ -160,7 +165,7 @@ class ZarrStorePlace(Place):
         else:
             await self.store.delete(key)
 
-    def delete_all(self, prefix: str, *, keeping: str | None = None) -> None:
-        super().delete_all(prefix, keeping=keeping)
-        if prefix and not keeping and isinstance(self.store, LocalStore):
+    def delete_all(self, prefix: str) -> None:
+        super().delete_all(prefix)
+        if prefix and isinstance(self.store, LocalStore):
             sync(self.store.delete_dir(prefix))

@@ -132,10 +132,14 @@ class ZipPlace(Place):
     def list(self, prefix: str) -> Iterator[tuple[str, int]]:
         return ((key, info.file_size) for key, info in self._members.items() if key.startswith(prefix))
 
+    def close(self) -> None:
+        if file := vars(self).get("file") or self._given:
+            file.close()
+
     def _refuse(self, *arguments: Any, **options: Any) -> None:
         raise ReadOnlyError(f"cannot change {self.location}: a zipped store is only read; `convert` writes one whole")
 
-    write = delete = delete_all = _refuse  # type: ignore[assignment]
+    check_writable = write = swap = delete = _refuse  # type: ignore[assignment]
 
 
 def _name_of(info: zipfile.ZipInfo) -> str:

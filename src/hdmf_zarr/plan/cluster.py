@@ -186,4 +186,4 @@ class _SharedStage(Prefixed):
             yield from parts
             _check_marker(self.base, self._token)
 
-        self.base.publish(key, checked(), is_durable=False)
+        self.base.publish(key, checked())

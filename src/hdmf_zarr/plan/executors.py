@@ -1,9 +1,10 @@
 """Running a plan's tasks: leaving out what an interrupted run has done, and sharing the rest among threads."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
-from hdmf_zarr.codecs.compression import BYTE_CODECS, MAX_CHUNK_BYTES
+from hdmf_zarr.formats.zarr3.array import whole_checksum
 from hdmf_zarr.model import grid
 from hdmf_zarr.model.grid import MIB, Shape
 from hdmf_zarr.places.file import REMOTE_CONCURRENCY
@@ -80,18 +81,10 @@ def _whole_objects(objects: Objects, stage: Place) -> dict[str, Receipt]:
     sizes, whole = dict(stage.list("")), {}
 
     def check(item: tuple[ArrayPlan, Shape]) -> None:
-        key = item[0].key(item[1])
-        # An upload is all or nothing, but a local file may have been cut short.
-        if key in sizes and (stage.traits.is_remote or _checksums_hold(item[0], stage.read(key) or b"")):
-            whole[key] = Receipt(key, sizes[key])
+        key, metadata = item[0].key(item[1]), item[0].metadata
+        with suppress(ValueError):
+            if key in sizes and (checksum := whole_checksum(stage, key, sizes[key], metadata)):
+                whole[key] = Receipt(key, sizes[key], checksum)
 
-    run_parallel(check, objects)
+    run_parallel(check, objects, stage.traits.concurrency)
     return whole
-
-
-def _checksums_hold(job: ArrayPlan, data: bytes) -> bool:
-    try:
-        chunks: Iterable[bytes] = job.metadata.sharding.unpack(data).values() if job.metadata.sharding else [data]
-        return all(len(BYTE_CODECS["crc32c"].decode(chunk, {}, MAX_CHUNK_BYTES)) for chunk in chunks)
-    except ValueError:
-        return False

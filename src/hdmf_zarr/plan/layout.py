@@ -86,11 +86,11 @@ def _chunks(node: ArrayNode, extent: tuple[int | None, ...], stored: np.dtype, o
             return layout.chunks
     chunks = grid.choose_chunks(extent, stored, options.chunk_bytes)
     if isinstance(layout.shards, tuple) and layout.is_requested and len(layout.shards) == len(chunks):
-        return tuple(map(_largest_divisor, layout.shards, chunks))
+        return tuple(map(largest_divisor, layout.shards, chunks))
     return chunks
 
 
-def _largest_divisor(number: int, ceiling: int) -> int:
+def largest_divisor(number: int, ceiling: int) -> int:
     small = [n for n in range(1, math.isqrt(number) + 1) if number % n == 0]
     return max((n for n in small + [number // n for n in small] if n <= ceiling), default=1)
 

@@ -1,12 +1,12 @@
 """What becomes of links and references to other files: most are replaced by copies of what they point to."""
 
 from collections.abc import Container
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from itertools import count
 from typing import Any
 
-from hdmf_zarr.errors import NotFoundError
+from hdmf_zarr.errors import HdmfZarrError, NotFoundError
 from hdmf_zarr.formats.opening import open_snapshot
 from hdmf_zarr.formats.snapshot import Snapshot
 from hdmf_zarr.model import paths
@@ -83,6 +83,8 @@ class _Inliner:
         #: Nodes that refer to other files, and the files that they were read from.
         self._holders: list[tuple[str, Snapshot]] = []
         self._by_object_id: dict[str, str] = {}
+        #: The locations that each file links or refers to.
+        self._onward: dict[str, set[str]] = {}
         self._specs: dict[str, list[Spec]] = {}
 
     def run(self, links: list[str], holders: list[str]) -> list[str]:
@@ -116,7 +118,24 @@ class _Inliner:
             self._graft(source, target, path)
 
     def _stays_outside(self, source: Snapshot) -> bool:
-        return source.format.is_zarr3 and not self._everything and source.location != self._doomed
+        return source.format.is_zarr3 and not self._everything and not self._needs_doomed(source, set())
+
+    def _needs_doomed(self, source: Snapshot, seen: set[str]) -> bool:
+        """Whether it is the store that is about to be replaced, or leads there through any number of others."""
+        if self._doomed in (None, source.location):
+            return self._doomed is not None
+        seen.add(source.location)
+        if source.location not in self._onward:
+            targets = [node.target for node in source.tree.values() if isinstance(node, LinkNode)]
+            targets += [reference for node in source.tree.values() for reference in external_references(node)]
+            self._onward[source.location] = {
+                absolute_source(target.source, source.location) for target in targets if target.is_external
+            }
+        for location in sorted(self._onward[source.location] - seen):
+            with suppress(HdmfZarrError):  # what cannot be followed now loses nothing
+                if (other := self._open(location, source)) is not None and self._needs_doomed(other, seen):
+                    return True
+        return False
 
     def _bring_referenced(self, path: str, holder: Snapshot) -> None:
         def translate(reference: Reference) -> Reference:

@@ -1,14 +1,21 @@
 """Changes, and the plan for them: every document, and every object to write."""
 
+import sys
 import unicodedata
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from hdmf_zarr.errors import DestinationError, HdmfZarrError, HdmfZarrWarning, UnsupportedDataError
+from hdmf_zarr.errors import (
+    CompatibilityWarning,
+    DestinationError,
+    HdmfZarrError,
+    HdmfZarrWarning,
+    UnsupportedDataError,
+)
 from hdmf_zarr.formats.zarr3.array_metadata import Document
-from hdmf_zarr.formats.zarr3.documents import group_document, is_group, links_of, with_links
+from hdmf_zarr.formats.zarr3.documents import group_document, is_group, links_of, with_links, with_notes
 from hdmf_zarr.formats.zarr3.record import MAX_OBJECTS, ChunkRecord
 from hdmf_zarr.formats.zarr3.snapshot import StoreSnapshot
 from hdmf_zarr.model import grid, paths
@@ -21,7 +28,8 @@ from hdmf_zarr.model.references import Reference
 from hdmf_zarr.places.locations import absolute_source, contains, stored_reference
 from hdmf_zarr.plan.layout import plan_layout
 from hdmf_zarr.plan.options import LayoutOptions
-from hdmf_zarr.plan.tasks import ArrayPlan
+from hdmf_zarr.plan.tasks import ArrayPlan, Receipt
+from hdmf_zarr.runtime.display import printable
 
 
 @dataclass
@@ -54,12 +62,17 @@ class Plan:
     removed: list[str] = field(default_factory=list)
 
     def objects(self) -> Iterator[tuple[ArrayPlan, Shape]]:
+        return ((array, coords) for array in self.arrays for coords in _objects_of(array))
+
+    def documents_after(self, receipts: Iterable[Receipt]) -> dict[str, Document]:
+        """The documents, with the checksums of what the tasks have written."""
+        documents, checksums = dict(self.documents), {receipt.key: receipt.checksum for receipt in receipts}
         for array in self.arrays:
-            assert array.metadata.record is not None
-            if array.occupied is None:
-                yield from ((array, coords) for coords in grid.positions(grid.whole(array.metadata.object_grid)))
-            else:
-                yield from ((array, tuple(coords)) for coords in array.metadata.record.coords().tolist())
+            metadata: Any = array.metadata
+            record = metadata.record.with_checksums([checksums[array.key(coords)] for coords in _objects_of(array)])
+            fields = record.to_json(metadata.object_shape, metadata.shape)
+            documents[array.path] = with_notes(documents[array.path], chunks=fields)
+        return documents
 
     def check_sources_survive(self, replaced: str) -> None:
         """Refuse to replace a place that holds a file that the plan reads, other than the store itself."""
@@ -69,16 +82,39 @@ class Plan:
                     f"cannot replace {replaced}: that would delete {source}, which is being read"
                 )
 
-    def check_names_differ(self, base: StoreSnapshot) -> None:
-        seen: dict[str, str] = {}
-        for path in {**base.documents, **self.documents}:
-            twin = seen.setdefault(unicodedata.normalize("NFC", path).casefold(), path)
-            if twin != path:
+    def check_names(self, base: StoreSnapshot) -> None:
+        """Refuse names that the disk cannot hold, and warn of those that Windows or macOS could not."""
+        new = [path for path in self.documents if path not in base.documents]
+        seen = {_folded(path): path for path in base.documents} if new else {}
+        problems = []
+        for path in new:
+            if (twin := seen.setdefault(_folded(path), path)) != path:
                 if base.view.ignores_case():
                     raise UnsupportedDataError(
                         f"cannot store both {twin} and {path}: the disk of {base.location} ignores case"
                     )
-                return
+                problems.append(f"Windows and macOS take {twin} and {path} for one name")
+            if objection := paths.windows_objection(paths.split(path)[1]):
+                if sys.platform == "win32" and base.place.traits.is_local:
+                    raise UnsupportedDataError(f"cannot store the name of {path} on Windows: {objection}")
+                problems.append(f"Windows refuses the name of {path}, because {objection}")
+        if problems:
+            more = f" (and {len(problems) - 1} more such names)" if problems[1:] else ""
+            message = (
+                f"{base.location} cannot be copied whole to every system, unless it is zipped: {problems[0]}{more}"
+            )
+            warnings.warn(printable(message), CompatibilityWarning, stacklevel=2)
+
+
+def _folded(path: str) -> str:
+    return unicodedata.normalize("NFC", path).casefold()
+
+
+def _objects_of(array: ArrayPlan) -> Iterable[Shape]:
+    assert array.metadata.record is not None
+    if array.occupied is None:
+        return grid.positions(grid.whole(array.metadata.object_grid))
+    return map(tuple, array.metadata.record.coords().tolist())
 
 
 def plan_changes(

@@ -11,6 +11,7 @@ from hdmf_zarr.errors import UnsupportedDataError
 from hdmf_zarr.formats.zarr3.array import StoredArray
 from hdmf_zarr.formats.zarr3.array_metadata import ArrayMetadata
 from hdmf_zarr.formats.zarr3.copying import chunk_copier, copy_chunks
+from hdmf_zarr.formats.zarr3.record import UNKNOWN
 from hdmf_zarr.model import grid, paths
 from hdmf_zarr.model.grid import MIB, SHARD_BYTES, Region, Shape
 from hdmf_zarr.model.nodes import ArraySource, Buffer
@@ -27,20 +28,25 @@ class Receipt(NamedTuple):
     key: str
     #: ``None`` says that nothing was written, and that the key is to go.
     size: int | None
+    #: For the record of its array.
+    checksum: int = UNKNOWN
 
 
-def write_object(stage: Place, key: str, parts: Iterable[Buffer] | None) -> Receipt:
+def write_object(
+    stage: Place, key: str, parts: Iterable[Buffer] | None, metadata: ArrayMetadata | None = None
+) -> Receipt:
     if parts is None:
         return Receipt(key, None)
-    sizes = []
+    size, last = 0, b""
 
     def counted() -> Iterator[Buffer]:
-        for part in parts:
-            sizes.append(len(part))
-            yield part
+        nonlocal size, last
+        for last in parts:
+            size += len(last)
+            yield last
 
     stage.write(key, counted())
-    return Receipt(key, sum(sizes))
+    return Receipt(key, size, metadata.checksum(last) if metadata else UNKNOWN)
 
 
 @dataclass(frozen=True)
@@ -87,14 +93,20 @@ class ArrayPlan:
             if not made:
                 return None
             chunks = ((slot, made[slot]) for slot in sorted(made))
-        return sharding.pack(chunks) if sharding else [data for _, data in chunks]
+        return self.metadata.pack(chunks)
 
     def _old_chunks(self, carried: Carried, coords: Shape) -> Iterator[tuple[int, Buffer]]:
         for chunk, data in carried.array.object_chunks(coords).items():
             if carried.recode is None:
                 yield self.metadata.locate(chunk)[1], data
             elif (values := carried.recode(chunk, carried.array.decode(chunk, data))) is not None:
-                yield self.metadata.locate(chunk)[1], self._encode(values)
+                # The new chunks may be smaller than the old.
+                corner = np.multiply(chunk, carried.array.chunks) // self.metadata.chunks if chunk else ()
+                for position in grid.positions(grid.whole(grid.grid_shape(values.shape, self.metadata.chunks))):
+                    new = tuple(int(first + step) for first, step in zip(corner, position, strict=True))
+                    if grid.is_inside(new, grid.grid_shape(self.metadata.shape, self.metadata.chunks)):
+                        part = grid.view_of(values, grid.block_region(position, self.metadata.chunks, values.shape))
+                        yield self.metadata.locate(new)[1], self._encode(part)
 
     def _new_chunks(self, region: Region, jobs: int | None) -> Iterator[tuple[int, Buffer]]:
         """The slot and the bytes of each chunk of one object that the source has data for."""
@@ -155,7 +167,10 @@ class Task:
 
     def run(self, stage: Place, jobs: int | None = 1) -> list[Receipt]:
         """``jobs`` threads encode the chunks of a shard, if their values are in memory."""
-        return [write_object(stage, job.key(coords), job.encode_object(coords, jobs)) for job, coords in self.objects]
+        return [
+            write_object(stage, job.key(coords), job.encode_object(coords, jobs), job.metadata)
+            for job, coords in self.objects
+        ]
 
     def narrowed(self) -> "Task":
         return Task([(job.narrowed(coords), coords) for job, coords in self.objects], self.nbytes)

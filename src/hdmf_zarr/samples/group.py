@@ -56,6 +56,8 @@ class Field:
     is_sharded: bool
     #: All of a TensorStore spec but the place.
     spec: dict[str, Any]
+    #: Whether what another library has just read of its files is still what ``spec`` describes.
+    is_newest: Callable[[], bool] = lambda: True
 
     def __post_init__(self) -> None:
         self.shape, self.dtype, self.chunk_bytes = self.source.shape, self.source.dtype, self.source.chunk_bytes
@@ -69,7 +71,13 @@ class Field:
         # Where there is a record of the chunks written, only we can tell whether an absent one is damage.
         spec = {"driver": "zarr3", "metadata": layout, "fill_missing_data_reads": metadata.record is None}
         return cls(
-            name, snapshot.view, array, lambda chunk: array.key(array.object_of(chunk)), bool(metadata.sharding), spec
+            name,
+            snapshot.view,
+            array,
+            lambda chunk: array.key(array.object_of(chunk)),
+            bool(metadata.sharding),
+            spec,
+            snapshot.is_newest,
         )
 
     @classmethod

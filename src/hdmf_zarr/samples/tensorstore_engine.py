@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -125,14 +126,12 @@ class TensorStoreEngine(DirectEngine):
         future = view.read()
 
         def finish() -> np.ndarray:
-            try:
+            with suppress(ValueError):
                 values: np.ndarray = future.result().astype(opened.dtype, copy=False)
-            except ValueError:
-                pass
-            else:
-                if key:
-                    handle.kept = version, values.copy()
-                return values
+                if opened.field.is_newest():
+                    if key:
+                        handle.kept = version, values.copy()
+                    return values
             return self._start_directly(opened, rows)()
 
         return finish

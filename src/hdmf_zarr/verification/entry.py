@@ -5,20 +5,21 @@ from collections.abc import Iterable
 from contextlib import ExitStack, closing, suppress
 from typing import Any
 
-from hdmf_zarr.edit.editor import Editor
 from hdmf_zarr.edit.modes import open_editor
 from hdmf_zarr.errors import HdmfZarrWarning, InvalidStoreError
 from hdmf_zarr.formats.opening import open_snapshot
 from hdmf_zarr.formats.snapshot import Snapshot
+from hdmf_zarr.formats.zarr3.catalog import DamagedRootError
 from hdmf_zarr.model import grid, paths
 from hdmf_zarr.model.nodes import LinkNode
 from hdmf_zarr.places.access import Access
 from hdmf_zarr.places.opening import PlaceLike, open_place
+from hdmf_zarr.places.place import Place
 from hdmf_zarr.plan.links import dangles
 from hdmf_zarr.runtime.display import ByteCounter, Progress, ProgressBar
 from hdmf_zarr.verification.comparison import differences
 from hdmf_zarr.verification.faults import Fault
-from hdmf_zarr.verification.integrity import own_faults, table_faults
+from hdmf_zarr.verification.integrity import own_faults, structure_faults
 
 
 def verify(
@@ -37,8 +38,9 @@ def verify(
     A store or a source that does not open at all raises.
 
     :param against: The file that the store was made from. Every value is then compared with it.
-    :param accept_missing: First record that the chunks which are gone were removed on purpose. They then read as
-        fill values. This is the only option that changes the store.
+    :param accept_missing: First record that what other software has done to the store was meant. Chunks that are gone
+        then read as fill values, and those that differ read without a warning. This is the only option that changes
+        the store.
     :param jobs: How many threads read. The default is one per core, up to 8.
     :param progress: ``True`` for a bar on a terminal, or a function of the bytes done and the bytes in all.
     :param storage_options: Settings and credentials for URLs.
@@ -47,18 +49,14 @@ def verify(
     """
     access = Access.of(storage_options, allowed_locations, index_source)
     if accept_missing:
-        with open_editor(open_place(store, storage_options), "r+") as editor:
-            _forget_missing_objects(editor)
+        _accept(open_place(store, storage_options))
     with ExitStack() as cleanup, warnings.catch_warnings():
         warnings.simplefilter("ignore", HdmfZarrWarning)  # what they warn of is listed as a fault
-        snapshot, bar = (
-            cleanup.enter_context(open_snapshot(store, access)),
-            cleanup.enter_context(closing(ProgressBar())),
-        )
+        snapshot, bar = cleanup.enter_context(_open(store, access)), cleanup.enter_context(closing(ProgressBar()))
         counter = ByteCounter(_size(snapshot) * (1 if against is None else 2), bar.start("verifying", progress))
         faults = list(own_faults(snapshot, jobs, counter))
         if against is None:
-            faults += table_faults(snapshot)
+            faults += structure_faults(snapshot)
         else:
             source = cleanup.enter_context(open_snapshot(against, Access.of(storage_options, allowed_locations)))
             faults = _compared(snapshot, source, faults, jobs, counter)
@@ -91,11 +89,24 @@ def _compared(
     return [*faults, *differences(store, source, {fault.path for fault in faults}, jobs, counter)]
 
 
-def _forget_missing_objects(editor: Editor) -> None:
-    """Take the objects that are gone out of each array's record, so that they read as fill values."""
-    for array in [editor.buffer(path) for path in editor.paths if not editor.is_group(path)]:
-        if array.metadata.record is not None:
-            present = {key for key, _ in editor.view.list(paths.key_prefix(array.path))}
-            recorded = map(tuple, array.metadata.record.coords().tolist())
-            array.note_objects(removed=[coords for coords in recorded if array.key(coords) not in present])
-            array.flush()
+def _open(store: PlaceLike, access: Access) -> Snapshot:
+    try:
+        return open_snapshot(store, access)
+    except DamagedRootError:
+        if not open_place(store, access.storage_options).traits.can_list:
+            raise
+        return open_snapshot(store, access, use_consolidated=False)
+
+
+def _accept(place: Place) -> None:
+    """Record each array's objects as they are now."""
+    try:
+        editor = open_editor(place, "r+")
+    except DamagedRootError:
+        with warnings.catch_warnings(action="ignore"):
+            editor = open_editor(place, "r+", trusts_root=False)
+        editor.put(paths.ROOT, editor.documents[paths.ROOT])
+    with editor:
+        for path in [path for path in editor.paths if not editor.is_group(path)]:
+            with suppress(InvalidStoreError):
+                editor.buffer(path).record_as_found()

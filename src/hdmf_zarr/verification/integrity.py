@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from hdmf_zarr.edit.tables import names_listed, ragged_mismatch, uneven_column
+from hdmf_zarr.edit.consistency import missing_parts
+from hdmf_zarr.edit.tables import ragged_mismatch, uneven_column
 from hdmf_zarr.errors import HdmfZarrError
 from hdmf_zarr.formats.links import LinkResolver
 from hdmf_zarr.formats.snapshot import Snapshot
@@ -47,14 +48,9 @@ def _pointer_faults(resolver: LinkResolver, path: str, *, reads_values: bool) ->
             yield Fault(holder, f"{what}: {error}")
 
 
-def table_faults(snapshot: Snapshot) -> Iterator[Fault]:
+def structure_faults(snapshot: Snapshot) -> Iterator[Fault]:
+    yield from (Fault(path, problem) for path, problem in missing_parts(snapshot))
     for path in snapshot.paths:
         with suppress(HdmfZarrError):  # what cannot be read is a fault already
-            if not snapshot.is_group(path):
-                problems = [ragged_mismatch(snapshot, path)]
-            else:
-                names = names_listed(snapshot, path, "colnames") or ()
-                absent = [name for name in names if paths.join(path, name) not in snapshot.paths]
-                problems = [f"its column {name!r} is missing" for name in absent if name not in snapshot.links(path)]
-                problems.append(uneven_column(snapshot, path))
-            yield from (Fault(path, problem) for problem in problems if problem)
+            if problem := (uneven_column if snapshot.is_group(path) else ragged_mismatch)(snapshot, path):
+                yield Fault(path, problem)

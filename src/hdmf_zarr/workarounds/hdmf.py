@@ -16,7 +16,7 @@ from hdmf.backends.io import HDMFIO
 from hdmf.build import Builder, BuildManager, GroupBuilder
 from hdmf.common import DynamicTableRegion, VectorData, VectorIndex
 from hdmf.container import AbstractContainer, Data
-from hdmf.data_utils import GenericDataChunkIterator
+from hdmf.data_utils import DataIO, GenericDataChunkIterator
 
 #: ``HDF5IO.export`` calls this last, and only with ``cache_spec=True``. Nothing else tells a source of that argument.
 SPEC_CACHING_METHOD = "_HDF5IO__cache_spec"
@@ -89,9 +89,10 @@ def allow_growth(container: Data) -> None:
 
 
 def _extend(container: Data, rows: Any, **options: Any) -> None:
-    if hasattr(container.data, "extend") and not isinstance(container.data, list):
+    data = container.data.data if isinstance(container.data, DataIO) else container.data
+    if hasattr(data, "extend") and not isinstance(data, list):
         container._validate_new_data(rows)
-        container.data.extend(rows)
+        data.extend(rows)
     else:
         type(container).extend(container, rows, **options)
 

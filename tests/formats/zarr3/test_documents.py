@@ -27,7 +27,7 @@ def test_metadata_is_strict_json_and_the_root_holds_all_of_it(tmp_path):
         path: {key: value for key, value in copy.items() if key != "consolidated_metadata"}
         for path, copy in copies.items()
     } == documents
-    assert root["attributes"]["_HDMF_ZARR"]["format"] == 1
+    assert root["attributes"]["_HDMF_ZARR"]["format"] == 2
     found = load(store).acquisition["series"]
     assert (np.isnan(found.resolution), found.offset) == (True, np.inf)
 

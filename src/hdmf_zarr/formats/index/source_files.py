@@ -65,7 +65,8 @@ class SourceFile(File):
             return self._hdf5
 
     def close(self) -> None:
-        """Let go of HDF5's lock on the file. Reading takes it again."""
+        """Let go of the file, and of HDF5's lock on it. Reading takes that again."""
+        self.raw.close()
         with self._lock:
             if self._hdf5 is not None:
                 self._hdf5.handle.close()

@@ -2,18 +2,20 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+import warnings
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from hdmf_zarr.chunks.cache import CACHE
 from hdmf_zarr.chunks.source import ChunkedSource, batch_size
 from hdmf_zarr.codecs.chain import MissingCodecError
-from hdmf_zarr.errors import DamagedChunkError, HdmfZarrError, InvalidStoreError
+from hdmf_zarr.codecs.compression import BYTE_CODECS, MAX_CHUNK_BYTES
+from hdmf_zarr.errors import DamagedChunkError, HdmfZarrError, HdmfZarrWarning, InvalidStoreError, StoreChangedError
 from hdmf_zarr.formats.zarr3.array_metadata import ArrayMetadata
-from hdmf_zarr.formats.zarr3.record import ChunkRecord
+from hdmf_zarr.formats.zarr3.record import UNKNOWN
 from hdmf_zarr.formats.zarr3.shards import ABSENT, ShardFormat
 from hdmf_zarr.model import grid, paths
 from hdmf_zarr.model.grid import Shape
@@ -32,9 +34,15 @@ class Store(Protocol):
 
     def metadata(self, path: str) -> ArrayMetadata: ...
 
-    def check_unchanged(self, path: str, metadata: ArrayMetadata) -> None: ...
+    def successor(self, path: str, opened: ArrayMetadata, key: str, *, is_suspect: bool) -> Any: ...
 
     def part(self, path: str) -> Any: ...
+
+
+class OutgrownError(StoreChangedError):
+    """An object is no longer the one that was opened, but only because rows were added. ``newer`` has its values."""
+
+    newer: ChunkedSource
 
 
 class MetadataSource(ChunkedSource):
@@ -55,12 +63,18 @@ class MetadataSource(ChunkedSource):
 
 
 class StoredArray(MetadataSource, EncodedChunks):
-    """Its metadata is parsed on first use, so an array that cannot be read fails alone."""
+    """It gives the values that were committed when its snapshot was opened, or an error.
+
+    Every object is held against the record. Where that cannot vouch for one, the store is asked what has happened.
+    Its metadata is parsed on first use, so an array that cannot be read fails alone.
+    """
 
     def __init__(self, store: Store, path: str, metadata: ArrayMetadata | None = None) -> None:
         super().__init__()
         self.store, self.path, self.location, self._prefix = store, path, store.location, paths.key_prefix(path)
         self.concurrency = store.view.traits.concurrency
+        #: The objects that were found to be sound in themselves, but not the recorded ones.
+        self.foreign: set[Shape] = set()
         if metadata is not None:
             self.metadata = metadata
 
@@ -78,8 +92,17 @@ class StoredArray(MetadataSource, EncodedChunks):
         return StoredArray, (self.store.part(self.path), self.path)
 
     def load(self, chunks: list[Shape]) -> list[np.ndarray | None]:
-        found = zip(chunks, self._fetch(chunks), strict=True)
+        try:
+            found = zip(chunks, self._fetch(chunks), strict=True)
+        except OutgrownError as error:
+            regions = (grid.block_region(chunk, self.chunks, self.shape) for chunk in chunks)
+            return [self._narrowed(error.newer.read(region)) for region in regions]
         return [None if data is None else self.decode(chunk, data) for chunk, data in found]
+
+    def _narrowed(self, values: np.ndarray) -> np.ndarray:
+        """A type is only ever widened, so old values fit the old type exactly."""
+        is_real = values.dtype.kind == "c" and self.dtype.kind != "c"
+        return (values.real if is_real else values).astype(self.dtype, copy=False)
 
     def decode(self, chunk: Shape, data: Buffer) -> np.ndarray:
         try:
@@ -99,8 +122,14 @@ class StoredArray(MetadataSource, EncodedChunks):
         return self.metadata.codecs
 
     def fetch(self, coords: np.ndarray) -> Sequence[Buffer | None]:
-        runs = itertools.groupby(map(tuple, coords.tolist()), key=self.object_of)
-        return [data for _, run in runs for data in self._fetch(list(run))]
+        found: list[Buffer | None] = []
+        for _, run in itertools.groupby(map(tuple, coords.tolist()), key=self.object_of):
+            chunks = list(run)
+            try:
+                found += self._fetch(chunks)
+            except OutgrownError:
+                found += [None] * len(chunks)
+        return found
 
     def occupied(self) -> tuple[Shape, np.ndarray] | None:
         if math.prod(self.metadata.object_grid) <= 1 or not self._may_have_gaps():
@@ -112,18 +141,77 @@ class StoredArray(MetadataSource, EncodedChunks):
     def key(self, coords: Shape) -> str:
         return self._prefix + self.metadata.object_name(coords)
 
-    def read_object(self, coords: Shape, start: int = 0, size: int | None = None) -> Buffer | None:
+    def recorded(self, coords: Shape) -> int | None:
+        """An object's checksum, or ``None`` if it was not written."""
+        return UNKNOWN if (record := self.metadata.record) is None else record.checksum(coords)
+
+    def read_object(self, coords: Shape) -> Buffer | None:
+        return self.checked(coords, self.store.view.read(self.key(coords)))
+
+    def checked(self, coords: Shape, data: Buffer | None) -> Buffer | None:
+        """A whole object that has been read, once it is known to be of this revision."""
+        metadata = self.metadata
+        found = None if data is None else metadata.checksum(data)
+        if not self._is_recorded(coords, found) and data is not None:
+            self._check_sound(coords, self._chunks_in(coords, data))
+        elif data is not None and metadata.sharding and self.recorded(coords):
+            chunks = self._chunks_in(coords, data)
+            table = metadata.sharding.table_of((metadata.locate(chunk)[1], part) for chunk, part in chunks.items())
+            if table != metadata.sharding.table_in(data):
+                self._check_sound(coords, chunks)
+        return data
+
+    def read_range(self, coords: Shape, start: int, size: int | None) -> Buffer | None:
+        """Part of an object, for a caller who reads it in its own way."""
+        if (sharding := self.metadata.sharding) is None or (not start and size is None):
+            return None if (data := self.read_object(coords)) is None else data[start:][:size]
         data = self.store.view.read(self.key(coords), start, size)
-        self.store.check_unchanged(self.path, self.metadata)
-        if data is None and self.metadata.record is not None and coords in self.metadata.record:
+        tail = self.store.view.read(self.key(coords), -sharding.tail_size) if self.recorded(coords) else data
+        self._is_recorded(coords, None if tail is None else self.metadata.checksum(tail))
+        return data
+
+    def _is_recorded(self, coords: Shape, found: int | None, *, is_suspect: bool = False) -> bool:
+        """Raise if what was just read is missing, or of another revision. ``False`` if other software put it there."""
+        due = self.recorded(coords)
+        if found == due != UNKNOWN and not is_suspect:
+            return True
+        is_unknown = due == UNKNOWN and (found is not None or self.metadata.record is None)
+        if newer := self.store.successor(
+            self.path, self.metadata, self.key(coords), is_suspect=is_suspect or not is_unknown
+        ):
+            error = OutgrownError(f"{self.path} in {self.location} has grown since it was opened; open it again")
+            error.newer = newer
+            raise error
+        if found is None and not is_unknown and due is not None:
             raise self._damage(
                 coords, "it is missing. If it was removed on purpose, run `hdmf-zarr verify --accept-missing`"
             )
-        return data
+        record = self.metadata.record
+        return is_unknown or (due is None and not (record and record.checksums))
+
+    def _check_sound(self, coords: Shape, chunks: Mapping[Shape, Buffer | None]) -> None:
+        """An object that is not the recorded one is damaged, or else was written by other software or copied here."""
+        for chunk, data in chunks.items():
+            if data is not None:
+                self.decode(chunk, data)
+        is_first = not self.foreign
+        self.foreign.add(coords)
+        if is_first:
+            message = f"{self.path} in {self.location} may be wrong: {self.foreign_fault(coords)}"
+            warnings.warn(message, HdmfZarrWarning, stacklevel=2)
+
+    def foreign_fault(self, coords: Shape) -> str:
+        return (
+            f"{self.metadata.object_name(coords)} is not what was saved there. Either a copy of the store was left "
+            "half done, or other software has changed it; if that was meant, run `hdmf-zarr verify --accept-missing`"
+        )
 
     def object_chunks(self, coords: Shape) -> dict[Shape, Buffer]:
         """All encoded chunks of one object, by position."""
-        sharding, data = self.metadata.sharding, self.read_object(coords)
+        return self._chunks_in(coords, self.read_object(coords))
+
+    def _chunks_in(self, coords: Shape, data: Buffer | None) -> dict[Shape, Buffer]:
+        sharding = self.metadata.sharding
         if data is None or sharding is None:
             return {} if data is None else {coords: data}
         try:
@@ -147,53 +235,64 @@ class StoredArray(MetadataSource, EncodedChunks):
 
     def _may_have_gaps(self) -> bool:
         """Whether a listing could show that some objects were never written."""
-        return self.store.view.traits.can_list and self.metadata.record != ChunkRecord.full(self.metadata.object_grid)
+        record, counts = self.metadata.record, self.metadata.object_grid
+        is_full = record is not None and (record.grid, record.count) == (counts, math.prod(counts))
+        return self.store.view.traits.can_list and not is_full
 
     def _fetch(self, chunks: list[Shape]) -> list[Buffer | None]:
         metadata = self.metadata
         if metadata.sharding is None:
             return [self.read_object(chunk) for chunk in chunks]
-        places = [metadata.locate(chunk) for chunk in chunks]
-        return self._fetch_slots(places[0][0], [slot for _, slot in places], metadata.sharding)
+        return self._fetch_slots(self.object_of(chunks[0]), chunks, metadata.sharding)
 
-    def _fetch_slots(self, shard: Shape, slots: Any, sharding: ShardFormat) -> list[Buffer | None]:
+    def _fetch_slots(self, shard: Shape, chunks: list[Shape], sharding: ShardFormat) -> list[Buffer | None]:
         place, key = self.store.view, self.key(shard)
+        slots = [self.metadata.locate(chunk)[1] for chunk in chunks]
+        try:
+            while True:
+                version = place.version(key)
+                tail = self._shard_tail(shard, sharding, version)
+                found = [None] * len(slots) if tail is None else self._read_slots(shard, tail.entries[slots])
+                # Offsets from one version of a shard would pick the wrong chunks out of another.
+                if place.version(key) == version:
+                    break
+            if tail and [len(data) for data in found if data is not None] != _sizes(tail.entries[slots]):
+                raise self._damage(shard, "it is truncated")
+        except DamagedChunkError:
+            self._is_recorded(shard, UNKNOWN, is_suspect=True)
+            raise
+        is_listed = not (tail and self.recorded(shard)) or all(
+            tail.table[4 * slot : 4 * slot + 4] == (bytes(4) if data is None else bytes(data[-4:]))
+            for slot, data in zip(slots, found, strict=True)
+        )
+        if not self._is_recorded(shard, tail and tail.checksum, is_suspect=not is_listed):
+            self._check_sound(shard, dict(zip(chunks, found, strict=True)))
+        return found
 
-        def read(offset: int, size: int) -> Buffer:
-            data = self.read_object(shard, offset, size)
-            return b"" if data is None else data
-
-        while True:
-            version = place.version(key)
-            index = self._shard_index(shard, sharding, version)
-            if index is None:
-                return [None] * len(slots)
-            offsets, sizes = index[slots].T
-            present = np.flatnonzero(offsets != ABSENT)
-            if (index[slots][present] >= 1 << 62).any():
-                raise self._damage(shard, "its index points past its end")
-            gap = REMOTE_GAP_BYTES if place.traits.is_remote else LOCAL_GAP_BYTES
-            found = read_ranges(read, offsets[present], sizes[present], gap=gap)
-            # Offsets from one version of a shard would pick the wrong chunks out of another.
-            if place.version(key) == version:
-                break
-        if list(map(len, found)) != sizes[present].tolist():
-            raise self._damage(shard, "it is truncated")
+    def _read_slots(self, shard: Shape, entries: np.ndarray) -> list[Buffer | None]:
+        place, key = self.store.view, self.key(shard)
+        present = np.flatnonzero(entries[:, 0] != ABSENT)
+        if (entries[present] >= 1 << 62).any():
+            raise self._damage(shard, "its index points past its end")
+        gap = REMOTE_GAP_BYTES if place.traits.is_remote else LOCAL_GAP_BYTES
+        found = read_ranges(lambda offset, size: place.read(key, offset, size) or b"", *entries[present].T, gap=gap)
         by_row = dict(zip(present.tolist(), found, strict=True))
-        return [by_row.get(row) for row in range(len(slots))]
+        return [by_row.get(row) for row in range(len(entries))]
 
-    def _shard_index(self, shard: Shape, sharding: ShardFormat, version: Any) -> np.ndarray | None:
+    def _shard_tail(self, shard: Shape, sharding: ShardFormat, version: Any) -> "_Tail | None":
         entry = (self._token, "index", shard, version)
-        if (index := CACHE.get(entry)) is None:
+        tail: Any = CACHE.get(entry)
+        if tail is None:
             size = sharding.index_size
-            if (data := self.read_object(shard, *((0, size) if sharding.index_first else (-size,)))) is None:
+            span = (0, size) if sharding.index_first else (-sharding.tail_size if self.recorded(shard) else -size,)
+            if (data := self.store.view.read(self.key(shard), *span)) is None:
                 return None
             try:
-                index = sharding.read_index(data)
+                tail = _Tail(sharding.read_index(data[-size:]), sharding.table_in(data), self.metadata.checksum(data))
             except ValueError as error:
                 raise self._damage(shard, f"its index is unreadable: {error}") from error
-            CACHE.keep(entry, index)
-        return index
+            CACHE.put(entry, tail, sharding.tail_size + 400)
+        return tail  # type: ignore[no-any-return]
 
     def _damage(self, coords: Shape, cause: str, chunk: Shape | None = None) -> HdmfZarrError:
         name = self.metadata.object_name(coords)
@@ -201,3 +300,34 @@ class StoredArray(MetadataSource, EncodedChunks):
         if self.metadata.sharding:
             what = f"shard {name}" if chunk is None else f"chunk {chunk} in shard {name}"
         return DamagedChunkError(f"{what} of {self.path} in {self.location} is damaged: {cause}")
+
+
+class _Tail(NamedTuple):
+    """What the end of a shard says."""
+
+    entries: np.ndarray
+    table: bytes
+    checksum: int
+
+
+def _sizes(entries: np.ndarray) -> list[int]:
+    return entries[entries[:, 0] != ABSENT, 1].tolist()  # type: ignore[no-any-return]
+
+
+def checksum_at(place: Place, key: str, size: int, metadata: ArrayMetadata) -> int | None:
+    """That of an object of this size, from its end alone. ``None`` if it is gone."""
+    sharding = metadata.sharding
+    if (tail := place.read(key, -(sharding.tail_size if sharding else 4))) is None:
+        return None
+    is_bare = sharding and not (metadata.has_checksums and sharding.has_table(tail, size))
+    return UNKNOWN if is_bare else metadata.checksum(tail)
+
+
+def whole_checksum(place: Place, key: str, size: int, metadata: ArrayMetadata) -> int | None:
+    """The same, or a ``ValueError`` for a local file that was cut short or has decayed. Services see to that."""
+    if not place.traits.is_remote and metadata.has_checksums:
+        data = place.read(key) or b""
+        for chunk in metadata.sharding.unpack(data).values() if metadata.sharding else [data]:
+            if not len(BYTE_CODECS["crc32c"].decode(chunk, {}, MAX_CHUNK_BYTES)):
+                raise ValueError("it is empty")
+    return checksum_at(place, key, size, metadata)

@@ -2,16 +2,17 @@
 
 import math
 import re
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import google_crc32c
 import numpy as np
 
 from hdmf_zarr.codecs.chain import Chain, check_settings, codec, configuration, decoding_settings
 from hdmf_zarr.codecs.compression import MAX_CHUNK_BYTES
-from hdmf_zarr.formats.zarr3.record import ChunkRecord
+from hdmf_zarr.formats.zarr3.record import UNKNOWN, ChunkRecord
 from hdmf_zarr.formats.zarr3.shards import MAX_CHUNKS_IN_SHARD, ShardFormat
 from hdmf_zarr.model import attributes as names
 from hdmf_zarr.model.dtypes import (
@@ -34,11 +35,12 @@ from hdmf_zarr.model.elements import (
 )
 from hdmf_zarr.model.grid import Shape, grid_shape
 from hdmf_zarr.model.json_values import MALFORMED
-from hdmf_zarr.model.nodes import Codec
+from hdmf_zarr.model.nodes import Buffer, Codec
 
 Document = dict[str, Any]
 
 REFERENCE_DTYPE = "object_reference"
+_KEPT_NOTES = ("attributes", "history")
 MAX_AXES = 32
 MAX_ELEMENT_BYTES = 1 << 26
 # An index must have a size that is known beforehand.
@@ -102,6 +104,26 @@ class ArrayMetadata:
 
     def __reduce__(self) -> Any:
         return ArrayMetadata.from_document, (self.to_document({}),)
+
+    @cached_property
+    def has_checksums(self) -> bool:
+        """Whether an object's last bytes stand for all of it. The crc32c of what ends in one is always the same."""
+        *_, inner, last = ["", *(spec["name"] for spec in self.codecs)]
+        return last == "crc32c" and "crc32c" not in inner and not (self.sharding and self.sharding.index_first)
+
+    def checksum(self, tail: Buffer) -> int:
+        """What the record has for an object that ends in these bytes."""
+        if not self.has_checksums:
+            return UNKNOWN
+        if self.sharding:
+            return int(google_crc32c.value(self.sharding.table_in(tail))) or 1
+        return int.from_bytes(tail[-4:], "little") or 1
+
+    def pack(self, chunks: Iterable[tuple[int, Buffer]]) -> Iterable[Buffer]:
+        """The parts of the object that holds these encoded chunks, each given with its slot."""
+        if self.sharding:
+            return self.sharding.pack(chunks, with_table=self.has_checksums)
+        return [data for _, data in chunks]
 
     def object_name(self, coords: Shape) -> str:
         return chunk_name(coords, self.key_encoding, self.separator)
@@ -185,12 +207,12 @@ class ArrayMetadata:
             )
         elif references := reference_fields(self.dtype):
             own[names.REFERENCE_FIELDS] = references
-        reserved = {key: value for key, value in attributes.get(names.RESERVED, {}).items() if key == "attributes"}
+        reserved = {key: value for key, value in attributes.get(names.RESERVED, {}).items() if key in _KEPT_NOTES}
         is_rich = self.dtype.kind in "OV" or self.dtype.metadata or self.stored.kind != self.dtype.kind
         if is_rich and (description := describe(self.dtype)) != describe(_declared_dtype(self.stored, own)):
             reserved["dtype"] = description
         if self.record is not None:
-            reserved["chunks"] = self.record.to_json(self.object_shape)
+            reserved["chunks"] = self.record.to_json(self.object_shape, self.shape)
         if self.chunks_are_pinned:
             reserved["pinned"] = True
         if self.is_escaped and self.dtype.hasobject:
@@ -263,7 +285,7 @@ def _parse(document: Document) -> ArrayMetadata:
         codecs,
         fill_from_json(document["fill_value"], stored),
         sharding,
-        ChunkRecord.from_json(reserved.get("chunks"), object_shape) if is_ours else None,
+        ChunkRecord.from_json(reserved.get("chunks"), object_shape, shape) if is_ours else None,
         encoding["name"],
         separator,
         is_escaped=bool(reserved.get("escaped")),

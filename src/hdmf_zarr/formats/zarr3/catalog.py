@@ -1,9 +1,11 @@
 """Reading all of a store's metadata documents: from the root alone, wherever that can be trusted."""
 
 import re
+import time
 import warnings
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from hdmf_zarr.errors import (
@@ -16,21 +18,30 @@ from hdmf_zarr.formats.zarr3.array_metadata import ArrayMetadata, Document
 from hdmf_zarr.formats.zarr3.documents import (
     CONSOLIDATED,
     MAX_DOCUMENT_BYTES,
+    ROOT_HEAD_BYTES,
     decode_document,
+    digest_of_nodes,
     encode_document,
+    is_damaged,
     is_group,
     is_our_root,
+    is_sealed,
     take_consolidated,
 )
-from hdmf_zarr.formats.zarr3.journal import COMMIT, sealed_changes
+from hdmf_zarr.formats.zarr3.journal import COMMIT, JournalKeys, lost_journal_error, pending_in, sealed_changes
 from hdmf_zarr.model import paths
+from hdmf_zarr.model.attributes import RESERVED
 from hdmf_zarr.model.nodes import Buffer
 from hdmf_zarr.places.place import Place
 from hdmf_zarr.places.remote.retries import RequestError
 from hdmf_zarr.runtime.threads import parallel_map
 
-_ATTEMPTS = 5
+_ATTEMPTS = 20
 _NODE_CONTENT = re.compile(r"c([./]\d+)*|.+/zarr\.json")
+
+
+class DamagedRootError(InvalidStoreError):
+    pass
 
 
 @dataclass
@@ -47,16 +58,61 @@ class Catalog:
     is_consolidated: bool = True
     #: Folders that hold what a node would, but no metadata, where there is no consolidated copy to go by.
     orphans: list[str] = field(default_factory=list)
+    #: The first bytes of the root that was in place. Every commit changes them. ``None`` if they are not known.
+    head: bytes | None = None
+    #: All of that root, as a commit expects to find it.
+    root: bytes | None = field(default=None, repr=False)
+    #: The checksums in the chunk records count. They do not once another writer has saved the root.
+    is_sealed: bool = True
+    #: A commit is not yet in place, and nobody is at work on it.
+    is_interrupted: bool = False
 
 
-def read_catalog(place: Place, *, use_consolidated: bool = True) -> Catalog | None:
-    """``None`` where there is no root document."""
+def read_catalog(place: Place, *, use_consolidated: bool = True, is_quiet: bool = False) -> Catalog | None:
+    """One revision, whatever a writer does meanwhile. ``None`` where there is no root document."""
     for _ in range(_ATTEMPTS):
-        before = place.version(paths.METADATA_NAME), place.version(COMMIT)
-        catalog = _read_once(place, use_consolidated)
-        if before == (place.version(paths.METADATA_NAME), place.version(COMMIT)):
-            return catalog
-    raise StoreChangedError(f"{place.location} kept changing while it was being opened")
+        with suppress(_Overtaken):
+            catalog = _read_once(place, use_consolidated)
+            break
+    else:
+        raise StoreChangedError(f"{place.location} kept changing while it was being opened")
+    if catalog is None or is_quiet:
+        return catalog
+    if catalog.is_interrupted:
+        message = (
+            f"a write to {place.location} is not yet in place, and has died; other readers need `hdmf-zarr recover`"
+        )
+        warnings.warn(message, HdmfZarrWarning, stacklevel=2)
+    for path in catalog.orphans:
+        warnings.warn(f"{path} in {place.location} is left out: its metadata is missing", HdmfZarrWarning, stacklevel=2)
+    return catalog
+
+
+class RootWatch:
+    """Whether there has been a commit since a root with this ``head`` was read."""
+
+    def __init__(self, place: Place, head: bytes | None) -> None:
+        self._place, self._head = place, None if place.traits.is_archive else head
+        #: By the service's clock, what was written before this was written before any such commit.
+        self._quiet_until = place.last_modified(paths.METADATA_NAME) or 0
+        self._first_asked: dict[float, float] = {}
+
+    def is_unchanged(self, key: str | None = None) -> bool:
+        """Given a key that was just read, it only matters whether a commit came before that, which saves requests."""
+        written = self._place.last_modified(key) if key else None
+        if self._head is None or (written is not None and written < self._quiet_until):
+            return True
+        asked = time.monotonic()
+        if bytes(self._place.read(paths.METADATA_NAME, 0, ROOT_HEAD_BYTES) or b"") != self._head:
+            return False
+        if written is not None:
+            # The clock counts whole seconds, so more may be written at this time until one has passed.
+            self._quiet_until = written + (asked - self._first_asked.setdefault(written, asked) >= 1)
+        return True
+
+
+class _Overtaken(Exception):
+    """A commit came between two reads."""
 
 
 def _read_once(place: Place, use_consolidated: bool) -> Catalog | None:
@@ -65,20 +121,47 @@ def _read_once(place: Place, use_consolidated: bool) -> Catalog | None:
             return _read_document(place, key)
         except StorageError as error:
             # A bucket that may not be listed answers 403 for a missing key, and there rarely is a journal.
-            if key != COMMIT or (isinstance(error, RequestError) and not error.is_refusal):
+            if key == paths.METADATA_NAME or (isinstance(error, RequestError) and not error.is_refusal):
                 raise
             return None
 
-    data, commit = parallel_map(read, [paths.METADATA_NAME, COMMIT], place.traits.jobs)
-    if commit is not None:
-        place = sealed_changes(place, commit)
-        data = _read_document(place, paths.METADATA_NAME)
-        message = (
-            f"a write to {place.location} is not yet in place. If it has died, other readers need `hdmf-zarr recover`"
-        )
-        warnings.warn(message, HdmfZarrWarning, stacklevel=2)
+    def is_overtaken() -> bool:
+        return bytes(read(paths.METADATA_NAME) or b"") != bytes(in_place or b"")
+
+    root_version = place.version(paths.METADATA_NAME)
+    in_place, changes = parallel_map(read, [paths.METADATA_NAME, COMMIT], place.traits.jobs)
+    view, data, pending = place, in_place, pending_in(place, in_place)
+    is_interrupted = not pending.writer.seconds_left() if pending else changes is not None
+    if pending or changes is not None:
+        keys = JournalKeys.of(pending.journal) if pending else JournalKeys()
+        changes, data = parallel_map(read, [keys.changes, keys.root], place.traits.jobs)
+        is_lost = changes is None or (pending and data is None)
+        if (is_lost or is_interrupted) and is_overtaken():
+            raise _Overtaken
+        if is_lost:
+            raise lost_journal_error(place.location)
+        view, data = sealed_changes(place, keys, changes), data or in_place
     if data is None:
         return None
+    root, copy = _parse_root(place, data, use_consolidated)
+    catalog = Catalog(view, copy or {paths.ROOT: root}, is_interrupted=is_interrupted, is_sealed=is_sealed(data))
+    catalog.root = None if in_place is None else bytes(in_place)
+    catalog.head = (catalog.root or b"")[:ROOT_HEAD_BYTES]
+    if copy is not None and (pending or not place.traits.is_local):
+        return catalog
+    if not place.traits.can_list:
+        raise InvalidStoreError(f"{place.location} cannot be listed, so it opens only through consolidated metadata")
+    walked = replace(catalog, documents={paths.ROOT: root}, versions={}, stale=set(), nested_copies=set(), orphans=[])
+    walked.is_consolidated = copy is not None or not use_consolidated
+    _walk(walked, copy, root_version if is_our_root(data) and view is place else None)
+    if not is_overtaken():
+        return walked
+    if copy is None:
+        raise _Overtaken
+    return catalog
+
+
+def _parse_root(place: Place, data: Buffer, use_consolidated: bool) -> tuple[Document, dict[str, Document] | None]:
     root = _parse(place, paths.ROOT, data)
     try:
         if not use_consolidated:
@@ -88,23 +171,19 @@ def _read_once(place: Place, use_consolidated: bool) -> Catalog | None:
         raise InvalidStoreError(f"cannot open {place.location}: {error}") from error
     if not is_group(root):
         raise InvalidStoreError(f"{place.location} is a single Zarr array, not a group")
-    if copy is not None and not place.traits.is_local:
-        return Catalog(place, copy)
-    if not place.traits.can_list:
-        raise InvalidStoreError(f"{place.location} cannot be listed, so it opens only through consolidated metadata")
-    catalog = Catalog(place, {paths.ROOT: root}, is_consolidated=copy is not None or not use_consolidated)
-    _walk(catalog, copy, trusts_copy=is_our_root(data))
-    for path in catalog.orphans:
-        warnings.warn(f"{path} in {place.location} is left out: its metadata is missing", HdmfZarrWarning, stacklevel=2)
-    return catalog
+    if is_damaged(data, root):
+        message = f"{paths.METADATA_NAME} in {place.location} is damaged, or was edited by hand: its checksum is wrong"
+        if use_consolidated:
+            raise DamagedRootError(f"{message}. Mode 'r-' reads it all the same, and `hdmf-zarr verify` says more")
+        warnings.warn(message, HdmfZarrWarning, stacklevel=2)
+    return root, copy
 
 
-def _walk(catalog: Catalog, copy: dict[str, Document] | None, *, trusts_copy: bool) -> None:
-    """Find the nodes a level at a time, reading only the documents that ``copy`` may have wrong."""
+def _walk(catalog: Catalog, copy: dict[str, Document] | None, root_version: Any) -> None:
+    """Find the nodes a level at a time. Given the version of our own root, read only what ``copy`` may have wrong."""
     place, documents = catalog.place, catalog.documents
     jobs = place.traits.jobs
-    root_version: Any = place.version(paths.METADATA_NAME)
-    catalog.versions[paths.ROOT] = root_version
+    catalog.versions[paths.ROOT] = root_version or place.version(paths.METADATA_NAME)
     copied_children: dict[str, set[str]] = {}
     for path in (copy or {}).keys() - {paths.ROOT}:
         parent, name = paths.split(path)
@@ -124,7 +203,7 @@ def _walk(catalog: Catalog, copy: dict[str, Document] | None, *, trusts_copy: bo
         key, copied = paths.metadata_key(path), (copy or {}).get(path)
         version: Any = place.version(key)
         catalog.versions[path] = version
-        if copied and (version is None or (trusts_copy and _is_unchanged(copied, version, root_version))):
+        if copied and (version is None or (root_version and _is_unchanged(copied, version, root_version))):
             return copied
         if (data := _read_document(place, key)) is None:
             names = (name[len(paths.key_prefix(path)) :] for name, _ in place.list(paths.key_prefix(path)))
@@ -134,7 +213,7 @@ def _walk(catalog: Catalog, copy: dict[str, Document] | None, *, trusts_copy: bo
         document = _parse(place, path, data)
         if document.pop(CONSOLIDATED, None):
             catalog.nested_copies.add(path)
-        if copy is not None and (copied is None or not _same_meaning(document, copied)):
+        if copy is not None and (copied is None or not same_meaning(document, copied)):
             catalog.stale.add(path)
         return document
 
@@ -155,7 +234,7 @@ def _is_unchanged(copied: Document, version: Any, root_version: Any) -> bool:
     return bool(version.modified <= root_version.modified and version.size == len(encode_document(copied)))
 
 
-def _same_meaning(own: Document, copied: Document) -> bool:
+def same_meaning(own: Document, copied: Document) -> bool:
     return _essence(own) == _essence(copied)
 
 
@@ -179,7 +258,14 @@ def catalog_faults(catalog: Catalog) -> Iterator[tuple[str, str]]:
     """Where the consolidated copy and the nodes' own documents disagree, which shows other readers other content."""
     place, documents = catalog.place, catalog.documents
     nodes = sorted(documents.keys() - {paths.ROOT})
-    copies = take_consolidated(decode_document(place.read(paths.METADATA_NAME) or b"")) or {}
+    root = decode_document(data := place.read(paths.METADATA_NAME) or b"")
+    copies = take_consolidated(root) or {}
+    if catalog.is_interrupted:
+        yield paths.ROOT, "a write was interrupted; other readers need `hdmf-zarr recover`"
+    if is_damaged(data, root):
+        yield paths.ROOT, "its metadata is damaged, or was edited by hand: its checksum is wrong"
+    elif catalog.is_sealed and root["attributes"][RESERVED].get("nodes") not in (None, digest_of_nodes(documents)):
+        yield paths.ROOT, "the metadata of its nodes is not that of the last commit"
     yield from ((path, "it has chunks or members, but no metadata") for path in catalog.orphans)
     for path, data in zip(nodes, place.read_many([paths.metadata_key(path) for path in nodes]), strict=True):
         try:
@@ -198,7 +284,7 @@ def catalog_faults(catalog: Catalog) -> Iterator[tuple[str, str]]:
 
 def _agree(own: Document, *others: Document | None) -> bool:
     for other in filter(None, others):
-        if own["node_type"] != other["node_type"] or not _same_meaning(own, other):
+        if own["node_type"] != other["node_type"] or not same_meaning(own, other):
             return False
         if not is_group(own) and own != other:
             try:

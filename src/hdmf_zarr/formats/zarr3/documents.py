@@ -1,5 +1,6 @@
 """Metadata documents as bytes: groups, links, the root and its consolidated copy of all the others."""
 
+import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -12,14 +13,19 @@ from hdmf_zarr.model.json_values import dump_json
 from hdmf_zarr.model.nodes import Buffer, LinkNode
 from hdmf_zarr.model.references import Reference
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_DOCUMENT_BYTES = 1 << 28
 CONSOLIDATED = "consolidated_metadata"
 
+_ROOT_NOTES = ("digest", "nodes", "pending", "format")
 _GROUP_KEYS = frozenset({"zarr_format", "node_type", "attributes", CONSOLIDATED})
 _CONSOLIDATED_START = f',"{CONSOLIDATED}":{{"kind":"inline","must_understand":false,"metadata":{{'
 # Other writers indent, so this start shows that we were the last to write a root.
 _OUR_ROOT_START = b'{"zarr_format":3,"node_type":"group",'
+# From format 2, a digest of all the rest follows. So the first bytes of a root tell one revision from any other.
+_SEALED_START = _OUR_ROOT_START + f'"attributes":{{"{RESERVED}":{{"digest":"'.encode()
+_REST = len(_SEALED_START) + 18
+ROOT_HEAD_BYTES = 128
 
 
 def group_document(attributes: dict[str, Any]) -> Document:
@@ -28,6 +34,12 @@ def group_document(attributes: dict[str, Any]) -> Document:
 
 def is_group(document: Document) -> bool:
     return bool(document["node_type"] == "group")
+
+
+def with_notes(document: Document, **notes: Any) -> Document:
+    """With these keys set in the reserved attribute."""
+    attributes = document["attributes"]
+    return document | {"attributes": attributes | {RESERVED: attributes.get(RESERVED, {}) | notes}}
 
 
 def encode_document(document: Document) -> bytes:
@@ -56,20 +68,68 @@ def checked(document: Any) -> Document:
 
 
 def encode_root(documents: Mapping[str, Document], *, consolidate: bool) -> bytes:
-    root = documents[paths.ROOT]
-    reserved = {**root["attributes"].get(RESERVED, {}), "format": FORMAT_VERSION}
-    text = dump_json(group_document({}) | root | {"attributes": root["attributes"] | {RESERVED: reserved}})
+    nodes = sorted(documents.keys() - {paths.ROOT}, key=paths.order)  # zarr-python needs a group's children together
     if not consolidate:
-        return text.encode()
+        return _sealed(documents[paths.ROOT], {"nodes": digest_of_nodes(documents)}, "}")
     entries = []
-    # zarr-python needs the children of one group next to each other.
-    for path in sorted(documents.keys() - {paths.ROOT}, key=paths.order):
+    for path in nodes:
         entry = dump_json(documents[path])
         entries.append(
             f"{dump_json(path[1:])}:"
             + (entry[:-1] + _CONSOLIDATED_START + "}}}" if is_group(documents[path]) else entry)
         )
-    return (text[:-1] + _CONSOLIDATED_START + ",".join(entries) + "}}}").encode()
+    return _sealed(documents[paths.ROOT], {}, _CONSOLIDATED_START + ",".join(entries) + "}}}")
+
+
+def digest_of_nodes(documents: Mapping[str, Document]) -> str:
+    """Stands in a root that has no consolidated copy, so that such a root too names one revision."""
+    nodes = {path: document for path, document in documents.items() if path != paths.ROOT}
+    return _digest(json.dumps(nodes, sort_keys=True).encode()).decode()
+
+
+def _sealed(root: Document, notes: dict[str, Any], end: str) -> bytes:
+    kept = {key: value for key, value in root["attributes"].get(RESERVED, {}).items() if key not in _ROOT_NOTES}
+    reserved = {"digest": 16 * "0", **kept, **notes, "format": FORMAT_VERSION}
+    attributes = {RESERVED: reserved} | {name: value for name, value in root["attributes"].items() if name != RESERVED}
+    text = dump_json(group_document({}) | root | {"attributes": attributes})
+    return _with_digest((text[:-1] + end).encode()[_REST:])
+
+
+def _with_digest(rest: bytes) -> bytes:
+    return _SEALED_START + _digest(rest) + b'",' + rest
+
+
+def _digest(data: bytes) -> bytes:
+    return hashlib.sha256(data).hexdigest()[:16].encode()
+
+
+def is_sealed(data: Buffer) -> bool:
+    """Whether a root is just as this package wrote it, but for white space at its end."""
+    whole = bytes(data).rstrip()
+    return whole.startswith(_SEALED_START) and whole == _with_digest(whole[_REST:])
+
+
+def is_damaged(data: Buffer, root: Document) -> bool:
+    """Whether a root has been altered, and not by another Zarr writer, which would have spelled it anew."""
+    had_digest = (
+        b'"digest":"' in bytes(data[:ROOT_HEAD_BYTES]) or root["attributes"].get(RESERVED, {}).get("format") == 2
+    )
+    return is_our_root(data) and had_digest and not is_sealed(data)
+
+
+def with_pending(data: bytes | None, pending: dict[str, Any] | None) -> bytes:
+    """A root that says the same as this one, and names a journal or, for ``None``, names none.
+
+    Without a root to go by, it is one that no other Zarr reader takes.
+    """
+    if data is not None and pending and is_sealed(data) and not data.startswith(b'"pending"', _REST):
+        return _with_digest(f'"pending":{dump_json(pending)},'.encode() + data[_REST:].rstrip())
+    root = {"attributes": {}} if data is None else json.loads(data)
+    attributes = root["attributes"] = root.get("attributes") or {}
+    reserved = {key: value for key, value in attributes.pop(RESERVED, {}).items() if key not in ("pending", "digest")}
+    attributes[RESERVED] = ({"pending": pending} if pending else {}) | reserved | {"format": FORMAT_VERSION}
+    # It is spelled as another writer's, whose checksums do not count.
+    return json.dumps(root).encode()
 
 
 def is_our_root(data: Buffer) -> bool:

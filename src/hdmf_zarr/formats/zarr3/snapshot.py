@@ -11,11 +11,20 @@ from hdmf_zarr.codecs.equivalents import core_compressors
 from hdmf_zarr.errors import DamagedChunkError, HdmfZarrError, InvalidStoreError, ReadOnlyError, StoreChangedError
 from hdmf_zarr.formats.snapshot import Address, Probe, Snapshot
 from hdmf_zarr.formats.table import ZARR3
-from hdmf_zarr.formats.zarr3.array import StoredArray
+from hdmf_zarr.formats.zarr3.array import OutgrownError, StoredArray, whole_checksum
 from hdmf_zarr.formats.zarr3.array_metadata import ArrayMetadata, Document
-from hdmf_zarr.formats.zarr3.catalog import Catalog, catalog_faults, read_catalog
-from hdmf_zarr.formats.zarr3.documents import decode_document, group_document, is_group, links_of
+from hdmf_zarr.formats.zarr3.catalog import Catalog, RootWatch, catalog_faults, read_catalog
+from hdmf_zarr.formats.zarr3.documents import (
+    ROOT_HEAD_BYTES,
+    decode_document,
+    group_document,
+    is_group,
+    is_our_root,
+    links_of,
+)
+from hdmf_zarr.formats.zarr3.history import has_only_grown, is_unchanged, without_object_checksums
 from hdmf_zarr.formats.zarr3.journal import JournalView
+from hdmf_zarr.formats.zarr3.record import UNKNOWN
 from hdmf_zarr.model import grid, paths
 from hdmf_zarr.model.attributes import decode_attributes, labels_in, map_attribute_references
 from hdmf_zarr.model.grid import Shape
@@ -46,16 +55,22 @@ def open_single_array(place: Place, path: str) -> "StoreSnapshot":
         document = decode_document(place.read(paths.metadata_key(path)) or b"")
     except ValueError as error:
         raise InvalidStoreError(f"there is no Zarr v3 array at {path} in {place.location}") from error
-    return StoreSnapshot(place, Catalog(place, {ROOT: group_document({}), path: document}))
+    head = bytes(place.read(paths.METADATA_NAME, 0, ROOT_HEAD_BYTES) or b"")
+    documents = {ROOT: group_document({}), path: document}
+    return StoreSnapshot(place, Catalog(place, documents, head=head, is_sealed=is_our_root(head)))
 
 
 class StoreSnapshot(Snapshot):
-    """On a local disk, it notices that another writer has replaced an array, and then refuses to read that."""
+    """Its arrays keep their values while another writer adds rows, and refuse to read what that has changed."""
+
+    _read_only_because = "was opened for reading only"
 
     def __init__(self, place: Place, catalog: Catalog, access: Access | None = None) -> None:
         super().__init__(ZARR3, place, access or Access())
         self.catalog, self.documents = catalog, catalog.documents
         self._folder = self._folder_identity()
+        self._watch = RootWatch(place, catalog.head)
+        self._newest: StoreSnapshot | None = None
 
     @property
     def view(self) -> Place:
@@ -135,9 +150,12 @@ class StoreSnapshot(Snapshot):
 
     def _parse(self, path: str, document: Document) -> ArrayMetadata:
         try:
-            return ArrayMetadata.from_document(document)
+            return ArrayMetadata.from_document(self._trusted(document))
         except ValueError as error:
             raise InvalidStoreError(f"cannot read {path} in {self.location}: {error}") from error
+
+    def _trusted(self, document: Document) -> Document:
+        return document if self.catalog.is_sealed else without_object_checksums(document)
 
     # Values
 
@@ -170,7 +188,7 @@ class StoreSnapshot(Snapshot):
             found = self.view.read_many([stored.key(first) for stored, first in wanted])
             for (stored, first), data in zip(wanted, found, strict=True):
                 with suppress(HdmfZarrError, ValueError):
-                    if data is not None and (sharding := stored.metadata.sharding):
+                    if stored.checked(first, data) is not None and (sharding := stored.metadata.sharding):
                         data = sharding.unpack(data).get(0)
                     if data is not None:
                         self.array(stored.path).remember(first, stored.decode(first, data))
@@ -182,36 +200,73 @@ class StoreSnapshot(Snapshot):
 
     # Checks
 
-    def check_unchanged(self, path: str, opened: ArrayMetadata) -> None:
-        """Raise unless what another writer has made of an array since can be read as the one that was opened."""
-        versions, key = self.catalog.versions, paths.metadata_key(path)
-        if self.is_writable or not self.place.traits.is_local or path not in versions:
-            return
-        if (version := self.view.version(key)) == versions[path]:
-            return
-        changed = StoreChangedError(
-            f"{path} in {self.location} was replaced or removed after it was opened; open it again"
+    def successor(self, path: str, opened: ArrayMetadata, key: str, *, is_suspect: bool) -> ChunkedSource | None:
+        """What has become of an array, asked after ``key`` was read and could not be told to be right.
+
+        ``None`` if no commit has touched it, and the array as it is now if it has only grown. Otherwise this raises.
+        """
+        if self._is_as_opened(path, None if is_suspect else key):
+            return None
+        now = self._newest
+        if now is None or not now._is_as_opened(path, None):
+            now = self._newest = self._open_again()
+        if now is not None and (document := now.documents.get(path)) and not is_group(document):
+            before, document, metadata = self._trusted(self.documents[path]), now._trusted(document), now.metadata(path)
+            identifiers = {each.documents[ROOT]["attributes"].get("object_id") for each in (self, now)}
+            is_same_store = len(identifiers - {None}) <= 1 and self._folder == now._folder
+            if grid.has_not_shrunk(metadata.shape, opened.shape) and is_same_store:
+                if not now.catalog.is_sealed:  # other software has saved it, and says nothing of what it changed
+                    before = without_object_checksums(before)
+                if is_unchanged(before, document) and metadata.same_encoding(opened):
+                    return None
+                if has_only_grown(before, document):
+                    return now.array(path)
+        raise StoreChangedError(
+            f"{path} in {self.location} was changed, replaced or removed after it was opened; open it again"
         )
-        try:
-            root, document = (decode_document(self.view.read(name) or b"") for name in (paths.METADATA_NAME, key))
-        except ValueError:
-            raise changed from None
-        identifiers = {each["attributes"].get("object_id") for each in (root, self.documents[ROOT])}
-        if self._folder != self._folder_identity() or len(identifiers) > 1:
-            raise changed
-        now = self._parse(path, document)
-        if not now.same_encoding(opened) or not grid.has_not_shrunk(now.shape, opened.shape):
-            raise changed
-        versions[path] = version
+
+    def is_newest(self) -> bool:
+        """Whether no commit has begun since it was opened."""
+        return self._watch.is_unchanged()
+
+    def _is_as_opened(self, path: str, key: str | None) -> bool:
+        versions = self.catalog.versions if self.place.traits.is_local else {}
+        is_rewritten = path in versions and self.view.version(paths.metadata_key(path)) != versions[path]
+        return not is_rewritten and self._watch.is_unchanged(key)
+
+    def _open_again(self) -> "StoreSnapshot | None":
+        with suppress(InvalidStoreError):
+            if catalog := read_catalog(self.place, is_quiet=True):
+                return StoreSnapshot(self.place, catalog)
+        return None
 
     def _folder_identity(self) -> int | None:
         version: Any = self.place.version("") if self.place.traits.is_local else None
         return version.inode if version else None
 
     def metadata_faults(self) -> Iterator[tuple[str, str]]:
-        if self.view is not self.place:
-            yield ROOT, "a write was interrupted; other readers need `hdmf-zarr recover`"
-        yield from catalog_faults(self.catalog)
+        faults = list(catalog_faults(self.catalog))
+        # Documents that a commit has changed since say nothing of this revision.
+        return iter(faults if self.is_newest() else ())
+
+    def object_faults(self, jobs: int | None) -> Iterator[tuple[str, str]]:
+        sizes = dict(self.view.list(""))
+
+        def fault(wanted: tuple[StoredArray, Shape]) -> tuple[str, str] | None:
+            array, coords = wanted
+            key, name = array.key(coords), array.metadata.object_name(coords)
+            try:
+                found = whole_checksum(self.view, key, sizes[key], array.metadata) if key in sizes else None
+            except (ValueError, RuntimeError):
+                return array.path, f"{name} is damaged"
+            if found is None:
+                return array.path, f"{name} is missing"
+            return None if array.recorded(coords) in (found, UNKNOWN) else (array.path, f"{name} is not what was saved")
+
+        arrays = [self.stored(path) for path in self.paths if not self.is_group(path)]
+        records = ((array, array.metadata.record) for array in arrays)
+        objects = [(array, tuple(at)) for array, record in records if record for at in record.coords().tolist()]
+        return filter(None, parallel_map(fault, objects, self.view.traits.concurrency or jobs))
 
     def chunk_faults(self, path: str, jobs: int | None, on_read: Callable[[int], None]) -> list[str]:
         array = self.stored(path)
@@ -220,22 +275,25 @@ class StoreSnapshot(Snapshot):
             try:
                 for chunk, data in array.object_chunks(coords).items():
                     array.decode(chunk, data)
+            except OutgrownError as error:
+                error.newer.read(grid.block_region(coords, array.metadata.object_shape, array.shape))
             except DamagedChunkError as error:
                 return str(error)
             finally:
                 region = grid.block_region(coords, array.metadata.object_shape, array.shape)
                 on_read(grid.nbytes(grid.region_shape(region), array.dtype))
-            return None
+            return array.foreign_fault(coords) if coords in array.foreign else None
 
         return list(filter(None, parallel_map(check, array.objects(), jobs)))
 
     # Its life
 
     def _why_read_only(self) -> str:
-        return "was opened for reading only"
+        return self._read_only_because
 
     def close(self) -> None:
-        # Its arrays refer back to it, so a zip file would stay open until a full collection.
+        super().close()
+        # Its arrays refer back to it, and would keep its documents until a full collection.
         self._arrays, self._tree = {}, None
 
     def part(self, path: str) -> "StoreSnapshot":
@@ -244,21 +302,25 @@ class StoreSnapshot(Snapshot):
 
     def _copy(self, documents: dict[str, Document]) -> "StoreSnapshot":
         versions = {path: self.catalog.versions[path] for path in documents if path in self.catalog.versions}
-        other = StoreSnapshot(self.place, Catalog(self.view, documents, versions))
+        catalog = Catalog(self.view, documents, versions, head=self.catalog.head, is_sealed=self.catalog.is_sealed)
+        other = StoreSnapshot(self.place, catalog)
         other._folder = self._folder
         return other
 
     def address(self) -> Address:
         view: Any = self.view
-        journal = None if view is self.place else (sorted(view.written), sorted(view.deleted))
+        journal = None if view is self.place else (sorted(view.written), sorted(view.deleted), tuple(view.keys))
         found: dict[str, Any] = self.catalog.versions if self.place.traits.is_local else {}
         versions = {path: version and tuple(version) for path, version in found.items()}
         revision = {"documents": self.documents, "versions": versions, "folder": self._folder, "journal": journal}
+        revision |= {"head": self.catalog.head, "is_sealed": self.catalog.is_sealed}
         return self.place.address(), Access().address(), revision
 
     @classmethod
     def at(cls, place: Place, revision: dict[str, Any]) -> "StoreSnapshot":
         view = JournalView(place, *revision["journal"]) if revision["journal"] else place
-        snapshot = StoreSnapshot(place, Catalog(view, revision["documents"], revision["versions"]))
+        known = {name: revision[name] for name in ("documents", "versions", "head", "is_sealed") if name in revision}
+        snapshot = StoreSnapshot(place, Catalog(view, **known))
         snapshot._folder = revision["folder"]
+        snapshot._read_only_because = "was sent to this process as a pickle, which is read-only"
         return snapshot

@@ -2,18 +2,21 @@
 
 import itertools
 import os
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
-from hdmf_zarr.errors import ReadOnlyError, StorageError
+from hdmf_zarr.errors import ReadOnlyError, StorageError, StoreChangedError
 from hdmf_zarr.model.nodes import Buffer
 from hdmf_zarr.places.file import REMOTE_CONCURRENCY
-from hdmf_zarr.places.place import Place, PlaceAddress, Traits, gathered
+from hdmf_zarr.places.place import Place, PlaceAddress, Traits, gathered, warn_of_unsafe_swaps
 from hdmf_zarr.places.remote import relay
 from hdmf_zarr.places.remote.file import RemoteFile
 from hdmf_zarr.places.remote.retries import RequestError
 from hdmf_zarr.places.remote.service import MISSING, NO_RANGE, Service, unless
 from hdmf_zarr.places.remote.transport import (
+    CONDITION_FAILED,
     ERROR_WORDS,
     PART_BYTES,
     RANGE_IGNORED,
@@ -21,6 +24,7 @@ from hdmf_zarr.places.remote.transport import (
     SourceFailure,
 )
 from hdmf_zarr.places.urls import location_parts
+from hdmf_zarr.runtime.lru import Lru
 from hdmf_zarr.runtime.threads import parallel_map, run_parallel
 
 _PAGE_KEYS = 1000
@@ -28,6 +32,9 @@ _MAX_CONNECTIONS = 512
 # S3's limits.
 _MAX_PARTS = 10_000
 _MAX_REQUEST_BYTES = 5 * 10**9
+_NOT_IMPLEMENTED = 501
+#: By service, and by whether the condition is that a key is absent. Some services pass over what they do not know.
+_honours_conditions: dict[tuple[str, bool], bool] = {}
 
 
 class RemotePlace(Place):
@@ -39,6 +46,7 @@ class RemotePlace(Place):
         self._honours_ranges = True
         #: What each key that was read in part last looked like, and how often that has changed.
         self._seen: dict[str, tuple[Hashable, int]] = {}
+        self._times: Lru[float] = Lru(4096)
 
     def address(self) -> PlaceAddress:
         return "remote", location_parts(self.location), vars(self._service.connection)
@@ -49,12 +57,18 @@ class RemotePlace(Place):
     def read(self, key: str, start: int = 0, size: int | None = None) -> Buffer | None:
         with unless(MISSING):
             if not start and size is None:
-                return self._service.get(key, None)[0]
-            data, entry = self._read_part(key, start, size)
-            stamp, changes = self._seen.get(key, (entry.stamp, 0))
-            self._seen[key] = entry.stamp, changes + (stamp != entry.stamp)
+                data, entry = self._service.get(key, None)
+            else:
+                data, entry = self._read_part(key, start, size)
+                stamp, changes = self._seen.get(key, (entry.stamp, 0))
+                self._seen[key] = entry.stamp, changes + (stamp != entry.stamp)
+            self._times.put(key, max(entry.modified, self._times.get(key) or 0))
             return data
+        self._times.drop(key)
         return None
+
+    def last_modified(self, key: str) -> float | None:
+        return self._times.get(key)
 
     def _read_part(self, key: str, start: int, size: int | None) -> tuple[Buffer, ObjectInfo]:
         service = self._service
@@ -133,18 +147,48 @@ class RemotePlace(Place):
         except SourceFailure as failure:
             raise failure.args[0] from failure.args[0].__cause__
 
+    def swap(self, key: str, data: bytes, expected: bytes | None) -> bool:
+        service, found, entry = self._writer(), None, None
+        with unless(MISSING):
+            found, entry = service.get(key, None)
+        if found != expected:
+            return found == data
+        put = partial(service.call, "write", key, "put_if", service.full(key), data, entry)
+        kind = service.name, entry is None
+        try:
+            if _honours_conditions.get(kind, True):
+                put()
+                if kind not in _honours_conditions:
+                    _honours_conditions[kind] = not _succeeds(put)  # the condition is false by now
+            else:
+                self.write(key, [data])
+        except RequestError as error:
+            if error.status == _NOT_IMPLEMENTED:
+                _honours_conditions[kind] = False
+                return self.swap(key, data, expected)
+            # The reply to a put that took effect may be lost, and its repeat is then refused.
+            if self.read(key) == data:
+                return True
+            if error.status not in (CONDITION_FAILED, MISSING):
+                raise
+            return False
+        if not _honours_conditions[kind]:
+            warn_of_unsafe_swaps(service.name)
+        return True
+
     def promote(self, source: str, target: str) -> None:
-        service = self._writer()
-        if (original := self._entry(source)) is None:
-            return
-        if original.size <= _MAX_REQUEST_BYTES:
-            service.call("write", target, "copy", service.full(source), service.full(target))
-            # S3 may report a failed copy in the body of a 200, and obstore knows only two such reports.
-            if _is_copy(self._entry(target), original):
-                return
-        file = RemoteFile(Service(service.url.with_path(service.full(source)), service.connection), original)
-        starts = range(0, file.size, PART_BYTES)
-        self.write_large(target, (file.read(at, min(PART_BYTES, file.size - at)) for at in starts), file.size)
+        # Another writer that finishes the same commit may delete the source at any moment.
+        with unless(MISSING), suppress(StoreChangedError):
+            service = self._writer()
+            original = service.head(source)
+            if original.size <= _MAX_REQUEST_BYTES:
+                service.call("write", target, "copy", service.full(source), service.full(target))
+                # S3 may report a failed copy in the body of a 200, and obstore knows only two such reports.
+                if _is_copy(self._entry(target), original):
+                    return
+            file = RemoteFile(Service(service.url.with_path(service.full(source)), service.connection), original)
+            starts = range(0, file.size, PART_BYTES)
+            self.write_large(target, (file.read(at, min(PART_BYTES, file.size - at)) for at in starts), file.size)
 
     def _entry(self, key: str) -> ObjectInfo | None:
         with unless(MISSING):
@@ -156,19 +200,28 @@ class RemotePlace(Place):
         with unless(MISSING):
             service.call("delete", key, "delete", [service.full(key)])
 
-    def delete_all(self, prefix: str, *, keeping: str | None = None) -> None:
+    def delete_many(self, keys: Sequence[str]) -> None:
         service = self._writer()
-        keys = self._keys(prefix, keeping)
         with unless(MISSING):
             if keys:
-                service.call("delete", prefix, "delete", [service.full(key) for key in keys])
+                service.call("delete", keys[0], "delete", [service.full(key) for key in keys])
             return
         run_parallel(self.delete, keys, self.traits.jobs)
 
-    def _writer(self) -> Service:
+    def check_writable(self) -> None:
         if self._service.is_web:
             raise ReadOnlyError(f"cannot write to {self.location}: a web server is only read")
+
+    def _writer(self) -> Service:
+        self.check_writable()
         return self._service
+
+
+def _succeeds(request: Callable[[], object]) -> bool:
+    with suppress(RequestError):
+        request()
+        return True
+    return False
 
 
 def _is_copy(found: ObjectInfo | None, original: ObjectInfo) -> bool:

@@ -34,6 +34,7 @@ class Service:
         self.url, self.connection = url, connection
         self.is_web = connection.service == "http"
         self.root = "" if self.is_web else url.path
+        self.name = f"{url.scheme}://{url.host}"
         self._transport: Transport | None = None
 
     def __reduce__(self) -> Any:

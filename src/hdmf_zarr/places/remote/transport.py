@@ -19,6 +19,7 @@ PART_BYTES = 1 << 23
 RANGE_IGNORED = 200
 #: The same where it has sent a range of the object's compressed form.
 RANGE_ENCODED = 206
+CONDITION_FAILED = 412
 #: obstore takes a reply with one of these for an error. Those to a batch of deletions and to the end of an upload
 #: in parts quote keys, so such keys have to do without both.
 ERROR_WORDS = re.compile("InternalError|SlowDown")
@@ -44,6 +45,8 @@ class ObjectInfo(NamedTuple):
     size: int
     etag: str | None
     modified: float
+    #: What Google Cloud Storage takes for a condition, in place of the ETag.
+    generation: str | None = None
 
     @property
     def stamp(self) -> tuple[int, str | float]:
@@ -52,7 +55,7 @@ class ObjectInfo(NamedTuple):
 
 
 def _entry(meta: Any) -> ObjectInfo:
-    return ObjectInfo(meta["path"], meta["size"], meta["e_tag"], meta["last_modified"].timestamp())
+    return ObjectInfo(meta["path"], meta["size"], meta["e_tag"], meta["last_modified"].timestamp(), meta["version"])
 
 
 def _decoded(data: bytes, coding: str, limit: int) -> bytes:
@@ -111,6 +114,12 @@ class Transport:
 
     def put(self, key: str, data: bytes) -> None:
         self._store(is_patient=True).put(key, data, use_multipart=False)
+
+    def put_if(self, key: str, data: bytes, found: ObjectInfo | None) -> None:
+        """Put over exactly this version, or for ``None`` only where there is none."""
+        version = {"e_tag": found.etag, "version": found.generation} if found else {}
+        mode = {name: value for name, value in version.items() if value is not None} if found else "create"
+        self._store(is_patient=True).put(key, data, mode=mode, use_multipart=False)
 
     def put_parts(self, key: str, parts: Iterable[bytes], part_bytes: int) -> None:
         remaining, failures = iter(parts), []
@@ -183,6 +192,8 @@ class Transport:
         is_spent = tries is not None and int(tries[1]) >= int(tries[2])
         if self._connection.service == "s3" and _WRONG_REGION.search(summary):
             return RequestError.of("the bucket is in another region", 301, is_transient=self._find_region())
+        if type(error).__name__ in ("PreconditionError", "AlreadyExistsError"):
+            return RequestError.of("another writer has changed it", CONDITION_FAILED)
         if "without LOCATION" in summary:
             return RequestError.of("the server redirects, and does not say where to", 301)
         if reply := re.search(r"non-2xx status code: (\d+) ?([\w' -]*)", summary):
