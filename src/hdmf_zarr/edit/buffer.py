@@ -182,7 +182,11 @@ class ArrayBuffer(StoredArray):
             is_growth = grid.has_not_shrunk(shape, old)
             if not (is_growth and self._has_clean_edges):
                 self._clean_beyond(tuple(map(min, shape, old)))
-            self.grow(shape) if shape and is_growth else self._update(shape=shape)
+            if shape and is_growth:
+                self.grow(shape)
+            else:
+                self._update(shape=shape)
+                self._update_record()
 
     def _clean_beyond(self, kept: Shape) -> None:
         """Values beyond the part that is kept must not come back when the array grows over them."""
