@@ -66,3 +66,12 @@ def test_small_reads_come_from_the_cache(source, monkeypatch):
     assert array[0, 0] == 0
     monkeypatch.delattr(LocalFile, "read")
     np.testing.assert_array_equal(array[5:50, 3], VALUES[5:50, 3])
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+@given(edges=st.lists(st.integers(0, len(VALUES)), max_size=12))
+def test_runs_of_rows_come_end_to_end(source, name, edges):
+    starts, stops = np.array(sorted(edges)[: len(edges) // 2 * 2], np.int64).reshape(-1, 2).T
+    expected = np.concatenate([VALUES[:0], *(VALUES[start:stop] for start, stop in zip(starts, stops, strict=True))])
+    with open_snapshot(source, Access()) as snapshot:
+        np.testing.assert_array_equal(snapshot.array(f"/{name}").rows(starts, stops), expected, strict=True)

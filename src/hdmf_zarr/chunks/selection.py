@@ -73,6 +73,49 @@ class Selection:
             yield tuple(zip(*parts, strict=True)) or ((), (...,), (...,))  # type: ignore[misc]
 
 
+class RowRuns(Selection):
+    """Runs of whole rows, end to end. They ascend, do not overlap and are not empty.
+
+    It is divided run by run, where a list of all the rows would take longer to sort than they take to read.
+    """
+
+    def __init__(self, starts: np.ndarray, stops: np.ndarray, shape: Shape) -> None:
+        picked = (int((stops - starts).sum()), *shape[1:])
+        super().__init__(list(map(range, picked)), picked)
+        self._starts, self._stops = starts, stops
+
+    def pieces(self, chunks: Shape) -> Iterator[Piece]:
+        if 0 not in self.shape:
+            for parts in itertools.product(self._divide_rows(chunks[0]), *map(_divide, self.axes[1:], chunks[1:])):
+                yield tuple(zip(*parts, strict=True))  # type: ignore[misc]
+
+    def _divide_rows(self, step: int) -> Iterator[tuple[int, Any, slice]]:
+        touched = np.unique(rows_of(self._starts // step, (self._stops - 1) // step + 1))
+        lows = np.searchsorted(self._stops, touched * step, "right")
+        highs = np.searchsorted(self._starts, (touched + 1) * step)
+        done = 0
+        for chunk, low, high in zip(touched.tolist(), lows.tolist(), highs.tolist(), strict=True):
+            starts = np.maximum(self._starts[low:high] - chunk * step, 0)
+            stops = np.minimum(self._stops[low:high] - chunk * step, step)
+            count = int((stops - starts).sum())
+            inner = slice(int(starts[0]), int(stops[0])) if high - low == 1 else rows_of(starts, stops)
+            yield chunk, inner, slice(done, done + count)
+            done += count
+
+
+def rows_of(starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
+    """Every position in each run."""
+    lengths = stops - starts
+    return np.repeat(stops - np.cumsum(lengths), lengths) + np.arange(lengths.sum())
+
+
+def joined_runs(starts: np.ndarray, stops: np.ndarray, gap: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """Ascending runs without the empty ones, and with those that are at most ``gap`` apart made one."""
+    starts, stops = starts[stops > starts], stops[stops > starts]
+    is_apart = starts[1:] - stops[:-1] > gap
+    return np.r_[starts[:1], starts[1:][is_apart]], np.r_[stops[:-1][is_apart], stops[-1:]]
+
+
 def _group(labels: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     order = np.argsort(labels, kind="stable")
     for rows in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1):

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from hdmf_zarr.chunks.cache import CACHE
-from hdmf_zarr.chunks.selection import Piece, Selection
+from hdmf_zarr.chunks.selection import Piece, RowRuns, Selection, joined_runs, rows_of
 from hdmf_zarr.model import grid
 from hdmf_zarr.model.grid import MIB, SMALL_CHUNK_BYTES, Region, Shape
 from hdmf_zarr.model.nodes import ArrayNode, ArraySource
+from hdmf_zarr.places.file import LOCAL_GAP_BYTES, REMOTE_CONCURRENCY
 from hdmf_zarr.places.urls import is_url
 from hdmf_zarr.runtime.threads import MAX_DEFAULT_JOBS, run_parallel
 
@@ -24,6 +25,7 @@ _THREADED_READ_BYTES = MIB
 _FEW_CHUNKS = 16
 _SWEEP_BYTES = 32 * MIB
 _MAX_RAW_CHUNK_BYTES = 64 * MIB
+_REMOTE_ROW_GAP_BYTES = MIB // 4
 
 
 class ChunkedSource(ArraySource):
@@ -78,6 +80,12 @@ class ChunkedSource(ArraySource):
     def read(self, region: Region) -> np.ndarray:
         """For a job, which has threads of its own and reads each chunk once."""
         return self.gather(Selection.of_region(region), keep=False)
+
+    def rows(self, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
+        """Ascending runs of whole rows, end to end, for a query, which does not come back for them."""
+        selection = RowRuns(*joined_runs(starts, stops), self.shape)
+        is_large = grid.nbytes(selection.shape, self.dtype) >= _THREADED_READ_BYTES
+        return self.gather(selection, keep=False, is_threaded=is_large)
 
     def gather(self, selection: Selection, *, keep: bool, is_threaded: bool = False) -> np.ndarray:
         values = self.allocate(selection.buffer_shape, self.dtype)
@@ -197,6 +205,25 @@ class _Gridded(ChunkedSource):
 
     def read(self, region: Region) -> np.ndarray:
         return self._source.read(region)
+
+    def rows(self, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
+        """The grid is of no use here: each run is one read, with its near neighbours."""
+        starts, stops = joined_runs(starts, stops)
+        others, ends = grid.whole(self.shape[1:]), np.r_[0, np.cumsum(stops - starts)]
+        values = self.allocate((int(ends[-1]), *self.shape[1:]), self.dtype)
+        if not values.size:
+            return values
+        gap = _REMOTE_ROW_GAP_BYTES if self.concurrency else LOCAL_GAP_BYTES
+
+        def read(span: tuple[int, int]) -> None:
+            found = self.read((slice(*span), *others))
+            low, high = np.searchsorted(starts, span).tolist()
+            inner = rows_of(starts[low:high] - span[0], stops[low:high] - span[0]) if high - low > 1 else ...
+            values[ends[low] : ends[high]] = found[inner]
+
+        spans = np.c_[joined_runs(starts, stops, gap // grid.nbytes(self.shape[1:], self.dtype))]
+        run_parallel(read, spans.tolist(), REMOTE_CONCURRENCY if self.concurrency else 1)
+        return values
 
     def load(self, chunks: list[Shape]) -> list[np.ndarray]:
         return [self.read(grid.block_region(chunk, self.chunks, self.shape)) for chunk in chunks]

@@ -1,6 +1,5 @@
 """Converting a folder of files, so that a bad one stops nothing and a second run does only what is missing."""
 
-import os
 import time
 import warnings
 from collections import Counter
@@ -12,16 +11,15 @@ from hdmf_zarr.conversion.report import Outcome, Report
 from hdmf_zarr.conversion.settings import Settings
 from hdmf_zarr.conversion.single import convert_one
 from hdmf_zarr.errors import DestinationError, HdmfZarrWarning, SourceError
-from hdmf_zarr.formats.existing import NO_ROOT, Existing, existing_at, lacks_its_root
+from hdmf_zarr.formats.existing import Existing, existing_at
+from hdmf_zarr.formats.finding import ZIPPED_STORE_SUFFIX, find_sources
 from hdmf_zarr.formats.table import HDF5_SUFFIXES
-from hdmf_zarr.model import paths
 from hdmf_zarr.places.locations import join_location
 from hdmf_zarr.places.opening import open_folder
 from hdmf_zarr.places.place import Place
 from hdmf_zarr.places.urls import is_url
 from hdmf_zarr.plan.cluster import Cluster, unshared_error
 from hdmf_zarr.runtime.display import Progress
-from hdmf_zarr.runtime.threads import parallel_map
 
 ProgressFor = Callable[[str], Progress | None]
 
@@ -37,7 +35,7 @@ def convert_folder(
     source: Place, destination: str, settings: Settings, progress_for: ProgressFor, cluster: Cluster | None = None
 ) -> Report:
     to_hdf5 = settings.to == "hdf5"
-    found = find_sources(source, stores=to_hdf5)
+    found = find_sources(source, (ZIPPED_STORE_SUFFIX,) if to_hdf5 else HDF5_SUFFIXES, zarr3=to_hdf5)
     if not found:
         wanted = "none" if to_hdf5 else f"no file that ends in {', '.join(HDF5_SUFFIXES)}"
         raise SourceError(f"{source.location} is not a store, and holds {wanted}")
@@ -122,48 +120,3 @@ def _on_cluster(
         yield job, outcome
     for job in shared:
         yield job, _attempt(job, settings.on(cluster), progress_for(job.name))
-
-
-ZIPPED_STORE_SUFFIX = ".zarr.zip"
-_STORE_MARKS = {paths.METADATA_NAME, paths.CONTROL_FOLDER}
-
-
-class Found(NamedTuple):
-    #: The path from the batch's folder.
-    name: str
-    #: 0 for a store, whose size would take a listing.
-    size: int = 0
-    #: Why a folder could not be looked into.
-    error: str | None = None
-
-
-def find_sources(root: Place, *, stores: bool) -> list[Found]:
-    """HDF5 files and Zarr v2 stores, or with ``stores`` every store. Hidden names are passed over."""
-    found: list[Found] = []
-    suffixes = (ZIPPED_STORE_SUFFIX,) if stores else HDF5_SUFFIXES
-
-    def visit(prefix: str) -> list[str]:
-        try:
-            folders, files = root.children(prefix)
-        except OSError as error:
-            if not prefix:
-                raise
-            found.append(Found(prefix[:-1], error=str(error)))
-            return []
-        if prefix and (".zgroup" in files or not _STORE_MARKS.isdisjoint([*folders, *files])):
-            if stores or ".zgroup" in files:
-                found.append(Found(prefix[:-1]))
-            return []
-        if prefix and lacks_its_root(root, prefix, folders):
-            found.append(Found(prefix[:-1], error=f"it {NO_ROOT}"))
-            return []
-        if root.traits.is_local and prefix and os.path.islink(os.path.join(root.location, prefix[:-1])):
-            return []  # a link to a store counts, but a link to a folder may lead in a circle
-        wanted = [name for name in files if name.lower().endswith(suffixes) and not name.startswith(".")]
-        found.extend(Found(prefix + name, files[name]) for name in wanted)
-        return [f"{prefix}{name}/" for name in folders if not name.startswith(".")]
-
-    level = [""]
-    while level:
-        level = [prefix for below in parallel_map(visit, level, root.traits.jobs) for prefix in below]
-    return sorted(found, key=lambda item: paths.order(item.name))

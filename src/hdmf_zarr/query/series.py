@@ -1,22 +1,15 @@
-"""The time series and tables of an NWB store, read without building containers."""
+"""The time series of an NWB file, and the columns that say where to cut them, read without building containers."""
 
-import weakref
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from hdmf_zarr.chunks.selection import Selection
 from hdmf_zarr.chunks.source import ChunkedSource
 from hdmf_zarr.errors import InvalidStoreError, UnsupportedDataError
-from hdmf_zarr.formats.links import BrokenLinkError, LinkResolver
-from hdmf_zarr.formats.opening import open_snapshot
-from hdmf_zarr.formats.snapshot import Snapshot
 from hdmf_zarr.model import grid, paths
-from hdmf_zarr.model.references import Reference
-from hdmf_zarr.places.access import Access
-from hdmf_zarr.places.opening import PlaceLike
 from hdmf_zarr.query.clocks import Clock, RegularClock, StampedClock
+from hdmf_zarr.query.open_file import OpenFile
 
 
 @dataclass
@@ -66,14 +59,7 @@ class Series:
         return factor, float(attributes.get("offset", 0.0))
 
 
-class NWBStore:
-    def __init__(self, place: PlaceLike, access: Access) -> None:
-        self._snapshot = open_snapshot(place, access, wants_zarr=True)
-        self._resolver = LinkResolver(self._snapshot)
-        weakref.finalize(self, self._snapshot.close).atexit = False
-        self.location = self._snapshot.location
-        self.object_id = self._snapshot.attributes(paths.ROOT).get("object_id")
-
+class NWBStore(OpenFile):
     def series_path(self, name: str) -> str:
         """The path of the series that has this path, or else is the only one of this name."""
         if "/" in name:
@@ -88,22 +74,22 @@ class NWBStore:
 
     def series(self, path: str) -> Series:
         names = ("data", "timestamps", "starting_time", "channel_conversion")
-        data, *others = (self._array(path, name) for name in names)
+        data, *others = (self.array(path, name) for name in names)
         if data is None or data.dtype.kind not in "biufc":
             raise UnsupportedDataError(f"the data of {path} in {self.location} is not an array of numbers")
         return Series(self, path, data, *others)
 
     def table_path(self, name: str) -> str:
         path = paths.normalize(name if "/" in name else f"intervals/{name}")
-        if "id" not in self._members(path):
-            raise KeyError(f"{self.location} has no table {name!r}; its intervals are {self._members('/intervals')}")
+        if "id" not in self.members(path):
+            raise KeyError(f"{self.location} has no table {name!r}; its intervals are {self.members('/intervals')}")
         return path
 
     def column(self, table: str, name: str) -> np.ndarray:
-        members = self._members(table)
-        if (array := self._array(table, name)) is None:
+        members = self.members(table)
+        if (array := self.array(table, name)) is None:
             raise KeyError(f"{table} in {self.location} has no column {name!r}; it has {members}")
-        values, identifiers = _read(array), self._array(table, "id")
+        values, identifiers = _read(array), self.array(table, "id")
         if f"{name}_index" in members or values.dtype.names:
             raise UnsupportedDataError(f"the column {name!r} of {table} in {self.location} is ragged or compound")
         if identifiers is None or not values.ndim or values.shape[:1] != identifiers.shape:
@@ -111,8 +97,8 @@ class NWBStore:
         return values
 
     def _series_named(self, name: str | None) -> list[str]:
-        groups = list(filter(self._snapshot.is_group, self._snapshot.paths))
-        linked = [paths.join(group, link) for group in groups for link in self._snapshot.links(group)]
+        groups = list(filter(self.snapshot.is_group, self.snapshot.paths))
+        linked = [paths.join(group, link) for group in groups for link in self.snapshot.links(group)]
         # A link to a series in this store is that same series, so links count only where nothing else matches.
         for candidates in groups, linked:
             if found := [path for path in candidates if name in (None, paths.split(path)[1]) and self._is_series(path)]:
@@ -120,34 +106,8 @@ class NWBStore:
         return []
 
     def _is_series(self, path: str) -> bool:
-        members = self._members(path)
+        members = self.members(path)
         return "data" in members and ("timestamps" in members or "starting_time" in members)
-
-    def _members(self, path: str) -> list[str]:
-        try:
-            snapshot, group = self._resolver.follow(Reference(path), self._snapshot)
-        except BrokenLinkError:
-            return []
-        if not snapshot.is_group(group):
-            return []
-        return sorted({*(paths.split(member)[1] for member in snapshot.members(group)), *snapshot.links(group)})
-
-    def _array(self, group: str, name: str) -> ChunkedSource | None:
-        if name not in self._members(group):
-            return None
-        snapshot, path = self._follow(group, name)
-        return None if snapshot.is_group(path) else snapshot.array(path)
-
-    def attributes(self, group: str, name: str) -> dict[str, Any]:
-        snapshot, path = self._follow(group, name)
-        return snapshot.attributes(path)
-
-    def _follow(self, group: str, name: str) -> tuple[Snapshot, str]:
-        path = paths.join(group, name)
-        try:
-            return self._resolver.follow(Reference(path), self._snapshot)
-        except BrokenLinkError as error:
-            raise InvalidStoreError(f"the link {path} in {self.location} is broken: {error}") from error
 
 
 def _read(array: ChunkedSource, rows: slice | None = None) -> np.ndarray:

@@ -2,10 +2,9 @@
 
 import json
 import os
-from collections.abc import Iterator
-from fnmatch import fnmatchcase
 
 from hdmf_zarr.errors import InvalidStoreError, NotFoundError
+from hdmf_zarr.formats.finding import matching
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.json_values import MALFORMED
 from hdmf_zarr.places.place import Place
@@ -19,7 +18,8 @@ def find_samples(folder: Place, pattern: str) -> list[str]:
     _check_folder(folder)
     if not folder.traits.can_list:
         raise InvalidStoreError(f"{folder.location} cannot be listed, so name its groups in sample_names")
-    matches = sorted(set(_matches(folder, "", pattern.rstrip("/").split("/"))))
+    # Stopping at groups and arrays keeps the search out of the samples and their chunks.
+    matches = matching(pattern, folder.folders, lambda name: _node_type(folder, name) is None)
     if names := _groups_among(folder, matches):
         return names
     if not folder.traits.is_local and not any(folder.list("")):
@@ -42,20 +42,6 @@ def _check_folder(folder: Place) -> None:
         if os.path.exists(folder.location):
             raise InvalidStoreError(f"{folder.location} is a file, not a folder of Zarr groups")
         raise NotFoundError(f"there is no folder at {folder.location}")
-
-
-def _matches(folder: Place, prefix: str, pattern: list[str]) -> Iterator[str]:
-    head, *rest = pattern
-    if head == "**":
-        yield from _matches(folder, prefix, rest or ["*"])
-        # Stopping at groups and arrays keeps the search out of the samples and their chunks.
-        for name in folder.folders(prefix):
-            if _node_type(folder, f"{prefix}{name}") is None:
-                yield from _matches(folder, f"{prefix}{name}/", pattern)
-        return
-    for name in folder.folders(prefix):
-        if fnmatchcase(name, head):
-            yield from _matches(folder, f"{prefix}{name}/", rest) if rest else [prefix + name]
 
 
 def _groups_among(folder: Place, names: list[str]) -> list[str]:
