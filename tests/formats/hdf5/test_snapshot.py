@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from hdmf_zarr import convert, verify
-from hdmf_zarr.errors import CompatibilityWarning, HdmfZarrWarning, UnsupportedDataError
+from hdmf_zarr.errors import CompatibilityWarning, HdmfZarrWarning, SourceError, UnsupportedDataError
 from hdmf_zarr.formats.opening import open_snapshot
 from hdmf_zarr.model.references import Reference
 from hdmf_zarr.places.access import Access
@@ -102,4 +102,40 @@ def test_a_named_type_is_left_out_unless_attributes_would_be_lost(tmp_path):
     with h5py.File(path, "a") as file:
         file["kind"].attrs["unit"] = "V"
     with pytest.raises(UnsupportedDataError, match="named datatype with attributes"):
-        open_snapshot(path, Access())
+        convert(path, tmp_path / "out.zarr")
+
+
+def tangled(file):
+    file["a/b/data"] = np.arange(5)
+    file["a.b"] = file["z/again"] = file["a/b"]
+    file["a/first"] = file["a/b/data"]
+    file["z/root"], file["z/soft"], file["z/kind"] = file["/"], h5py.SoftLink("/a"), np.dtype("i2")
+    file["z/text"] = "word"
+    file["z"].attrs.update(target=file["a/first"].ref, words=["x", "y"])
+
+
+@pytest.mark.filterwarnings("ignore:.*only names a datatype")
+def test_nodes_read_one_by_one_are_those_of_the_whole_tree(tmp_path):
+    path = hdf5_file(tmp_path / "a.h5", tangled)
+    with open_snapshot(path, Access()) as lazy, open_snapshot(path, Access()) as other:
+        whole = other.with_tree(other.tree)
+        for absent in "/z/again", "/z/again/data", "/z/soft/b", "/z/kind", "/a/b/data/x", "a", "/a/", "//a", "":
+            assert absent not in lazy.paths
+            assert lazy.shape(absent) is None
+        assert list(lazy.paths) == list(whole.paths)
+        for node in whole.paths:
+            assert (lazy.members(node), lazy.shape(node)) == (whole.members(node), whole.shape(node))
+            assert repr(lazy.links(node)) == repr(whole.links(node))
+            assert repr(lazy.attributes(node)) == repr(whole.attributes(node))
+
+
+def test_a_dataset_that_cannot_be_read_fails_only_when_it_is_read(tmp_path):
+    def fill(file):
+        file["good"] = [1, 2]
+        file.create_dataset("bad", (4,), "i1", external=[(str(tmp_path / "gone.bin"), 0, 4)])
+
+    with open_snapshot(hdf5_file(tmp_path / "a.h5", fill), Access()) as snapshot:
+        assert snapshot.node("/good").values().tolist() == [1, 2]
+        assert snapshot.array("/bad").shape == (4,)
+        with pytest.raises(SourceError, match="which is missing"):
+            snapshot.node("/bad").values()

@@ -1,8 +1,9 @@
-"""A whole HDF5 file as a snapshot, through h5py's low-level interface for speed."""
+"""An HDF5 file as a snapshot, through h5py's low-level interface for speed."""
 
+import copy
 import os
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -12,14 +13,16 @@ import numpy as np
 
 from hdmf_zarr.errors import HdmfZarrError, HdmfZarrWarning, InvalidStoreError, SourceError, UnsupportedDataError
 from hdmf_zarr.formats.hdf5.datasets import HDF5_ERRORS, H5pySource, array_node
+from hdmf_zarr.formats.hdf5.directory import Directory, raw_name, reading
 from hdmf_zarr.formats.hdf5.file import Hdf5File, element_and_axes, is_hdf5
+from hdmf_zarr.formats.hdf5.sought import lazy_node
 from hdmf_zarr.formats.snapshot import Probe, Snapshot
 from hdmf_zarr.formats.table import HDF5
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.attributes import SPEC_LOCATION, NoValue, scalar_of
 from hdmf_zarr.model.dtypes import REFERENCE, TEXT, Kind, kind_of
-from hdmf_zarr.model.grid import Region
-from hdmf_zarr.model.nodes import ArraySource, GroupNode, LinkNode, Tree, arrays_of, root_of
+from hdmf_zarr.model.grid import Region, Shape
+from hdmf_zarr.model.nodes import ArrayNode, ArraySource, GroupNode, LinkNode, Tree, arrays_of
 from hdmf_zarr.model.references import NULL, Reference
 from hdmf_zarr.model.schema import spec_location
 from hdmf_zarr.model.text import as_text
@@ -40,14 +43,15 @@ def open_snapshot(probe: Probe) -> Snapshot | None:
             f"{probe.file.location} is an HDF5 file, not a Zarr store; convert it or index it first"
         )
     file = Hdf5File.of(probe.file)
-    try:
-        return Hdf5Snapshot(file, probe.place, probe.access, release=[file.handle.close])
-    except BaseException:
-        file.handle.close()
-        raise
+    return Hdf5Snapshot(file, probe.place, probe.access, release=[file.handle.close])
 
 
 class Hdf5Snapshot(Snapshot):
+    """A node is read when it is asked for, with the groups that lead to it.
+
+    ``tree`` is for jobs that copy everything. It lists every chunk, and refuses what no store could hold.
+    """
+
     def __init__(
         self,
         file: Hdf5File,
@@ -57,9 +61,66 @@ class Hdf5Snapshot(Snapshot):
         max_listed_chunks: int | None = None,
         release: Iterable[Callable[[], object]] = (),
     ) -> None:
-        tree = read_tree(file, max_listed_chunks=max_listed_chunks)
-        super().__init__(HDF5, place, access, tree, release=release)
-        self.file = file
+        super().__init__(HDF5, place, access, release=release)
+        self.file, self._max_listed_chunks, self._directory = file, max_listed_chunks, Directory(file)
+        self._nodes: dict[str, ArrayNode] = {}
+        self._attributes: dict[str, dict[str, Any]] = {}
+        self._links_by_group: dict[str, dict[str, LinkNode]] = {}
+
+    @property
+    def tree(self) -> Tree:
+        if self._tree is None:
+            self._tree = read_tree(self.file, max_listed_chunks=self._max_listed_chunks)
+        return self._tree
+
+    @property
+    def paths(self) -> Collection[str]:
+        return self._directory
+
+    def is_group(self, path: str) -> bool:
+        return self._directory[path].is_group
+
+    def members(self, group: str) -> list[str]:
+        return self._directory.members(group)
+
+    def links(self, group: str) -> Mapping[str, LinkNode]:
+        if group not in self._links_by_group:
+            found = {}
+            for name, link in self._directory.links(group).items():
+                with reading(path := paths.join(group, name), self.location):
+                    if link.kind != h5py.h5l.TYPE_HARD:
+                        root = h5py.h5g.open(self.file.handle.id, b"/")
+                        found[name] = _link(self.file, root, raw_name(path), link.kind, path)
+                    elif path not in self._directory and self.file.paths_by_address[link.address] != path:
+                        found[name] = LinkNode(Reference(self.file.paths_by_address[link.address]))
+            self._links_by_group[group] = found
+        return self._links_by_group[group]
+
+    def attributes(self, path: str) -> dict[str, Any]:
+        if path not in self._attributes:
+            self._directory[path]
+            with reading(path, self.location), HDF5_LOCK:
+                found = read_attributes(self.file, h5py.h5o.open(self.file.handle.id, raw_name(path)), path)
+            self._attributes[path] = _as_root(found) if path == paths.ROOT else found
+        return {
+            name: copy.deepcopy(value) if isinstance(value, np.ndarray) else value
+            for name, value in self._attributes[path].items()
+        }
+
+    def shape(self, path: str) -> Shape | None:
+        return self.node(path).shape if path in self._directory and not self.is_group(path) else None
+
+    def labels(self, path: str) -> None:
+        return None
+
+    def node(self, path: str) -> ArrayNode:
+        if self._tree is not None:
+            return super().node(path)
+        if path not in self._nodes:
+            self._directory[path]
+            with reading(path, self.location), HDF5_LOCK:
+                self._nodes[path] = lazy_node(self.file, h5py.h5d.open(self.file.handle.id, raw_name(path)), path)
+        return replace(self._nodes[path], attributes={})
 
     def second_opinion(self) -> Tree:
         return self.tree | {
@@ -91,7 +152,7 @@ def read_tree(file: Hdf5File, *, max_listed_chunks: int | None = None) -> Tree:
         root = h5py.h5g.open(file.handle.id, b"/")
         entries: list[tuple[bytes, int, int]] = []
         root.links.visit(lambda name, link: entries.append((name, link.type, link.u)), info=True)
-        tree: Tree = {path: GroupNode(read_attributes(file, root, path))}
+        tree: Tree = {path: GroupNode(_as_root(read_attributes(file, root, path)))}
         for name, kind, address in entries:
             path = "/" + name.decode(errors="surrogateescape")
             paths.check_name(*paths.split(path))
@@ -107,10 +168,13 @@ def read_tree(file: Hdf5File, *, max_listed_chunks: int | None = None) -> Tree:
         raise
     except HDF5_ERRORS as error:
         raise SourceError(f"cannot read {path} in {file.location}: {error}") from error
-    attributes = root_of(tree).attributes
-    if location := spec_location(attributes):
-        attributes[SPEC_LOCATION] = location[1:]
     return tree
+
+
+def _as_root(attributes: dict[str, Any]) -> dict[str, Any]:
+    """HDF5 has a reference to the cached schemas where a store has their path."""
+    location = spec_location(attributes)
+    return attributes | {SPEC_LOCATION: location[1:]} if location else attributes
 
 
 def _object(file: Hdf5File, object_id: Any, path: str, max_listed_chunks: int | None) -> Any:
