@@ -20,10 +20,10 @@ from hdmf_zarr.places.folder import FileVersion, Folder
 from hdmf_zarr.places.fsspec_files import FsspecFile
 from hdmf_zarr.places.opening import open_file
 from hdmf_zarr.places.remote.file import RemoteFile
+from hdmf_zarr.places.remote.objects import ObjectInfo
 from hdmf_zarr.places.remote.options import Connection
 from hdmf_zarr.places.remote.place import RemotePlace
 from hdmf_zarr.places.remote.service import Service
-from hdmf_zarr.places.remote.transport import ObjectInfo
 from hdmf_zarr.places.urls import Url
 from hdmf_zarr.places.zarr_store import ZarrStorePlace
 from hdmf_zarr.places.zip import ZipPlace

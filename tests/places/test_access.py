@@ -49,3 +49,12 @@ def test_an_address_keeps_the_credentials_of_the_index_source():
     access = Access.of({"anon": True}, ["s3://other"], "https://host.example/a.nwb?sig=SECRET")
     again = Access.at(access.address())
     assert (again, again.index_source.revealed()) == (access, "https://host.example/a.nwb?sig=SECRET")
+
+
+@pytest.mark.parametrize(
+    ("target", "keeps_options"),
+    [("az://other/b", True), ("az://other@lab.dfs.core.windows.net/b", True), ("az://box@lab.blob.example/b", False)],
+)
+def test_the_options_of_azure_stay_in_their_cloud(target, keeps_options):
+    access = Access.of({"sas_token": "SECRET"}, [target])
+    assert (access.onward("az://box/a", target).storage_options is not None) == keeps_options

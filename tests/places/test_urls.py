@@ -15,6 +15,11 @@ from hdmf_zarr.places.locations import absolute_source, canonical, join_location
         ("https://host.example/get?token=SECRET&id=5", "https://host.example/get?id=5"),
         ("https://host.example/a/%2E%2e\\b", "https://host.example/b"),
         ("abfs://box@account.dfs.example/a?sv=1&sig=SECRET", "abfs://box@account.dfs.example/a"),
+        ("az://account.blob.example/box/a", "az://box@account.blob.example/a"),
+        ("az://box/a?sig=SECRET&versionid=1", "az://box/a?versionid=1"),
+        ("zip://a.zarr::https://me:SECRET@host.example/a.zip?key=SECRET", "zip://a.zarr::https://host.example/a.zip"),
+        ("zip://a::simplecache::s3://key:SECRET@bucket/a.zip", "zip://a::simplecache::s3://bucket/a.zip"),
+        ("https://host.example/a::s3://b", "https://host.example/a::s3://b"),
         ("simplecache::https://me:SECRET@host.example/a?key=SECRET", "simplecache::https://host.example/a"),
     ],
 )

@@ -52,7 +52,8 @@ class Bucket:
 
         self.name = f"bucket-{uuid.uuid4().hex[:12]}"
         self.url = f"s3://{self.name}"
-        _client(server.url).create_bucket(Bucket=self.name)
+        self._client = _client(server.url)
+        self._client.create_bucket(Bucket=self.name)
         self.front = WebServer(upstream=server.url)
         self.options = {"key": ACCESS_KEY, "secret": SECRET_KEY, "client_kwargs": {"endpoint_url": self.front.url}}
         self.direct_options = self.options | {"client_kwargs": {"endpoint_url": server.url}}
@@ -72,6 +73,11 @@ class Bucket:
             for path in data.iterdir():
                 self.put(f"{key}/{path.name}", path)
         return f"{self.url}/{key}"
+
+    def put_version(self, key, data):
+        """Turn versions on, store bytes, and give their version's ID."""
+        self._client.put_bucket_versioning(Bucket=self.name, VersioningConfiguration={"Status": "Enabled"})
+        return self._client.put_object(Bucket=self.name, Key=key, Body=data)["VersionId"]
 
     def get(self, key):
         return bytes(self._store.get(key).bytes())

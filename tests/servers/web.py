@@ -57,10 +57,15 @@ class WebServer(ThreadingHTTPServer):
     daemon_threads = True
     request_queue_size = 512
 
-    def __init__(self, root=None, *, upstream=None, latency=0.0):
+    def __init__(self, root=None, *, upstream=None, latency=0.0, tls=None):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.root, self.upstream, self.latency = root and Path(root), upstream, latency
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
+        self.connections = 0
+        #: Given a request and the reply that is due, as status, headers and body, it gives the reply to send.
+        self.rewrite = lambda request, *reply: reply
         self.honours_ranges = self.sends_etags = self.sends_lengths = True
         #: A bucket that may not be listed answers 403 for a missing key.
         self.missing_status = 404
@@ -88,6 +93,10 @@ class WebServer(ThreadingHTTPServer):
 
     def paths(self, method=None):
         return [request.path for request in self.requests if method in (None, request.method)]
+
+    def verify_request(self, request, client_address):
+        self.connections += 1
+        return True
 
     def handle_error(self, request, client_address):
         pass  # clients hang up, on purpose
@@ -129,7 +138,8 @@ class _Handler(BaseHTTPRequestHandler):
             status, headers, body = kind, dict(fault.headers), fault.body
         else:
             status, headers, body = self._forward(payload) if server.upstream else self._serve(request)
-        if server.sends_lengths:
+            status, headers, body = server.rewrite(request, status, headers, body)
+        if server.sends_lengths and "transfer-encoding" not in headers:
             headers.setdefault("content-length", len(body))
         self.close_connection = kind == "short" or not server.sends_lengths
         body = b"" if self.command == "HEAD" else body[: len(body) // 2] if kind == "short" else body

@@ -55,4 +55,12 @@ class Access:
         # Options hold credentials, which suit another bucket of the same service but no other server.
         scheme = parse_url(holder).scheme
         is_same_service = SERVICES.get(scheme, "http") != "http" and target.startswith(f"{scheme}://")
+        if is_same_service and SERVICES[scheme] == "azure":
+            is_same_service = _azure_cloud(target) in ("", _azure_cloud(holder) or "core.windows.net")
         return onward if is_same_service else replace(onward, storage_options=None)
+
+
+def _azure_cloud(location: str) -> str:
+    """The domain that follows the account and its service, if the URL has one."""
+    domain = parse_url(location).host.partition("@")[2].partition(".")[2].lower()
+    return domain.removeprefix("blob.").removeprefix("dfs.")

@@ -47,7 +47,8 @@ def absolute_source(source: str, store: str) -> str:
         return canonical(source)
     if is_url(store) and not source.lower().startswith("file://") and not os.path.isabs(source):
         url = parse_url(store)
-        return canonical(f"{url.scheme}://{url.host}{posixpath.normpath(posixpath.join('/', url.path, source))}")
+        path = posixpath.normpath(posixpath.join("/", url.path, source)) + ("/" if source.endswith("/") else "")
+        return canonical(f"{url.scheme}://{url.host}{path}")
     return canonical(source if source.lower().startswith("file://") else os.path.join(store, source))
 
 
@@ -80,7 +81,7 @@ def folder_of(location: str) -> str:
 
 
 def without_credentials(location: str) -> str:
-    return str(parse_url(location)) if is_url(location) else location
+    return parse_url(location).public if is_url(location) else location
 
 
 def absolute_reference(reference: Reference, location: str) -> Reference:

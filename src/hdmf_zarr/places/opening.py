@@ -42,7 +42,10 @@ def open_file(
     """``None`` if there is no file at this location. A remote one's first bytes come with the request that opens it."""
     if is_url(location):
         service = service_for(url := parse_url(location), storage_options)
-        return FsspecFile.open(url, storage_options) if service is None else RemoteFile.open(service, head_bytes)
+        file = FsspecFile.open(url, storage_options) if service is None else RemoteFile.open(service, head_bytes)
+        if file is None and url.ending:  # as on a disk, a slash too many does no harm
+            return open_file(url.with_path(url.path), storage_options, head_bytes=head_bytes)
+        return file
     try:
         return LocalFile(location) if os.path.isfile(location) else None
     except OSError as error:

@@ -9,6 +9,11 @@ _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+(://|::)")
 _PARTS = re.compile(r"(?P<scheme>.*?://)(?:(?P<user>[^/\\?#]*)@)?(?P<host>[^/?#]*)(?P<rest>.*)", re.DOTALL)
 _WEB = ("http://", "https://")
 _AZURE = ("az://", "azure://", "abfs://", "abfss://")
+_BUCKETS = ("s3://", "s3a://", "gs://", "gcs://", *_AZURE)
+#: A query that names one version of an object, as s3fs, gcsfs and adlfs spell it.
+_VERSION = re.compile(r"[?&](?:versionid|generation)=([^&]+)", re.IGNORECASE)
+#: All the links of an fsspec chain but the last, which is the one that reaches a service.
+_LINKS = re.compile(r"(?!https?://).*?::(?=https?://|[a-z][a-z0-9+.-]+://(?!.*::[a-z][a-z0-9+.-]+://))", re.I)
 # Any other parameter of a query may be a signature or a token.
 _NAMING_PARAMETERS = {
     *("alt", "dl", "download", "file", "filename", "format", "generation", "id", "name", "path", "raw", "ref"),
@@ -23,6 +28,8 @@ class Url(str):
     user = ""
     #: The whole query, as it was given.
     query = ""
+    #: The final slash of a web address. It makes no other folder, but may well make another file.
+    ending = ""
 
     @property
     def scheme(self) -> str:
@@ -41,6 +48,15 @@ class Url(str):
     def path(self) -> str:
         return self.bare[len(f"{self.scheme}://{self.host}/") :]
 
+    @property
+    def version(self) -> str | None:
+        return unquote(found[1]) if (found := _VERSION.search(f"?{self.query}")) else None
+
+    @property
+    def public(self) -> str:
+        """What to write down, for the same file to be found again."""
+        return self.bare + self.ending + self[len(self.bare) :]
+
     def with_path(self, path: str) -> "Url":
         """Another place on the same host, reached with the same credentials."""
         other = Url(f"{self.scheme}://{self.host}/{path}".rstrip("/") + self[len(self.bare) :])
@@ -49,7 +65,8 @@ class Url(str):
 
     def revealed(self) -> str:
         """The URL with its credentials, for a library that takes them in no other way."""
-        text = self.bare.replace("://", f"://{self.user}@", 1) if self.user else self.bare
+        links, last = split_chain(self.bare + self.ending)
+        text = links + (last.replace("://", f"://{self.user}@", 1) if self.user else last)
         return f"{text}?{self.query}" if self.query else text
 
 
@@ -57,28 +74,43 @@ def is_url(location: str) -> bool:
     return _URL.match(location) is not None and not location.lower().startswith("file://")
 
 
+def split_chain(text: str) -> tuple[str, str]:
+    """The links of a chained URL, such as ``zip://a.zarr::``, and the URL in which they end."""
+    links = found[0] if (found := _LINKS.match(text)) else ""
+    return links, text[len(links) :]
+
+
 def parse_url(text: str) -> Url:
     """One spelling per place: no final slash, no dot segments, no credentials."""
     if isinstance(text, Url):
         return text
-    if (parts := _PARTS.fullmatch(text)) is None:
+    links, last = split_chain(text)
+    if (parts := _PARTS.fullmatch(last)) is None:
         return Url(text.rstrip("/"))
     scheme, user, host, rest, query = parts["scheme"].lower(), parts["user"] or "", parts["host"], parts["rest"], ""
     if scheme.endswith(_AZURE) and user and ":" not in user:
         user, host = "", f"{user}@{host}"  # a container and its account
+    elif scheme in _AZURE and re.search(r"\.(blob|dfs)\.", host) and (box := re.match(r"/([^/?]+)", rest)):
+        host, rest = f"{box[1]}@{host}", rest[box.end() :]  # the same, with the account first
     if scheme.endswith(_WEB):
         # Clients read a backslash as a slash, and an escaped dot as a dot.
         host, slash, more = host.replace("\\", "/").partition("/")
         rest, _, query = (slash + more + rest).partition("#")[0].partition("?")
         host, rest = host.lower(), re.sub("%2e", ".", re.sub("[\t\r\n]", "", rest), flags=re.I).replace("\\", "/")
-    elif scheme.endswith(_AZURE) and "sig=" in rest.partition("?")[2]:
+    elif scheme in _BUCKETS and _is_query(scheme, rest[rest.find("?") :]):
         rest, _, query = rest.partition("?")
+    ending = "/" if scheme in _WEB and rest.endswith("/") else ""
     if {".", ".."}.intersection(rest.split("/")):
         rest = posixpath.normpath(rest)
     naming = [item for item in query.split("&") if item.partition("=")[0].lower() in _NAMING_PARAMETERS]
-    url = Url(scheme + (host + rest).rstrip("/") + ("?" + "&".join(naming) if naming else ""))
-    url.user, url.query = user, query
+    url = Url(links + scheme + (host + rest).rstrip("/") + ("?" + "&".join(naming) if naming else ""))
+    url.user, url.query, url.ending = user, query, ending
     return url
+
+
+def _is_query(scheme: str, text: str) -> bool:
+    """As opposed to the end of a key that has a question mark."""
+    return bool(_VERSION.fullmatch(text)) or (scheme in _AZURE and "sig=" in text)
 
 
 def scrubbed(text: str, *secrets: Any) -> str:
@@ -99,12 +131,14 @@ def _texts(value: Any) -> set[str]:
 
 def location_parts(location: str) -> tuple[str, str, str]:
     """A path or a URL as plain text, with its credentials, for another process to read with."""
-    return str(location), getattr(location, "user", ""), getattr(location, "query", "")
+    return str(getattr(location, "public", location)), getattr(location, "user", ""), getattr(location, "query", "")
 
 
 def location_from(text: str, user: str, query: str) -> Any:
     if not is_url(text):
         return text
-    url = Url(text)
-    url.user, url.query = user, query
+    bare, mark, naming = text.partition("?") if query else (text, "", "")
+    ending = "/" if bare.endswith("/") and split_chain(bare)[1].startswith(_WEB) else ""
+    url = Url(bare.removesuffix(ending) + mark + naming)
+    url.user, url.query, url.ending = user, query, ending
     return url

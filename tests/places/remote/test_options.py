@@ -52,3 +52,29 @@ def test_parameters_join_the_query_and_seconds_become_milliseconds():
 @pytest.mark.parametrize("options", [{"retries": "many"}, {"token": "browser"}, {"unheard_of": 1}])
 def test_what_has_no_translation_is_noted(options):
     assert connection_for(parse_url("gs://b/a"), options).untranslated == list(options)
+
+
+@pytest.mark.parametrize(
+    ("url", "options", "endpoint"),
+    [
+        ("abfs://box@lab.dfs.core.windows.net/a", {}, None),
+        ("abfs://box@lab.dfs.cloud.example/a", {}, "https://lab.blob.cloud.example"),
+        ("az://box@lab.z1.blob.cloud.example:8443/a", {}, "https://lab.z1.blob.cloud.example:8443"),
+        ("az://lab.blob.cloud.example/box/a", {}, "https://lab.blob.cloud.example"),
+        ("az://box/a", {"account_host": "lab.blob.cloud.example"}, "https://lab.blob.cloud.example"),
+        (
+            "az://box/a",
+            {"connection_string": "accountname=lab; EndpointSuffix=cloud.example;DefaultEndpointsProtocol=http"},
+            "http://lab.blob.cloud.example",
+        ),
+        (
+            "az://box/a",
+            {"connection_string": "BlobEndpoint=https://own.example;AccountName=lab;EndpointSuffix=cloud.example"},
+            "https://own.example",
+        ),
+    ],
+)
+def test_azure_is_reached_at_the_host_that_was_named(url, options, endpoint):
+    connection = connection_for(parse_url(url), options)
+    assert (connection.root, connection.config["account_name"], connection.untranslated) == ("box", "lab", [])
+    assert connection.config.get("endpoint") == endpoint

@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 import zarr
 
-from hdmf_zarr.errors import ReadOnlyError, SourceError, StorageError
+from hdmf_zarr import convert, index_hdf5
+from hdmf_zarr.errors import HdmfZarrError, ReadOnlyError, SourceError, StorageError
 from hdmf_zarr.formats.zarr3.catalog import read_catalog
 from hdmf_zarr.places.opening import open_file, open_place
 from hdmf_zarr.places.remote import place as remote
 from hdmf_zarr.runtime.threads import run_parallel
+from tests.servers.files import holds_noise, small_file
 
 DATA = np.random.default_rng(0).bytes(1 << 20)
 SPANS = [(0, None), (0, 1), (3, 5), (7, None), (8, 99), (10, 1), (99, None), (-4, None), (-99, None), (-4, 2), (2, 0)]
@@ -130,3 +132,49 @@ def test_a_journal_that_does_not_come_is_not_taken_for_none(web, tmp_path):
     web.fail(503, "commit")
     with pytest.raises(StorageError, match="503"):
         read_catalog(open_place(web.url))
+
+
+@pytest.mark.parametrize("refusal", [400, 405, 501])
+def test_a_service_without_batched_deletes_is_asked_for_one_once(bucket, tmp_path, refusal):
+    bucket.front.fail(refusal, method="POST", body=b"<Error><Code>NotImplemented</Code></Error>")
+    for seed, rows in enumerate([450, 400]):
+        convert(small_file(tmp_path / "a.nwb", seed, rows), f"{bucket.url}/a", overwrite=True, shard_bytes=0)
+    assert holds_noise(f"{bucket.url}/a", seed=1)
+    assert [key for key in bucket.keys("a") if ".hdmf-zarr" in key or "c.8.0" in key] == []
+    assert len(bucket.front.paths("POST")) == 1
+    bucket.front.fail(403, method="DELETE")
+    with pytest.raises(StorageError, match="403"):
+        open_place(bucket.url).delete_all("a/")
+
+
+@pytest.mark.parametrize("name", ["a.nwb", "a.zarr.zip", "blob"])
+def test_a_version_of_an_object_is_read_and_never_written(bucket, tmp_path, name):
+    source = small_file(tmp_path / "a.nwb", rows=4000)
+    if name.endswith(".zip"):
+        convert(source, source := tmp_path / name)
+    url = f"{bucket.url}/{name}?versionId={bucket.put_version(name, source.read_bytes())}"
+    bucket.put(name, b"a later version")
+    convert(url, tmp_path / "out", storage_options={"version_aware": True})
+    assert holds_noise(tmp_path / "out", rows=4000)
+    if name == "a.nwb":
+        index_hdf5(url, tmp_path / "a.index")
+        assert holds_noise(tmp_path / "a.index", rows=4000)
+    with pytest.raises(HdmfZarrError):
+        convert(tmp_path / "out", url, overwrite=True)
+    assert bucket.keys() == [name]
+    assert bucket.get(name) == b"a later version"
+
+
+@pytest.mark.parametrize(
+    ("url", "options", "query"),
+    [
+        ("gs://box/key?generation=7", {"token": "anon"}, "generation=7"),
+        ("az://box/key?versionid=7", {"anon": True, "account_name": "lab"}, "versionid=7"),
+    ],
+)
+def test_other_services_are_told_the_version(web, tmp_path, url, options, query):
+    (tmp_path / "box").mkdir()
+    (tmp_path / "box/key").write_bytes(DATA)
+    file = open_file(url, options | {"endpoint_url" if url.startswith("gs") else "endpoint": web.url})
+    assert file.read(900_000, 5) == DATA[900_000:][:5]
+    assert [request.query for request in web.requests] == [query] * 2

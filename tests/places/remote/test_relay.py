@@ -12,21 +12,27 @@ DATA = np.random.default_rng(0).bytes(1 << 20)
 
 
 @pytest.fixture
-def served(web, tmp_path):
-    (tmp_path / "key").write_bytes(DATA)
-    return open_place(web.url)
+def served(bucket):
+    bucket.put("key", DATA)
+    return open_place(bucket.url)
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_forked_child_reads_and_its_parent_goes_on(served, web):
+@pytest.mark.parametrize("kind", ["bucket", "web"])
+def test_a_forked_child_reads_and_its_parent_goes_on(served, bucket, web, kind):
+    if kind == "web":
+        (web.root / "key").write_bytes(DATA)
+        served = open_place(web.url)
     assert served.read("key") == DATA
-    web.fail(403, "secret")
+    for server in web, bucket.front:
+        server.fail(403, "secret")
 
     def in_child():
         assert served.read_many(["key", "absent"] * 4) == [DATA, None] * 4
         with pytest.raises(StorageError, match="403"):
             served.read("secret")
+        assert (relay._ThisProcess.relay is None) == (kind == "web")
 
     child = multiprocessing.get_context("fork").Process(target=in_child, daemon=True)
     child.start()

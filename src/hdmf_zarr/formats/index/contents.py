@@ -42,7 +42,7 @@ class Origins:
         )
         self._files = [SourceFile(source.file.raw), *(_open(location, source) for location in self.locations[1:])]
         named = alias or source.location
-        if is_url(named) and (url := parse_url(named)).revealed() != url:
+        if is_url(named) and (url := parse_url(named)).revealed() != url.public:
             message = (
                 f"the index names its source as {without_credentials(named)}, without what may be credentials. "
                 "If reading needs them, give the whole URL as index_source"

@@ -1,1 +1,1 @@
-"""Buckets and web servers, through obstore. No error or location from here shows a credential."""
+"""Buckets, through obstore, and web servers, through urllib3. No error or location from here shows a credential."""

@@ -5,12 +5,10 @@ from typing import Any
 from hdmf_zarr.errors import SourceError, StorageError, StoreChangedError
 from hdmf_zarr.model.nodes import Buffer
 from hdmf_zarr.places.file import REMOTE_CONCURRENCY, REMOTE_GAP_BYTES, File
+from hdmf_zarr.places.remote.objects import MISSING, NO_RANGE, PAST_THE_END, ObjectInfo
 from hdmf_zarr.places.remote.retries import RequestError
-from hdmf_zarr.places.remote.service import MISSING, NO_RANGE, PAST_THE_END, Service, unless
-from hdmf_zarr.places.remote.transport import (
-    PART_BYTES,
-    ObjectInfo,
-)
+from hdmf_zarr.places.remote.service import Service, unless
+from hdmf_zarr.places.remote.transport import PART_BYTES
 from hdmf_zarr.runtime.threads import parallel_map
 
 #: How much of a file comes with the request that opens it.

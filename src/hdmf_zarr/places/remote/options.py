@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -99,13 +100,27 @@ def _google_token(connection: Connection, value: Any) -> None:
 
 def _connection_string(connection: Connection, value: Any) -> None:
     names = {
-        "AccountName": "account_name",
-        "AccountKey": "account_key",
-        "SharedAccessSignature": "sas_key",
-        "BlobEndpoint": "endpoint",
+        "accountname": "account_name",
+        "accountkey": "account_key",
+        "sharedaccesssignature": "sas_key",
+        "blobendpoint": "endpoint",
+        "usedevelopmentstorage": "use_emulator",
     }
-    parts = dict(part.split("=", 1) for part in value.split(";") if part)
+    pairs = (part.split("=", 1) for part in value.split(";") if part.strip())
+    parts = {name.strip().lower(): part.strip() for name, part in pairs}
+    if "endpointsuffix" in parts and "blobendpoint" not in parts:
+        host = f"{parts['accountname']}.blob.{parts['endpointsuffix']}"
+        _azure_host(connection, host, parts.get("defaultendpointsprotocol", "https").lower())
     connection.config |= {names[name]: part for name, part in parts.items() if name in names}
+
+
+def _azure_host(connection: Connection, host: str, scheme: str = "https") -> None:
+    """obstore speaks only to the blob service, which is beside the one for files (dfs). It knows the public cloud's."""
+    account, _, domain = host.partition(".")
+    connection.config.setdefault("account_name", account)
+    domain = re.sub(r"(^|\.)dfs\.", r"\1blob.", domain.lower(), count=1)
+    if domain not in ("", "blob.core.windows.net"):
+        connection.config["endpoint"] = f"{scheme}://{account}.{domain}"
 
 
 _COMMON: dict[str, Rule] = {
@@ -152,6 +167,7 @@ _RULES: dict[str, dict[str, Rule]] = {
     "azure": {
         **_ANONYMOUS,
         **_same("account_name", "account_key", "tenant_id", "client_id", "client_secret", "endpoint", "use_emulator"),
+        "account_host": _azure_host,
         "sas_token": _to("sas_key"),
         "connection_string": _connection_string,
     },
@@ -186,13 +202,16 @@ def _from_url(url: Url) -> Connection:
     connection = Connection(SERVICES[url.scheme], url.host)
     name, _, password = map(unquote, url.user.partition(":"))
     if connection.service == "http":
-        connection.root = f"{url.bare}?{url.query}" if url.query else url.bare
+        connection.root = url.bare + url.ending + (f"?{url.query}" if url.query else "")
         if url.user:
             _basic_auth(connection, (name, password))
     elif connection.service == "azure":
         connection.root, _, account = url.host.partition("@")
-        given = {"account_name": account.partition(".")[0], "sas_key": url.query}
-        connection.config = {name: value for name, value in given.items() if value}
+        if account:
+            _azure_host(connection, account)
+        if "sig=" in url.query:
+            signature = [item for item in url.query.split("&") if not item.lower().startswith("versionid=")]
+            connection.config["sas_key"] = "&".join(signature)
     elif connection.service == "s3" and url.user:
         connection.config = {"access_key_id": name, "secret_access_key": password}
     return connection

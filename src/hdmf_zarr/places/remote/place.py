@@ -1,7 +1,6 @@
 """Stores in S3, Google Cloud Storage and Azure, and on web servers."""
 
 import itertools
-import os
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -13,22 +12,15 @@ from hdmf_zarr.places.file import REMOTE_CONCURRENCY
 from hdmf_zarr.places.place import Place, PlaceAddress, Traits, gathered, warn_of_unsafe_swaps
 from hdmf_zarr.places.remote import relay
 from hdmf_zarr.places.remote.file import RemoteFile
-from hdmf_zarr.places.remote.retries import RequestError
-from hdmf_zarr.places.remote.service import MISSING, NO_RANGE, Service, unless
-from hdmf_zarr.places.remote.transport import (
-    CONDITION_FAILED,
-    ERROR_WORDS,
-    PART_BYTES,
-    RANGE_IGNORED,
-    ObjectInfo,
-    SourceFailure,
-)
+from hdmf_zarr.places.remote.objects import CONDITION_FAILED, MISSING, NO_RANGE, RANGE_IGNORED, ObjectInfo
+from hdmf_zarr.places.remote.retries import RequestError, most_connections
+from hdmf_zarr.places.remote.service import Service, unless
+from hdmf_zarr.places.remote.transport import ERROR_WORDS, PART_BYTES, SourceFailure
 from hdmf_zarr.places.urls import location_parts
 from hdmf_zarr.runtime.lru import Lru
 from hdmf_zarr.runtime.threads import parallel_map, run_parallel
 
 _PAGE_KEYS = 1000
-_MAX_CONNECTIONS = 512
 # S3's limits.
 _MAX_PARTS = 10_000
 _MAX_REQUEST_BYTES = 5 * 10**9
@@ -52,7 +44,7 @@ class RemotePlace(Place):
         return "remote", location_parts(self.location), vars(self._service.connection)
 
     def read_many(self, keys: Sequence[str]) -> Any:
-        return parallel_map(self.read, keys, _most_connections())
+        return parallel_map(self.read, keys, most_connections())
 
     def read(self, key: str, start: int = 0, size: int | None = None) -> Buffer | None:
         with unless(MISSING):
@@ -72,7 +64,7 @@ class RemotePlace(Place):
 
     def _read_part(self, key: str, start: int, size: int | None) -> tuple[Buffer, ObjectInfo]:
         service = self._service
-        if start < 0 and service.connection.service == "azure":  # it has no ranges from the end
+        if start < 0 and service.connection.service == "azure" and not service.version:  # it has no ranges from the end
             start = max(0, service.head(key).size + start)
         stop = None if size is None else start + max(1, size)  # a range cannot be empty
         span: Any = {"suffix": -start} if start < 0 else {"offset": start} if stop is None else (start, stop)
@@ -118,6 +110,8 @@ class RemotePlace(Place):
         return ((entry.key, entry.size) for entry in self._entries(prefix))
 
     def _listed(self, prefix: str, name: str, *arguments: Any) -> Any:
+        if self._service.version:
+            return ([], []) if name == "children" else []
         if not self.traits.can_list:
             raise StorageError(f"{self.location} is on a web server, which is neither listed nor written to")
         return self._service.call("list", prefix, name, self._service.full(prefix), *arguments)
@@ -211,6 +205,11 @@ class RemotePlace(Place):
     def check_writable(self) -> None:
         if self._service.is_web:
             raise ReadOnlyError(f"cannot write to {self.location}: a web server is only read")
+        if self._service.version:
+            raise ReadOnlyError(f"cannot write to {self.location}: it names a version, which never changes")
+
+    def close(self) -> None:
+        self._service.forget()
 
     def _writer(self) -> Service:
         self.check_writable()
@@ -229,9 +228,3 @@ def _is_copy(found: ObjectInfo | None, original: ObjectInfo) -> bool:
     if found is None or found.size != original.size:
         return False
     return found.stamp == original.stamp or found.modified > original.modified
-
-
-def _most_connections() -> int:
-    """Small objects that are needed together go in one wave, as far as the limit on open files allows."""
-    limit = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else 0
-    return max(REMOTE_CONCURRENCY, min(limit // 4, _MAX_CONNECTIONS))

@@ -7,35 +7,27 @@ from typing import Any
 
 from hdmf_zarr.errors import NotFoundError
 from hdmf_zarr.places.remote import relay
+from hdmf_zarr.places.remote.objects import MISSING, NO_BUCKET, ObjectInfo
 from hdmf_zarr.places.remote.options import Connection
 from hdmf_zarr.places.remote.retries import RequestError, retrying
-from hdmf_zarr.places.remote.transport import (
-    RANGE_ENCODED,
-    RANGE_IGNORED,
-    ObjectInfo,
-    Transport,
-    transport_for,
-)
+from hdmf_zarr.places.remote.transport import transport_for
 from hdmf_zarr.places.urls import Url
-
-MISSING = 404
-PAST_THE_END = 416
-_NO_BUCKET = 410
-#: After these only the whole object will do. A HEAD would not, since a signed URL allows one method.
-NO_RANGE = (RANGE_IGNORED, RANGE_ENCODED, PAST_THE_END)
 
 
 class Service:
     """Requests for the keys under one URL, tried again where that may help. Errors name the URL."""
 
     def __init__(self, url: Url, connection: Connection) -> None:
-        if find_spec("obstore") is None:
-            raise ImportError(f"{url} needs the package obstore, which the extra `remote` installs")
         self.url, self.connection = url, connection
         self.is_web = connection.service == "http"
+        for package in ("urllib3", "certifi") if self.is_web else ("obstore",):
+            if find_spec(package) is None:
+                raise ImportError(f"{url} needs the package {package}, which the extra `remote` installs")
+        #: The version of one object that a bucket's URL names. No keys lie below that.
+        self.version = None if self.is_web else url.version
         self.root = "" if self.is_web else url.path
         self.name = f"{url.scheme}://{url.host}"
-        self._transport: Transport | None = None
+        self._transport: Any = None
 
     def __reduce__(self) -> Any:
         return Service, (self.url, self.connection)
@@ -45,21 +37,36 @@ class Service:
 
     def call(self, action: str, key: str, name: str, *arguments: Any, can_repeat: bool = True) -> Any:
         def request() -> Any:
-            if relay.is_needed():
+            if relay.is_needed() and not self.is_web:
                 return relay.call(self.connection, name, *arguments)
-            self._transport = self._transport or transport_for(self.connection)
+            self._transport = self._transport or self._new_transport()
             return self._transport.call(name, *arguments)
 
         try:
             return retrying(request, self.connection.retries if can_repeat else 0)
         except RequestError as error:
             message = f"cannot {action} {f'{self.url.bare}/{key}'.rstrip('/')}: {error}"
-            if error.status == _NO_BUCKET and action != "read":
+            if error.status == NO_BUCKET and action != "read":
                 raise NotFoundError(message) from None
             raise RequestError.of(message, error.status) from None
 
+    def _new_transport(self) -> Any:
+        if not self.is_web:
+            return transport_for(self.connection)
+        from hdmf_zarr.places.remote.web import WebTransport
+
+        return WebTransport(self.connection)
+
+    def forget(self) -> None:
+        """Where redirects have led."""
+        self._transport = None
+
     def get(self, key: str, span: Any, limit: int | None = None) -> tuple[bytes | None, ObjectInfo]:
-        return self.call("read", key, "get", self.full(key), span, limit)
+        if self.version is None:
+            return self.call("read", key, "get", self.full(key), span, limit)
+        if key:
+            raise RequestError.of(f"{self.url} is one version of one object", MISSING)
+        return self.call("read", key, "get", self.root, span, limit, self.version)
 
     def head(self, key: str) -> ObjectInfo:
         return self.call("read", key, "head", self.full(key))

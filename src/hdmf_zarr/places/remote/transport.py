@@ -1,4 +1,4 @@
-"""Single requests through obstore. What goes in and comes out, errors included, is plain and picklable."""
+"""Single requests to a bucket, through obstore. What goes in and comes out, errors included, is plain and picklable."""
 
 import os
 import re
@@ -6,81 +6,58 @@ import threading
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
-from typing import Any, NamedTuple
+from typing import Any
 
-from hdmf_zarr.codecs.compression import BYTE_CODECS, MAX_CHUNK_BYTES
 from hdmf_zarr.places.remote import aws, retries
+from hdmf_zarr.places.remote.objects import (
+    CONDITION_FAILED,
+    MISSING,
+    NO_BUCKET,
+    RANGE_IGNORED,
+    RANGE_USELESS,
+    ObjectInfo,
+)
 from hdmf_zarr.places.remote.options import Connection
 from hdmf_zarr.places.remote.retries import RequestError
 from hdmf_zarr.places.urls import scrubbed
 
 PART_BYTES = 1 << 23
-#: Stands for a status where a server has answered a range request with the whole object.
-RANGE_IGNORED = 200
-#: The same where it has sent a range of the object's compressed form.
-RANGE_ENCODED = 206
-CONDITION_FAILED = 412
 #: obstore takes a reply with one of these for an error. Those to a batch of deletions and to the end of an upload
 #: in parts quote keys, so such keys have to do without both.
 ERROR_WORDS = re.compile("InternalError|SlowDown")
 _MAX_TRANSPORTS = 256
-# Other words turn up in Content-Encoding too, such as aws-chunked, and leave the bytes as they are.
-_CONTENT_CODECS = {"gzip": "gzip", "x-gzip": "gzip", "deflate": "numcodecs.zlib", "zstd": "zstd", "br": None}
 # A region that has to be opted into answers with the last, where the others redirect.
 _WRONG_REGION = re.compile("without LOCATION|<Code>(AuthorizationHeaderMalformed|IllegalLocationConstraint)")
-_TRANSIENT_CODES = {"RequestTimeout", "SlowDown", "OperationAborted", "IncompleteBody"}
 _TRANSIENT_WORDS = re.compile("HTTP error: (error sending|request or response body|error decoding)|response body")
+#: Why a certificate is not trusted. Asking again cannot help.
+_CERTIFICATE_FAULTS = {
+    "CaUsedAsEndEntity": "it is marked as that of an authority (CA:TRUE), which a bucket's own must not be",
+    "NotValidForName": "it is for another host",
+    "Expired": "it has expired",
+    "": "no known authority has signed it",
+}
 _CAUSES = {
     "kind: Timeout|TimedOut": "the request timed out",
     "ConnectionRefused": "the connection was refused",
     "dns error": "the host is unknown",
-    "InvalidCertificate": "the server's certificate is not trusted",
     "UnexpectedEof|IncompleteBody": "the reply was cut short",
     "ConnectionReset|IncompleteMessage|BrokenPipe": "the connection was reset",
 }
-
-
-class ObjectInfo(NamedTuple):
-    key: str
-    size: int
-    etag: str | None
-    modified: float
-    #: What Google Cloud Storage takes for a condition, in place of the ETag.
-    generation: str | None = None
-
-    @property
-    def stamp(self) -> tuple[int, str | float]:
-        """Differs between two versions of an object."""
-        return self.size, self.etag or self.modified
 
 
 def _entry(meta: Any) -> ObjectInfo:
     return ObjectInfo(meta["path"], meta["size"], meta["e_tag"], meta["last_modified"].timestamp(), meta["version"])
 
 
-def _decoded(data: bytes, coding: str, limit: int) -> bytes:
-    if (codec := _CONTENT_CODECS[coding]) is None:
-        raise RequestError.of(f"the server sends it with Content-Encoding {coding}, which is not supported")
-    try:
-        return bytes(BYTE_CODECS[codec].decode(data, {}, limit))
-    except Exception as error:
-        raise RequestError.of(f"the reply has Content-Encoding {coding}, and does not unpack ({error})") from None
-
-
 class Transport:
     def __init__(self, connection: Connection) -> None:
         self._connection, self._lock = connection, threading.Lock()
         self._config, self._client = dict(connection.config), dict(connection.client)
-        self._stores: dict[tuple[bool, bool], Any] = {}
-        self._has_asked_region = False
+        self._stores: dict[tuple[bool, bool, bool], Any] = {}
+        self._has_asked_region = self._lacks_batches = False
         self._provider = (
             aws.complete(self._config, self._client, connection.root) if connection.service == "s3" else None
         )
-        if connection.service == "http":
-            headers = self._client.get("default_headers", {})
-            if "accept-encoding" not in map(str.lower, headers):
-                # Left unsaid, any compression is allowed, and ranges then count compressed bytes.
-                self._client["default_headers"] = {"Accept-Encoding": "identity", **headers}
 
     def call(self, name: str, *arguments: Any) -> Any:
         try:
@@ -92,21 +69,17 @@ class Transport:
         # Raised out here, so that no traceback shows the library's message, which has the URL's query.
         raise failure
 
-    def get(self, key: str, span: Any, limit: int | None = None) -> tuple[bytes | None, ObjectInfo]:
+    def get(
+        self, key: str, span: Any, limit: int | None = None, version: str | None = None
+    ) -> tuple[bytes | None, ObjectInfo]:
         """The bytes are ``None`` for an object larger than ``limit``."""
-        reply = self._store().get(key, options=None if span is None else {"range": span})
+        options = {name: value for name, value in (("range", span), ("version", version)) if value is not None}
+        reply = self._store().get(key, options=options)
         entry, (start, stop) = _entry(reply.meta), reply.range
-        coding = reply.attributes.get("Content-Encoding", "").lower() if self._connection.service == "http" else ""
-        codings = [name for name in map(str.strip, coding.split(",")) if name in _CONTENT_CODECS]
-        if codings and span is not None:
-            raise RequestError.of("the server compresses what it sends", RANGE_ENCODED)
         if limit is not None and entry.size > limit:
             return None, entry
         if len(data := bytes(reply.bytes())) != stop - start:
             raise RequestError.of("the reply was cut short", is_transient=True)
-        for name in reversed(codings):
-            data = _decoded(data, name, limit or MAX_CHUNK_BYTES)
-            entry = entry._replace(size=len(data))
         return data, entry
 
     def head(self, key: str) -> ObjectInfo:
@@ -145,8 +118,23 @@ class Transport:
         self._store(is_patient=True).copy(source, target)
 
     def delete(self, keys: list[str]) -> None:
-        is_unbatched = self._connection.service == "s3" and any(map(ERROR_WORDS.search, keys))
-        self._store(is_patient=True, is_unbatched=is_unbatched).delete(keys)
+        if self._connection.service != "s3":
+            self._store(is_patient=True).delete(keys)
+            return
+        is_unbatched = self._lacks_batches or any(map(ERROR_WORDS.search, keys))
+        if not is_unbatched:
+            try:
+                self.call("_delete_batch", keys)
+                return
+            except RequestError as error:
+                # Services without batches refuse them in many ways. Single requests show if there is another cause.
+                if error.is_transient or error.status in (0, NO_BUCKET):
+                    raise
+                self._lacks_batches = True
+        self._store(is_patient=True, is_unbatched=True).delete(keys)
+
+    def _delete_batch(self, keys: list[str]) -> None:
+        self._store(is_patient=True, repeats=False).delete(keys)  # obstore would repeat a 501
 
     def first_entries(self, prefix: str, count: int) -> list[ObjectInfo]:
         return [_entry(meta) for meta in next(iter(self._store().list(prefix or None, chunk_size=count)), ())]
@@ -159,14 +147,14 @@ class Transport:
         found = self._store(is_patient=True).list_with_delimiter(prefix or None)
         return list(found["common_prefixes"]), [_entry(meta) for meta in found["objects"]]
 
-    def _store(self, *, is_patient: bool = False, is_unbatched: bool = False) -> Any:
+    def _store(self, *, is_patient: bool = False, is_unbatched: bool = False, repeats: bool = True) -> Any:
         """A patient one waits longer, and itself repeats the single steps of an upload or a listing."""
         with self._lock:
-            if (kind := (is_patient, is_unbatched)) not in self._stores:
+            if (kind := (is_patient, is_unbatched, is_patient and repeats)) not in self._stores:
                 self._stores[kind] = self._new_store(*kind)
             return self._stores[kind]
 
-    def _new_store(self, is_patient: bool, is_unbatched: bool) -> Any:
+    def _new_store(self, is_patient: bool, is_unbatched: bool, repeats: bool) -> Any:
         from obstore import store
 
         connection = self._connection
@@ -175,12 +163,10 @@ class Transport:
         settings: dict[str, Any] = {
             "client_options": {"allow_http": True} | limits | self._client,
             "retry_config": {
-                "max_retries": connection.retries if is_patient else 0,
+                "max_retries": connection.retries if repeats else 0,
                 "backoff": {name: timedelta(seconds=delay) for name, delay in delays.items()},
             },
         }
-        if connection.service == "http":
-            return store.HTTPStore(connection.root, **settings)
         kind: Any = {"s3": store.S3Store, "gcs": store.GCSStore, "azure": store.AzureStore}[connection.service]
         config = self._config | ({"disable_bulk_delete": True} if is_unbatched else {})
         return kind(connection.root, config=config, credential_provider=self._provider, **settings)
@@ -197,17 +183,18 @@ class Transport:
         if "without LOCATION" in summary:
             return RequestError.of("the server redirects, and does not say where to", 301)
         if reply := re.search(r"non-2xx status code: (\d+) ?([\w' -]*)", summary):
-            # The rest of the reply is left out: S3 echoes the key and the token in it.
-            status, code = int(reply[1]), (re.findall(r"<Code>([A-Za-z.]{1,60})</Code>", summary) or [""])[0]
-            is_transient = (status >= 500 and status != 501) or status in (408, 429) or code in _TRANSIENT_CODES
-            cause = f"the server answered {status} {reply[2]}".strip() + (f" ({code})" if code else "")
-            if code in ("NoSuchBucket", "ContainerNotFound"):
-                status = 410  # not to be taken for one missing key
-            return RequestError.of(cause, status, is_transient=is_transient and not is_spent)
+            refusal = RequestError.of_reply(int(reply[1]), reply[2], summary)
+            refusal.is_transient &= not is_spent
+            return refusal
+        if "InvalidCertificate" in text:
+            fault = next(fault for sign, fault in _CERTIFICATE_FAULTS.items() if sign in text)
+            return RequestError.of(f"the server's certificate is not trusted: {fault}")
+        if re.search(r"Requested \d+\.\.\d+, got|value for CONTENT_RANGE|Content-Range header", summary):
+            return RequestError.of("the server sends another range than was asked for", RANGE_USELESS)
         if re.search("Range request not supported|non-partial response", summary):
             return RequestError.of("the server ignores range requests", RANGE_IGNORED)
         if isinstance(error, FileNotFoundError) and summary.startswith("Object at location"):
-            return RequestError.of("there is no such object", 404)
+            return RequestError.of("there is no such object", MISSING)
         if "/latest/api/token" in summary or "computeMetadata" in summary or "metadata/identity" in summary:
             return RequestError.of(aws.NO_CREDENTIALS)
         secrets = [
