@@ -246,7 +246,7 @@ def actors_as_processes(monkeypatch):
     noting(lock.FolderLock, "forget")
     monkeypatch.setattr("hdmf_zarr.backend.place_for", lambda name, options: name.place)
     monkeypatch.setattr(modes, "writers_of", lambda location: [])
-    monkeypatch.setattr(journal, "_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(journal, "_PATIENCE_SECONDS", (0, 0))
     with warnings.catch_warnings(action="ignore"):
         yield
 

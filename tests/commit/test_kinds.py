@@ -174,7 +174,7 @@ def test_sigkill_during_appends(example_store, waits_for):
         try:
             saved = int(writer.stdout.readline())
             with pytest.raises(StoreLockedError):
-                NWBZarrIO(example_store, "r+")
+                NWBZarrIO(example_store, "w")
             while waits_for and not glob.glob(f"{example_store}/.hdmf-zarr/*/{waits_for}"):
                 assert writer.poll() is None
         finally:

@@ -127,6 +127,7 @@ def in_format_1(store):
                 holder.pop(name, None)
         if "format" in notes:
             document["attributes"]["_HDMF_ZARR"] = document["attributes"].pop("_HDMF_ZARR") | {"format": 1}
+        document.get("consolidated_metadata", {}).pop("hdmf_zarr_objects", None)
         for inner in document.get("consolidated_metadata", {}).get("metadata", {}).values():
             stripped(inner)
         return document

@@ -38,9 +38,9 @@ from hdmf_zarr.runtime import presence
 from hdmf_zarr.runtime.presence import Presence
 from hdmf_zarr.runtime.threads import run_parallel
 
-#: A live writer is given this long to put its commit in place.
-_PATIENCE_SECONDS = 3.0
-_POLL_SECONDS = 0.05
+#: A live writer is given this long to put its commit in place: on a disk, and elsewhere.
+_PATIENCE_SECONDS = (3.0, 300.0)
+_POLL_SECONDS = (0.005, 0.1)
 # In the form of a writer's name, and of no machine.
 _REPLACEMENT = "00000000-0-"
 _FINISHED = "put in place a write that was saved but interrupted"
@@ -87,6 +87,9 @@ class Journal(Transaction):
                 written.remove(key)
                 self.stage.delete(key)
             self.view.deleted.add(key)
+
+    def holds(self, key: str) -> bool:
+        return key in self.view.written or key in self.view.deleted
 
     def commit(self, root: bytes) -> None:
         place, view, keys = self.place, self.view, self.view.keys
@@ -138,19 +141,21 @@ class Journal(Transaction):
 
     @staticmethod
     def finish(place: Place, *, insists: bool) -> str | None:
-        done, deadline = None, time.monotonic() + _PATIENCE_SECONDS
+        is_local, done, waits_for, deadline = place.traits.is_local, None, None, 0.0
         while True:
             found, changes = place.read_many([METADATA_NAME, COMMIT])
             if (pending := pending_in(place, found)) is None:
                 break
-            seconds = pending.writer.seconds_left()
+            if pending != waits_for:
+                waits_for, deadline = pending, time.monotonic() + _PATIENCE_SECONDS[not is_local]
+            seconds, is_late = pending.writer.seconds_left(), time.monotonic() >= deadline
             # On a disk, a writer that is only slow can do no harm. In a bucket its deletions could come too late.
-            if seconds == 0 or (seconds < math.inf and (insists or place.traits.is_local)):
+            if seconds == 0 or (is_local and is_late) or (seconds < math.inf and (insists or is_local)):
                 done = _take_over(place, bytes(found or b""), pending, insists=insists) or done
-            elif seconds == math.inf and time.monotonic() > deadline:
+            elif seconds == math.inf and is_late:
                 raise busy_error(place.location)
             else:
-                time.sleep(_POLL_SECONDS if seconds == math.inf else min(seconds, 1))
+                time.sleep(_POLL_SECONDS[not is_local])
         if changes is not None:
             _move(view := sealed_changes(place, JournalKeys(), changes))
             place.promote(view.keys.root, METADATA_NAME)

@@ -1,6 +1,7 @@
-"""Refusing a second writer of a local store as it opens. Where there are no locks, it is refused when it commits.
+"""Keeping one who creates or replaces a local store apart from all other writers, from the time that they open it.
 
-The lock is on the folder, so it ends with its process and leaves no file.
+Where there are no locks, the later one is refused when it commits. The lock is on the folder, so it ends with its
+process and leaves no file.
 """
 
 import os
@@ -17,12 +18,14 @@ try:
 except ImportError:  # Windows
     fcntl = None  # type: ignore[assignment]
 
+_SEATS = 1024
 _held: "weakref.WeakSet[FolderLock]" = weakref.WeakSet()
 
 
 class FolderLock:
-    def __init__(self, folder: str, store: str | None = None) -> None:
+    def __init__(self, folder: str, store: str | None = None, *, is_shared: bool = False) -> None:
         self._descriptor: int | None = None
+        self._is_shared = is_shared
         _held.add(self)
         try:
             is_ours = self._lock_stand_in(folder) if fcntl is None else self._lock_itself(folder)
@@ -36,21 +39,40 @@ class FolderLock:
 
     def _lock_itself(self, folder: str) -> bool:
         self._descriptor = os.open(folder, os.O_RDONLY)
-        fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(self._descriptor, (fcntl.LOCK_SH if self._is_shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
         # The writer before us may have swapped the folder between our open and our lock.
         return os.path.samestat(os.fstat(self._descriptor), os.stat(folder))
 
     def _lock_stand_in(self, folder: str) -> bool:
         """Windows locks only files, and an open one in the folder would keep that from being renamed."""
-        msvcrt = import_module("msvcrt")
         status = os.stat(folder)
         path = os.path.join(tempfile.gettempdir(), f"hdmf-zarr-{status.st_dev:x}-{status.st_ino:x}.lock")
         self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT | getattr(os, "O_TEMPORARY", 0))
-        try:
-            msvcrt.locking(self._descriptor, msvcrt.LK_NBLCK, 1)
-        except PermissionError:
-            return False
-        return True
+        return self._take_seats()
+
+    def _take_seats(self) -> bool:
+        """It has no shared locks either. So each who shares locks one byte, and one who does not locks them all."""
+        assert self._descriptor is not None
+        msvcrt = import_module("msvcrt")
+        for seat in range(_SEATS if self._is_shared else 1):
+            with suppress(PermissionError):
+                os.lseek(self._descriptor, seat, os.SEEK_SET)
+                msvcrt.locking(self._descriptor, msvcrt.LK_NBLCK, 1 if self._is_shared else _SEATS)
+                return True
+        return False
+
+    def share(self) -> None:
+        """Let other writers in, now that the store is there."""
+        was_shared, self._is_shared = self._is_shared, True
+        if self._descriptor is None or was_shared:
+            return
+        with suppress(OSError):
+            if fcntl is not None:
+                fcntl.flock(self._descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            else:
+                msvcrt = import_module("msvcrt")
+                msvcrt.locking(self._descriptor, msvcrt.LK_UNLCK, _SEATS)
+                self._take_seats()
 
     def release(self) -> None:
         if self._descriptor is not None and fcntl is not None:

@@ -65,6 +65,10 @@ class Transaction(ABC):
         """Take what tasks have staged, or found to be gone, into the changes."""
         self.stage.delete_many([receipt.key for receipt in receipts if receipt.size is None])
 
+    def holds(self, key: str) -> bool:
+        """Whether what ``view`` has under a key is the transaction's own, which no other writer can change."""
+        return True
+
     def write(self, key: str, parts: Iterable[Buffer] | None) -> None:
         """Stage bytes that need no task. ``None`` deletes the key."""
         self.add([write_object(self.stage, key, parts)])

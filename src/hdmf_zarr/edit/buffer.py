@@ -3,17 +3,18 @@
 import math
 import operator
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from hdmf_zarr.chunks.selection import Selection
 from hdmf_zarr.commit.transaction import Transaction
+from hdmf_zarr.edit.assigned import Assigned
 from hdmf_zarr.edit.thread_lock import ThreadLock
-from hdmf_zarr.errors import UnsupportedDataError
+from hdmf_zarr.errors import StoreChangedError, UnsupportedDataError
 from hdmf_zarr.formats.zarr3.array import Store, StoredArray, whole_checksum
 from hdmf_zarr.formats.zarr3.array_metadata import MAX_ELEMENT_BYTES, ArrayMetadata, Document
 from hdmf_zarr.formats.zarr3.record import UNKNOWN, ChunkRecord
@@ -36,6 +37,7 @@ _PARTIAL_BUFFER_BYTES = 256 * MIB
 _WHOLE_CHUNK_BYTES = 1 << 14
 # A chunk that widening takes past the first size is cut into chunks of the second.
 _MAX_WIDENED_BYTES, _CUT_BYTES = 16 * MIB, 2 * MIB
+Result = TypeVar("Result")
 
 
 class Owner(Store, Protocol):
@@ -45,6 +47,8 @@ class Owner(Store, Protocol):
     documents: dict[str, Document]
     is_dirty: bool
     held_bytes: int
+    assigned: dict[str, Assigned]
+    has_lent: bool
 
     def begin(self) -> Transaction: ...
 
@@ -52,7 +56,13 @@ class Owner(Store, Protocol):
 
     def put(self, path: str, document: Document) -> None: ...
 
-    def note_change(self, path: str, corner: Shape | None) -> None: ...
+    def note_change(self, path: str, corner: Shape | None, *, is_assignment: bool = False) -> None: ...
+
+    def keep_up(self) -> None: ...
+
+    def newest(self, path: str) -> Any: ...
+
+    def check_same_array(self, path: str, now: Any) -> None: ...
 
     def make_room(self, keeping: "ArrayBuffer") -> None: ...
 
@@ -104,10 +114,14 @@ class ArrayBuffer(StoredArray):
         return super().cached(chunk) if buffered is None else buffered
 
     def item(self, row: int) -> Any:
+        if self.editor.has_lent:
+            self.editor.keep_up()
         with self.editor.lock.reading():
             return super().item(row)
 
     def select(self, selection: Selection) -> np.ndarray:
+        if self.editor.has_lent:
+            self.editor.keep_up()
         with self.editor.lock.reading():
             return super().select(selection)
 
@@ -131,10 +145,10 @@ class ArrayBuffer(StoredArray):
     # Changing
 
     @contextmanager
-    def _changing(self, corner: Shape | None) -> Iterator[Transaction]:
+    def _changing(self, corner: Shape | None, *, is_assignment: bool = False) -> Iterator[Transaction]:
         with self.editor.changing() as transaction:
             self._changed_in = transaction
-            self.editor.note_change(self.path, corner)
+            self.editor.note_change(self.path, corner, is_assignment=is_assignment)
             yield transaction
 
     def _check_shape(self, shape: Shape) -> None:
@@ -146,7 +160,7 @@ class ArrayBuffer(StoredArray):
         with self.editor.lock:
             self.editor.begin()
             wider = self._metadata_for(values)
-            with self._changing(selection.corner()):
+            with self._changing(selection.corner(), is_assignment=wider is self.metadata):
                 self._rewrite(wider)
                 self._write(selection, values)
 
@@ -165,6 +179,7 @@ class ArrayBuffer(StoredArray):
     def grow(self, shape: Shape) -> None:
         """Enlarge the array, for a caller who knows that its edge chunks are clean or will fill them."""
         self._check_shape(shape)
+        self.editor.note_change(self.path, None)
         metadata = self.metadata
         if shape[0] > metadata.chunks[0] == max(1, metadata.shape[0]) and not metadata.chunks_are_pinned:
             self._make_room(shape)
@@ -338,6 +353,68 @@ class ArrayBuffer(StoredArray):
         self._update(chunks=chunks)
         self._write(everything, values)
 
+    # Beside other writers
+
+    def object_chunks(self, coords: Shape) -> dict[Shape, Buffer]:
+        return self._from_any_revision(coords, lambda array: StoredArray.object_chunks(array, coords))
+
+    def _from_any_revision(self, coords: Shape, read: Callable[[StoredArray], Result]) -> Result:
+        """Read an object into which values are about to go. What others have assigned, the commit sorts out."""
+        array: StoredArray = self
+        while True:
+            try:
+                return read(array)
+            except StoreChangedError:
+                assigned = self.editor.assigned.get(self.path)
+                if not assigned or (now := self.editor.newest(self.path)) in (None, array.store):
+                    raise
+                self.editor.check_same_array(self.path, now)
+                assigned.mixed.add(coords)
+                array = now.stored(self.path)
+
+    def lay_over(self, before: StoredArray, theirs: StoredArray) -> bool:
+        """Stage again the objects that another writer has changed too. ``False`` if it changes them meanwhile."""
+        assigned, metadata = self.editor.assigned[self.path], self.metadata
+        by_object: dict[Shape, list[Shape]] = {}
+        for chunk in assigned.chunks:
+            by_object.setdefault(self.object_of(chunk), []).append(chunk)
+        for coords, chunks in by_object.items():
+            if coords not in assigned.mixed and before.recorded(coords) == theirs.recorded(coords) != UNKNOWN:
+                continue
+            try:
+                merged = theirs.object_chunks(coords)
+            except StoreChangedError:
+                return False
+            ours = self.object_chunks(coords)
+            merged |= {chunk: self._merged(assigned, chunk, ours[chunk], merged.get(chunk)) for chunk in chunks}
+            parts = metadata.pack(sorted((metadata.locate(chunk)[1], data) for chunk, data in merged.items()))
+            with self.editor.changing() as transaction:
+                assigned.mixed.add(coords)
+                self._take([coords], [write_object(transaction.stage, self.key(coords), parts, metadata)])
+                self.forget_chunks()
+        return True
+
+    def _merged(self, assigned: Assigned, chunk: Shape, ours: Buffer, theirs: Buffer | None) -> Buffer:
+        if assigned.is_blind(chunk):
+            return ours
+        extent = self._extent(chunk)
+        old = np.broadcast_to(self.fill, extent) if theirs is None else self.decode(chunk, theirs)
+        new, old = (grid.view_of(values, grid.whole(extent)) for values in (self.decode(chunk, ours), old))
+        if (values := assigned.laid_over(chunk, new, old)) is None:
+            raise StoreChangedError(
+                f"nothing was saved to {self.location}: another writer has assigned some of the same values of "
+                f"{self.path}. Open it again and repeat the change"
+            )
+        return self.metadata.encode_chunk(values)
+
+    def move_on(self) -> None:
+        """The editor has taken another writer's record of this array, which lacks the objects that are staged."""
+        assigned = self.editor.assigned.get(self.path) or Assigned()
+        staged = {coords: self.recorded(coords) for coords in map(self.object_of, assigned.chunks)}
+        assigned.mixed.clear()
+        self.reload(self.store)
+        self._unrecorded, self._document_is_behind = staged, bool(staged)
+
     # The buffer
 
     def _write(self, selection: Selection, values: np.ndarray) -> None:
@@ -347,15 +424,22 @@ class ArrayBuffer(StoredArray):
             min(grid.nbytes(metadata.object_shape, metadata.dtype), 2 * _BUFFER_BYTES) if metadata.sharding else 0
         )
         partial: set[Shape] = set()
+        assigned = self.editor.assigned.get(self.path)
         for chunk, inner, outer in selection.pieces(metadata.chunks):
             part = values[outer]
             extent = self._extent(chunk)
             is_covered = part.shape == extent and not any(isinstance(index, np.ndarray) for index in inner)
             if chunk not in self._buffer:
-                old = None if is_covered else self.cached(chunk)
-                old = self.load([chunk])[0] if old is None and not is_covered else old
-                self._hold(chunk, None if old is None else grid.view_of(old, grid.whole(extent)), *extent[:1])
+                if (old := self.cached(chunk)) is None and not is_covered:
+                    old = self._from_any_revision(self.object_of(chunk), operator.methodcaller("load", [chunk]))[0]
+                old = None if old is None else grid.view_of(old, grid.whole(extent))
+                self._hold(chunk, None if is_covered else old, *extent[:1])
+                if assigned:
+                    seen = np.broadcast_to(metadata.fill, extent) if old is None and not is_covered else old
+                    assigned.open(chunk, seen, is_covered=is_covered)
             self._buffer[chunk][inner] = part
+            if assigned:
+                assigned.mark(chunk, inner)
             if part.shape != metadata.chunks and len(partial) * chunk_bytes < _PARTIAL_BUFFER_BYTES:
                 partial.add(chunk)
             if (len(self._buffer) - len(partial)) * chunk_bytes > _BUFFER_BYTES + held_back:
@@ -413,6 +497,8 @@ class ArrayBuffer(StoredArray):
             return
         self._write_objects(list(dict.fromkeys(map(self.object_of, chunks))), self.metadata, Carried(self), chunks)
         self._release(chunks)
+        if assigned := self.editor.assigned.get(self.path):
+            assigned.close(chunks)
         self.forget_chunks(None if self.metadata.sharding else chunks)  # the indexes of shards are cached too
 
     def _write_objects(

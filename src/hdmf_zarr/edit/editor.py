@@ -5,6 +5,7 @@ import itertools
 import multiprocessing
 import operator
 import os
+import time
 import warnings
 import weakref
 from collections.abc import Callable, Iterable, Iterator
@@ -15,9 +16,10 @@ from importlib import import_module
 from typing import Any
 
 from hdmf_zarr.chunks.source import ChunkedSource
-from hdmf_zarr.commit.kinds import begin_transaction
+from hdmf_zarr.commit.kinds import begin_transaction, finish_commits
 from hdmf_zarr.commit.lock import FolderLock
 from hdmf_zarr.commit.transaction import Transaction, overtaken_error
+from hdmf_zarr.edit.assigned import Assigned
 from hdmf_zarr.edit.buffer import ArrayBuffer
 from hdmf_zarr.edit.consistency import new_flaw
 from hdmf_zarr.edit.direct import DirectChanges
@@ -38,7 +40,14 @@ from hdmf_zarr.formats.zarr3.documents import (
     is_group,
     rename_dimensions,
 )
-from hdmf_zarr.formats.zarr3.history import with_history, without_object_checksums
+from hdmf_zarr.formats.zarr3.first_reads import copies_after
+from hdmf_zarr.formats.zarr3.history import (
+    differs_only_in_values,
+    is_unchanged,
+    with_history,
+    with_values_of,
+    without_object_checksums,
+)
 from hdmf_zarr.formats.zarr3.snapshot import StoreSnapshot
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.attributes import RESERVED
@@ -66,6 +75,8 @@ class Editor(StoreSnapshot):
     All changes since the last commit are in one transaction, so they are saved together or not at all. One that is
     refused changes nothing. One that fails halfway drops them all, and closes the editor. A closed editor goes on as
     a snapshot of what was committed.
+
+    Other writers may commit meanwhile. As long as they or this one only assign values, it moves on to their revision.
     """
 
     _arrays: dict[str, Any]
@@ -96,6 +107,12 @@ class Editor(StoreSnapshot):
         self.at_risk: set[str] = set()
         #: The arrays whose objects have changed since the last commit, and whether each has only grown.
         self._touched: dict[str, bool] = {}
+        #: Those of them that have only had values assigned.
+        self.assigned: dict[str, Assigned] = {}
+        #: The nodes that other writers have added or changed in more than values. It goes on showing its own.
+        self._elsewhere: dict[str, Document] = {}
+        #: Other processes have its arrays, and what they assign has to show here.
+        self.has_lent, self._is_fresh_until = False, 0.0
         self._committed: dict[str, Document] = {}
         self._changed: set[str] = set()
         self._resized: set[str] = set()
@@ -148,9 +165,14 @@ class Editor(StoreSnapshot):
                 return newer
             if is_suspect:
                 raise StoreChangedError(f"{path} in {self.location} was changed by the parent process; open it again")
+        elif self._transaction.holds(key) and not self.is_new:
+            return None
         elif not self._watch.is_unchanged(None if is_suspect else key) and not self._adopt_respelled_root():
             raise overtaken_error(self.place)
         return None
+
+    def _is_as_opened(self, path: str, key: str | None) -> bool:
+        return path not in self._elsewhere and super()._is_as_opened(path, key)
 
     def committed(self) -> StoreSnapshot:
         """The store without the unsaved changes."""
@@ -225,8 +247,12 @@ class Editor(StoreSnapshot):
         """An array, to assign to, append to or resize."""
         return self.array(path)  # type: ignore[return-value]
 
-    def note_change(self, path: str, corner: Shape | None) -> None:
+    def note_change(self, path: str, corner: Shape | None, *, is_assignment: bool = False) -> None:
         """An array's objects change. Its values do so from ``corner`` on, or for ``None`` not at all."""
+        if not is_assignment:
+            self.assigned.pop(path, None)
+        elif path not in self._touched and path in self._committed:
+            self.assigned[path] = Assigned()
         shape = self._committed.get(path, {}).get("shape", ())
         is_beyond = corner is None or not all(map(operator.lt, corner, shape))
         self._touched[path] = is_beyond and self._touched.get(path, True)
@@ -288,6 +314,7 @@ class Editor(StoreSnapshot):
             del self.documents[gone]
             self._changed.add(gone)
             self._touched[gone] = False
+            self.assigned.pop(gone, None)
             self._resized.add(paths.split(gone)[0])
             if array := self._arrays.pop(gone, None):
                 names = [paths.ROOT] if array.has_unsaved_values() else [paths.ROOT, gone]
@@ -310,23 +337,96 @@ class Editor(StoreSnapshot):
                     super().editor()
                 if self._transaction is None:
                     # On a disk it costs nothing to find out early that the commit would fail.
-                    if (
-                        self.place.traits.is_local
-                        and not self._watch.is_unchanged()
-                        and not self._adopt_respelled_root()
-                    ):
-                        raise overtaken_error(self.place)
+                    if self.place.traits.is_local and not self.is_newest():
+                        self._rebase()
                     self._committed = dict(self.documents)
                     self._transaction = begin_transaction(self.place, Existing.STORE, self.catalog.root)
                 self.is_dirty, transaction = True, self._transaction
                 _keep_until_saved(self)
         return transaction
 
-    def _adopt_respelled_root(self) -> bool:
+    # Other writers
+
+    def catch_up(self, path: str) -> ChunkedSource | None:
+        if not self.is_writable:
+            return super().catch_up(path)
+        if self._is_writing or self.is_new or path in self._elsewhere:
+            return None
+        with self.lock, suppress(StoreChangedError):
+            return self.array(path) if self._rebase() else None
+        return None
+
+    def keep_up(self) -> None:
+        """Show what other writers have assigned, where nothing stands in the way."""
+        if not self.is_writable or self._is_writing or (asked := time.monotonic()) < self._is_fresh_until:
+            return
+        is_newest = self.is_newest()
+        # A commit takes longer than five such looks, and a loop over rows must not pay for one at each.
+        self._is_fresh_until = asked + 5 * (time.monotonic() - asked)
+        if not is_newest:
+            with self.lock, suppress(StoreChangedError):
+                self._rebase()
+
+    def check_same_array(self, path: str, now: StoreSnapshot) -> None:
+        if path in self._touched and not self.is_writable:
+            raise StoreChangedError(f"the parent process had not saved its changes to {path} in {self.location}")
+        StoreSnapshot.check_same_array(self.committed() if self.is_writable else self, path, now)
+
+    def _rebase(self) -> bool:
+        """Build on the newest commit from now on, or raise if that would lose an update. ``False`` if there is none."""
+        self.flush()
+        while True:
+            now = None
+            with suppress(InvalidStoreError):
+                while (now := self._open_again()) is not None and now.view is not self.place:
+                    finish_commits(self.place)
+            if now is not None and now.catalog.root == self.catalog.root:
+                return False
+            if self._adopt_respelled_root(now):
+                return True
+            if now is None or not now.catalog.is_sealed or not self.is_same_store(now):
+                raise overtaken_error(self.place)
+            if self._take_changes(now):
+                return True
+
+    def _take_changes(self, now: StoreSnapshot) -> bool:
+        """``False`` if yet another commit came in between."""
+        base, theirs = self._committed if self._transaction else self.documents, now.documents
+        elsewhere = {path: new for path, new in theirs.items() if not differs_only_in_values(base.get(path), new)}
+        refilled = [
+            path
+            for path in base.keys() & theirs.keys() - elsewhere.keys()
+            if not is_unchanged(base[path], theirs[path])
+        ]
+        is_clash = any(path in self._touched and path not in self.assigned for path in refilled)
+        if is_clash or base.keys() - theirs.keys() or self._clashes_with(elsewhere):
+            raise overtaken_error(self.place)
+        for path in filter(self.assigned.__contains__, refilled):
+            if not self.buffer(path).lay_over(self.committed().stored(path), now.stored(path)):
+                return False
+        for path in refilled:
+            self.documents[path], base[path] = (
+                with_values_of(each[path], theirs[path]) for each in (self.documents, base)
+            )
+            if path in self._arrays:
+                self.buffer(path).move_on()
+        self._elsewhere, self.catalog.versions, self.catalog.copies = elsewhere, {}, now.catalog.copies
+        self.catalog.is_sealed, self.catalog.is_consolidated = True, now.catalog.is_consolidated
+        self._take_root(now.catalog.root)
+        self.flush()
+        return True
+
+    def _clashes_with(self, elsewhere: dict[str, Document]) -> bool:
+        """Beside another writer's new nodes, rows or attributes, only values may change, and only in other arrays."""
+        return bool(elsewhere and self._transaction) and any(
+            path in elsewhere or not differs_only_in_values(self._committed.get(path), self.documents.get(path))
+            for path in self._changed | self._touched.keys()
+        )
+
+    def _adopt_respelled_root(self, newest: StoreSnapshot | None = None) -> bool:
         """Whether the root is another only in its spelling, as after ``zarr.consolidate_metadata``."""
-        now, mine = None, self._committed if self._transaction else self.documents
-        with suppress(InvalidStoreError):
-            now = read_catalog(self.place, is_quiet=True)
+        now = found.catalog if (found := newest or self._open_again()) else None
+        mine = (self._committed if self._transaction else self.documents) | self._elsewhere
         if now is None or self.is_new or now.place is not self.place or now.root == self.catalog.root:
             return False
         if now.documents.keys() != mine.keys() or not all(
@@ -334,13 +434,16 @@ class Editor(StoreSnapshot):
         ):
             return False
         self._take_root(now.root)
-        if self._transaction:
-            self._transaction.base = now.root
+        self.catalog.copies = now.copies
         return True
 
     def _take_root(self, root: bytes | None) -> None:
         self.catalog.root, self.catalog.head = root, (root or b"")[:ROOT_HEAD_BYTES]
         self._watch = RootWatch(self.place, self.catalog.head)
+        if self._transaction:
+            self._transaction.base = root
+
+    # Committing
 
     @contextmanager
     def changing(self) -> Iterator[Transaction]:
@@ -385,28 +488,32 @@ class Editor(StoreSnapshot):
             if problem := self.why_uncommittable():
                 raise UnsupportedDataError(f"nothing was saved to {self.location}, because {problem}")
             with self.changing() as transaction:
-                if (root := self._stage_documents(transaction, consolidate)) is None:
-                    transaction.abort()
-                else:
-                    self._commit(transaction, root)
+                self._commit(transaction, consolidate)
             transaction.release()
             self._folder_lock = transaction.lock or self._folder_lock
+            if self._folder_lock:
+                self._folder_lock.share()
+            for settled in self._changed, self._resized, self._touched, self.assigned, self.at_risk:
+                settled.clear()
+            self.catalog.stale, self.catalog.nested_copies = set(), set()
             self._transaction = None
             self.is_new = self.is_dirty = self.has_failed = False
             self.catalog.versions, self._folder = {}, self._folder_identity()
             _unsaved.discard(self)
 
-    def _commit(self, transaction: Transaction, root: bytes) -> None:
-        if len(root) > MAX_DOCUMENT_BYTES:
-            raise UnsupportedDataError(f"nothing was saved to {self.location}: its metadata would be over 256 MiB")
-        try:
-            transaction.commit(root)
-        except StoreChangedError:
-            if not self._adopt_respelled_root():
-                raise
-            transaction.commit(root)
-        self.catalog.is_sealed = True
-        self._take_root(root)
+    def _commit(self, transaction: Transaction, consolidate: bool | None) -> None:
+        while (root := self._stage_documents(transaction, consolidate)) is not None:
+            if len(root) > MAX_DOCUMENT_BYTES:
+                raise UnsupportedDataError(f"nothing was saved to {self.location}: its metadata would be over 256 MiB")
+            try:
+                transaction.commit(root)
+            except StoreChangedError:
+                if self.is_new or not self._rebase():
+                    raise
+            else:
+                self.catalog.is_sealed = True
+                return self._take_root(root)
+        transaction.abort()
 
     def _stage_documents(self, transaction: Transaction, consolidate: bool | None) -> bytes | None:
         catalog = self.catalog
@@ -418,17 +525,18 @@ class Editor(StoreSnapshot):
                 self.put(path, with_history(self.documents[path], self._committed[path], has_only_grown=has_only_grown))
         if not (self._changed or catalog.stale or self.is_new):
             return None
-        renamed = rename_dimensions(self.documents, {paths.split(path)[0] for path in self._changed})
-        self.documents |= renamed
-        written = (self._changed | renamed.keys() | catalog.nested_copies) & self.documents.keys() - {paths.ROOT}
+        if self._clashes_with(self._elsewhere):
+            raise overtaken_error(self.place)
+        groups = () if self._elsewhere else {paths.split(path)[0] for path in self._changed}
+        self.documents |= (renamed := rename_dimensions(self.documents, groups))
+        self._changed |= renamed.keys() | (catalog.nested_copies - self._elsewhere.keys())
 
         def write(path: str) -> None:
             transaction.write(paths.metadata_key(path), [encode_document(self.documents[path])])
 
-        run_parallel(write, sorted(written), self.place.traits.jobs)
-        for settled in self._changed, self._resized, self._touched, self.at_risk, catalog.stale, catalog.nested_copies:
-            settled.clear()
-        return encode_root(self.documents, consolidate=catalog.is_consolidated)
+        run_parallel(write, sorted(self._changed & self.documents.keys() - {paths.ROOT}), self.place.traits.jobs)
+        catalog.copies = copies_after(self, catalog.copies, self._changed) if catalog.is_consolidated else {}
+        return encode_root(self.documents | self._elsewhere, consolidate=catalog.is_consolidated, copies=catalog.copies)
 
     # Letting go
 
@@ -505,11 +613,19 @@ class Editor(StoreSnapshot):
         other = super()._copy(documents)
         if self.is_writable:
             other.catalog = replace(other.catalog, place=self.place, versions=self._versions_of(documents))
+            self.has_lent = other.is_lent = self.place.traits.is_shared
         return other
 
 
-def writers_of(location: str) -> list[Editor]:
-    return [editor for editor in list(_editors) if editor.is_writable and editor.location == location]
+def catalog_to_build_on(place: Place, *, trusts_root: bool = True, is_quiet: bool = False) -> Catalog | None:
+    """The newest revision, once all of it is in place."""
+    # Only locally is a stale consolidated copy noticed, and building on one would lose what it lacks.
+    use_consolidated = trusts_root and place.traits.is_local
+    while (catalog := read_catalog(place, use_consolidated=use_consolidated, is_quiet=is_quiet)) and (
+        catalog.place is not place
+    ):
+        finish_commits(place)
+    return catalog
 
 
 def _kept_alive(executor: Executor, transaction: Transaction) -> Executor:
@@ -545,18 +661,19 @@ def _save_unsaved() -> None:
 def _prepare_fork() -> None:
     """A child has to notice what its parent changes later. It cannot look itself, since the parent may be quicker."""
     for editor in list(_editors):
+        editor.has_lent = editor.place.traits.is_shared
         if editor.is_writable and editor.place.traits.is_local:
             editor._versions_at_fork = editor._versions_of(editor._arrays)
 
 
 def _disown_in_child() -> None:
-    """A forked child may read, but the parent alone commits."""
+    """A forked child may read, and assign by commits of its own. The unsaved changes are the parent's alone."""
     _unsaved.clear()
     for editor in list(_editors):
         editor.lock = ThreadLock()
         if editor.is_writable:
             editor.is_writable, editor._state = False, "was opened for writing by the parent process"
-            editor.catalog.versions = editor._versions_at_fork
+            editor.catalog.versions, editor.is_lent = editor._versions_at_fork, editor.has_lent
 
 
 on_fork(_disown_in_child, before=_prepare_fork)

@@ -3,12 +3,13 @@
 import gc
 import os
 import warnings
+import weakref
 from contextlib import ExitStack, suppress
 from functools import partial
 
 from hdmf_zarr.commit.kinds import begin_transaction, bring_back, finish_commits, remove_remains
 from hdmf_zarr.commit.lock import FolderLock
-from hdmf_zarr.edit.editor import Editor, writers_of
+from hdmf_zarr.edit.editor import Editor, catalog_to_build_on
 from hdmf_zarr.errors import (
     DestinationError,
     HdmfZarrWarning,
@@ -28,6 +29,8 @@ from hdmf_zarr.places.place import Place
 READ_MODES = ("r", "r-")
 CREATE_MODES = ("w", "w-", "x")
 MODES = (*READ_MODES, "r+", "a", *CREATE_MODES)
+#: A program that opens one store twice for writing has most likely forgotten to close it.
+_opened: "weakref.WeakSet[Editor]" = weakref.WeakSet()
 
 
 def open_editor(
@@ -39,18 +42,25 @@ def open_editor(
     found = None if mode in CREATE_MODES else _prepare_to_write(place)
     if found is None or (mode == "a" and found is Existing.NOTHING):
         return create_store(place, access, replace=mode == "w", force=force)
+    if found is not Existing.STORE:
+        with ExitStack() as cleanup:
+            _lock_folder(place, cleanup, is_shared=True)  # whoever is creating it holds the lock
+        raise no_store_error(place)
+    editor = join_store(place, access, trusts_root=trusts_root)
+    _opened.add(editor)
+    return editor
+
+
+def join_store(place: Place, access: Access | None = None, *, trusts_root: bool = True) -> Editor:
+    """Become one of the writers of a store, whichever others it has, in this process too."""
     with ExitStack() as on_error:
-        lock = _lock_folder(place, on_error)
-        if found is not Existing.STORE:
-            raise no_store_error(place)
+        lock = _lock_folder(place, on_error, is_shared=True)
         finish_commits(place)
         if remove_remains(place):
             message = f"an earlier writer of {place.location} ended without saving its last changes, which are lost"
             warnings.warn(message, HdmfZarrWarning, stacklevel=2)
-        # Only locally is a stale consolidated copy noticed, and building on one would lose what it lacks.
-        read = partial(_catalog_of, place, use_consolidated=place.traits.is_local and trusts_root)
-        while (catalog := read()).place is not place:  # another writer has committed just now
-            finish_commits(place)
+        if (catalog := catalog_to_build_on(place, trusts_root=trusts_root)) is None:
+            raise no_store_error(place)
         on_error.pop_all()
         return Editor(place, catalog, access or Access(), lock)
 
@@ -75,7 +85,9 @@ def create_store(
         lock = lock or _lock_folder(place, on_error)  # a folder that was not there could not be locked
         transaction.start(token, resume=resume)
         on_error.pop_all()
-    return Editor(place, Catalog(place, {paths.ROOT: group_document({})}), access or Access(), lock, transaction)
+    editor = Editor(place, Catalog(place, {paths.ROOT: group_document({})}), access or Access(), lock, transaction)
+    _opened.add(editor)
+    return editor
 
 
 def _root_to_replace(place: Place) -> bytes | None:
@@ -104,14 +116,13 @@ def recover_store(place: Place) -> list[str]:
             raise no_store_error(place)
         done += finish_commits(place, insists=True) + remove_remains(place, insists=True)
         place.remove_drafts(paths.METADATA_NAME)
-        _catalog_of(place, use_consolidated=True)
+        if read_catalog(place) is None:
+            raise no_store_error(place)
     return done
 
 
-def _catalog_of(place: Place, *, use_consolidated: bool) -> Catalog:
-    if (catalog := read_catalog(place, use_consolidated=use_consolidated)) is None:
-        raise no_store_error(place)
-    return catalog
+def writers_of(location: str) -> list[Editor]:
+    return [editor for editor in list(_opened) if editor.is_writable and editor.location == location]
 
 
 def _check_replaceable(place: Place, found: Existing, *, replace: bool, force: bool) -> None:
@@ -142,10 +153,10 @@ def _prepare_to_write(place: Place) -> Existing:
     return existing_at(place)
 
 
-def _lock_folder(place: Place, cleanup: ExitStack) -> FolderLock | None:
+def _lock_folder(place: Place, cleanup: ExitStack, *, is_shared: bool = False) -> FolderLock | None:
     if not (os.path.isabs(place.location) and os.path.isdir(place.location)):
         return None
-    lock = FolderLock(place.location)
+    lock = FolderLock(place.location, is_shared=is_shared)
     cleanup.callback(lock.release)
     return lock
 

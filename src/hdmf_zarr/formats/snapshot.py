@@ -58,6 +58,8 @@ class Snapshot:
 
     #: Only an editor, which is a snapshot with unsaved changes, ever says otherwise.
     is_writable = is_dirty = is_new = False
+    #: A writer has sent it to this process, so its arrays take assignments, and go on to the newest values.
+    is_lent = False
 
     def __init__(
         self,
@@ -151,6 +153,10 @@ class Snapshot:
     def holder_of(self, array: ChunkedSource) -> "Snapshot":
         """The snapshot that one of its arrays shows now. An editor hands on those that it removes."""
         return self
+
+    def catch_up(self, path: str) -> ChunkedSource | None:
+        """For a writer, an array with the values that other writers have assigned. A reader stays at its revision."""
+        return None
 
     def prefetch(self, nodes: Iterable[str]) -> None:
         """Fetch at once what hdmf will look into as it reads these nodes, unless opening has done that."""

@@ -153,9 +153,9 @@ class StoredArray(MetadataSource, EncodedChunks):
         metadata = self.metadata
         found = None if data is None else metadata.checksum(data)
         if not self._is_recorded(coords, found) and data is not None:
-            self._check_sound(coords, self._chunks_in(coords, data))
+            self._check_sound(coords, self.chunks_in(coords, data))
         elif data is not None and metadata.sharding and self.recorded(coords):
-            chunks = self._chunks_in(coords, data)
+            chunks = self.chunks_in(coords, data)
             table = metadata.sharding.table_of((metadata.locate(chunk)[1], part) for chunk, part in chunks.items())
             if table != metadata.sharding.table_in(data):
                 self._check_sound(coords, chunks)
@@ -208,9 +208,9 @@ class StoredArray(MetadataSource, EncodedChunks):
 
     def object_chunks(self, coords: Shape) -> dict[Shape, Buffer]:
         """All encoded chunks of one object, by position."""
-        return self._chunks_in(coords, self.read_object(coords))
+        return self.chunks_in(coords, self.read_object(coords))
 
-    def _chunks_in(self, coords: Shape, data: Buffer | None) -> dict[Shape, Buffer]:
+    def chunks_in(self, coords: Shape, data: Buffer | None) -> dict[Shape, Buffer]:
         sharding = self.metadata.sharding
         if data is None or sharding is None:
             return {} if data is None else {coords: data}

@@ -17,8 +17,10 @@ from hdmf_zarr.errors import (
 from hdmf_zarr.formats.zarr3.array_metadata import ArrayMetadata, Document
 from hdmf_zarr.formats.zarr3.documents import (
     CONSOLIDATED,
+    COPIES,
     MAX_DOCUMENT_BYTES,
     ROOT_HEAD_BYTES,
+    Copies,
     decode_document,
     digest_of_nodes,
     encode_document,
@@ -64,6 +66,8 @@ class Catalog:
     root: bytes | None = field(default=None, repr=False)
     #: The checksums in the chunk records count. They do not once another writer has saved the root.
     is_sealed: bool = True
+    #: Those that a sealed root holds.
+    copies: Copies = field(default_factory=dict, repr=False)
     #: A commit is not yet in place, and nobody is at work on it.
     is_interrupted: bool = False
 
@@ -143,8 +147,12 @@ def _read_once(place: Place, use_consolidated: bool) -> Catalog | None:
         view, data = sealed_changes(place, keys, changes), data or in_place
     if data is None:
         return None
-    root, copy = _parse_root(place, data, use_consolidated)
+    root = _parse(place, paths.ROOT, data)
+    consolidated = root.get(CONSOLIDATED)
+    copy = _check_root(place, data, root, use_consolidated)
     catalog = Catalog(view, copy or {paths.ROOT: root}, is_interrupted=is_interrupted, is_sealed=is_sealed(data))
+    if catalog.is_sealed and isinstance(consolidated, dict) and isinstance(consolidated.get(COPIES), dict):
+        catalog.copies = consolidated[COPIES]
     catalog.root = None if in_place is None else bytes(in_place)
     catalog.head = (catalog.root or b"")[:ROOT_HEAD_BYTES]
     if copy is not None and (pending or not place.traits.is_local):
@@ -161,8 +169,8 @@ def _read_once(place: Place, use_consolidated: bool) -> Catalog | None:
     return catalog
 
 
-def _parse_root(place: Place, data: Buffer, use_consolidated: bool) -> tuple[Document, dict[str, Document] | None]:
-    root = _parse(place, paths.ROOT, data)
+def _check_root(place: Place, data: Buffer, root: Document, use_consolidated: bool) -> dict[str, Document] | None:
+    """Gives the consolidated copy, which it takes out of the root."""
     try:
         if not use_consolidated:
             root.pop(CONSOLIDATED, None)
@@ -176,7 +184,7 @@ def _parse_root(place: Place, data: Buffer, use_consolidated: bool) -> tuple[Doc
         if use_consolidated:
             raise DamagedRootError(f"{message}. Mode 'r-' reads it all the same, and `hdmf-zarr verify` says more")
         warnings.warn(message, HdmfZarrWarning, stacklevel=2)
-    return root, copy
+    return copy
 
 
 def _walk(catalog: Catalog, copy: dict[str, Document] | None, root_version: Any) -> None:

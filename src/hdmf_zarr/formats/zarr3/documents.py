@@ -16,8 +16,11 @@ from hdmf_zarr.model.references import Reference
 FORMAT_VERSION = 2
 MAX_DOCUMENT_BYTES = 1 << 28
 CONSOLIDATED = "consolidated_metadata"
+#: The key, in that, of the copies of small objects: in base64, by the array's path and the object's name.
+COPIES = "hdmf_zarr_objects"
+Copies = dict[str, dict[str, str]]
 
-_ROOT_NOTES = ("digest", "nodes", "pending", "format")
+ROOT_NOTES = ("digest", "nodes", "pending", "format")
 _GROUP_KEYS = frozenset({"zarr_format", "node_type", "attributes", CONSOLIDATED})
 _CONSOLIDATED_START = f',"{CONSOLIDATED}":{{"kind":"inline","must_understand":false,"metadata":{{'
 # Other writers indent, so this start shows that we were the last to write a root.
@@ -67,7 +70,7 @@ def checked(document: Any) -> Document:
     raise ValueError("it is not Zarr v3 metadata")
 
 
-def encode_root(documents: Mapping[str, Document], *, consolidate: bool) -> bytes:
+def encode_root(documents: Mapping[str, Document], *, consolidate: bool, copies: Copies | None = None) -> bytes:
     nodes = sorted(documents.keys() - {paths.ROOT}, key=paths.order)  # zarr-python needs a group's children together
     if not consolidate:
         return _sealed(documents[paths.ROOT], {"nodes": digest_of_nodes(documents)}, "}")
@@ -78,7 +81,8 @@ def encode_root(documents: Mapping[str, Document], *, consolidate: bool) -> byte
             f"{dump_json(path[1:])}:"
             + (entry[:-1] + _CONSOLIDATED_START + "}}}" if is_group(documents[path]) else entry)
         )
-    return _sealed(documents[paths.ROOT], {}, _CONSOLIDATED_START + ",".join(entries) + "}}}")
+    end = f'}},"{COPIES}":{dump_json(dict(sorted(copies.items())))}}}}}' if copies else "}}}"
+    return _sealed(documents[paths.ROOT], {}, _CONSOLIDATED_START + ",".join(entries) + end)
 
 
 def digest_of_nodes(documents: Mapping[str, Document]) -> str:
@@ -88,7 +92,7 @@ def digest_of_nodes(documents: Mapping[str, Document]) -> str:
 
 
 def _sealed(root: Document, notes: dict[str, Any], end: str) -> bytes:
-    kept = {key: value for key, value in root["attributes"].get(RESERVED, {}).items() if key not in _ROOT_NOTES}
+    kept = {key: value for key, value in root["attributes"].get(RESERVED, {}).items() if key not in ROOT_NOTES}
     reserved = {"digest": 16 * "0", **kept, **notes, "format": FORMAT_VERSION}
     attributes = {RESERVED: reserved} | {name: value for name, value in root["attributes"].items() if name != RESERVED}
     text = dump_json(group_document({}) | root | {"attributes": attributes})

@@ -10,8 +10,11 @@ import json
 from typing import Any
 
 from hdmf_zarr.formats.zarr3.array_metadata import Document
-from hdmf_zarr.formats.zarr3.documents import with_notes
+from hdmf_zarr.formats.zarr3.documents import ROOT_NOTES, is_group, with_notes
 from hdmf_zarr.model.attributes import RESERVED
+from hdmf_zarr.model.json_values import dump_json
+
+_PASSING_NOTES = ("chunks", "history", *ROOT_NOTES)
 
 
 def with_history(document: Document, before: Document, *, has_only_grown: bool) -> Document:
@@ -32,6 +35,40 @@ def has_only_grown(opened: Document, now: Document) -> bool:
     if line := _history(opened).get("line"):
         return bool(_history(now).get("line") == line)
     return _history(now).get("from") == _digest(opened)
+
+
+def is_same_array(before: Document, now: Document) -> bool:
+    """Whether at most its values and attributes have changed. One that was written anew has no history."""
+    is_continued = (
+        bool(_history(now)) or is_unchanged(before, now) or is_unchanged(without_object_checksums(before), now)
+    )
+    return is_continued and _same(*(_form(document) | {"attributes": {}} for document in (before, now)))
+
+
+def differs_only_in_values(before: Document | None, now: Document | None) -> bool:
+    """Also true of any node that has not changed at all."""
+    if before is None or now is None or before == now:
+        return before == now
+    return _same(_form(before), _form(now)) and (is_group(now) or is_same_array(before, now))
+
+
+def with_values_of(document: Document, other: Document) -> Document:
+    """An array's document for the objects that ``other`` describes."""
+    reserved = other["attributes"].get(RESERVED, {})
+    notes = {key: reserved[key] for key in ("chunks", "history") if key in reserved}
+    return with_notes(document, **notes) if notes else document
+
+
+def _form(document: Document) -> Document:
+    """Without what any commit may change by itself."""
+    attributes = dict(document["attributes"])
+    notes = {key: value for key, value in attributes.pop(RESERVED, {}).items() if key not in _PASSING_NOTES}
+    return document | {"attributes": attributes, RESERVED: notes, "dimension_names": None}
+
+
+def _same(left: Document, right: Document) -> bool:
+    """NaN differs from itself, and a document that was never saved may hold tuples."""
+    return left == right or json.loads(dump_json(left)) == json.loads(dump_json(right))
 
 
 def without_object_checksums(document: Document) -> Document:

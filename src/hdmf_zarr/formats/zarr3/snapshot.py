@@ -11,6 +11,7 @@ from hdmf_zarr.codecs.equivalents import core_compressors
 from hdmf_zarr.errors import DamagedChunkError, HdmfZarrError, InvalidStoreError, ReadOnlyError, StoreChangedError
 from hdmf_zarr.formats.snapshot import Address, Probe, Snapshot
 from hdmf_zarr.formats.table import ZARR3
+from hdmf_zarr.formats.zarr3 import first_reads
 from hdmf_zarr.formats.zarr3.array import OutgrownError, StoredArray, whole_checksum
 from hdmf_zarr.formats.zarr3.array_metadata import ArrayMetadata, Document
 from hdmf_zarr.formats.zarr3.catalog import Catalog, RootWatch, catalog_faults, read_catalog
@@ -22,7 +23,7 @@ from hdmf_zarr.formats.zarr3.documents import (
     is_our_root,
     links_of,
 )
-from hdmf_zarr.formats.zarr3.history import has_only_grown, is_unchanged, without_object_checksums
+from hdmf_zarr.formats.zarr3.history import has_only_grown, is_same_array, is_unchanged, without_object_checksums
 from hdmf_zarr.formats.zarr3.journal import JournalView
 from hdmf_zarr.formats.zarr3.record import UNKNOWN
 from hdmf_zarr.model import grid, paths
@@ -31,7 +32,6 @@ from hdmf_zarr.model.grid import Shape
 from hdmf_zarr.model.json_values import MALFORMED
 from hdmf_zarr.model.nodes import ArrayNode, GroupNode, Layout, LinkNode, Tree
 from hdmf_zarr.model.paths import ROOT
-from hdmf_zarr.model.schema import is_read_on_opening
 from hdmf_zarr.places.access import Access
 from hdmf_zarr.places.locations import absolute_reference
 from hdmf_zarr.places.place import Place
@@ -39,7 +39,6 @@ from hdmf_zarr.runtime.threads import parallel_map
 
 #: Each is told the location that is about to be opened. ``edit`` uses this to save what a dropped IO has left.
 before_opening: list[Callable[[str], None]] = []
-_MAX_PREFETCHED_BYTES = 1 << 23
 
 
 def open_snapshot(probe: Probe) -> "StoreSnapshot | None":
@@ -173,30 +172,8 @@ class StoreSnapshot(Snapshot):
         """See that ``documents`` and ``view`` show all there is, as they always do unless this is an editor."""
 
     def prefetch(self, nodes: Iterable[str]) -> None:
-        """What fails here fails again when it is read."""
-        if not self.view.traits.concurrency or self.is_dirty:
-            return
-        wanted = []
-        for path in filter(self._is_read_on_opening, nodes):
-            with suppress(HdmfZarrError):
-                stored = self.stored(path)
-                metadata, first = stored.metadata, (0,) * len(stored.shape)
-                size = grid.nbytes(tuple(map(min, metadata.shape, metadata.object_shape)), metadata.stored)
-                if 0 not in metadata.shape and size <= _MAX_PREFETCHED_BYTES and self.array(path).cached(first) is None:
-                    wanted.append((stored, first))
-        with suppress(HdmfZarrError):
-            found = self.view.read_many([stored.key(first) for stored, first in wanted])
-            for (stored, first), data in zip(wanted, found, strict=True):
-                with suppress(HdmfZarrError, ValueError):
-                    if stored.checked(first, data) is not None and (sharding := stored.metadata.sharding):
-                        data = sharding.unpack(data).get(0)
-                    if data is not None:
-                        self.array(stored.path).remember(first, stored.decode(first, data))
-
-    def _is_read_on_opening(self, path: str) -> bool:
-        document, (parent, name), shape = self.documents[path], paths.split(path), self.shape(path)
-        of_parent = self.documents.get(parent, document)["attributes"]
-        return shape is not None and is_read_on_opening(name, shape, document["attributes"], of_parent)
+        if self.view.traits.concurrency and not self.is_dirty:
+            first_reads.prefetch(self, nodes)
 
     # Checks
 
@@ -207,23 +184,46 @@ class StoreSnapshot(Snapshot):
         """
         if self._is_as_opened(path, None if is_suspect else key):
             return None
-        now = self._newest
-        if now is None or not now._is_as_opened(path, None):
-            now = self._newest = self._open_again()
+        now = self.newest(path)
         if now is not None and (document := now.documents.get(path)) and not is_group(document):
             before, document, metadata = self._trusted(self.documents[path]), now._trusted(document), now.metadata(path)
-            identifiers = {each.documents[ROOT]["attributes"].get("object_id") for each in (self, now)}
-            is_same_store = len(identifiers - {None}) <= 1 and self._folder == now._folder
-            if grid.has_not_shrunk(metadata.shape, opened.shape) and is_same_store:
+            if grid.has_not_shrunk(metadata.shape, opened.shape) and self.is_same_store(now):
                 if not now.catalog.is_sealed:  # other software has saved it, and says nothing of what it changed
                     before = without_object_checksums(before)
                 if is_unchanged(before, document) and metadata.same_encoding(opened):
                     return None
                 if has_only_grown(before, document):
                     return now.array(path)
-        raise StoreChangedError(
+        raise self._changed_error(path)
+
+    def _changed_error(self, path: str) -> StoreChangedError:
+        return StoreChangedError(
             f"{path} in {self.location} was changed, replaced or removed after it was opened; open it again"
         )
+
+    def newest(self, path: str) -> "StoreSnapshot | None":
+        """The store as it is now, as far as one array goes. ``None`` if there is none any more."""
+        now = self._newest
+        if now is None or not now._is_as_opened(path, None):
+            now = self._newest = self._open_again()
+        return now
+
+    def is_same_store(self, other: "StoreSnapshot") -> bool:
+        identifiers = {each.documents[ROOT]["attributes"].get("object_id") for each in (self, other)}
+        return len(identifiers - {None}) <= 1 and self._folder == other._folder
+
+    def check_same_array(self, path: str, now: "StoreSnapshot") -> None:
+        """Raise unless a later revision has the array in the same shape and encoding, and not written anew."""
+        before, document = self.documents.get(path), now.documents.get(path)
+        if not (before and document and self.is_same_store(now) and is_same_array(before, document)):
+            raise self._changed_error(path)
+
+    def catch_up(self, path: str) -> ChunkedSource | None:
+        if not self.is_lent or (now := self.newest(path)) is None:
+            return None
+        self.check_same_array(path, now)
+        (part := now.part(path)).is_lent = True
+        return part.array(path)
 
     def is_newest(self) -> bool:
         """Whether no commit has begun since it was opened."""
@@ -304,7 +304,7 @@ class StoreSnapshot(Snapshot):
         versions = {path: self.catalog.versions[path] for path in documents if path in self.catalog.versions}
         catalog = Catalog(self.view, documents, versions, head=self.catalog.head, is_sealed=self.catalog.is_sealed)
         other = StoreSnapshot(self.place, catalog)
-        other._folder = self._folder
+        other._folder, other.is_lent = self._folder, self.is_lent
         return other
 
     def address(self) -> Address:
@@ -313,7 +313,7 @@ class StoreSnapshot(Snapshot):
         found: dict[str, Any] = self.catalog.versions if self.place.traits.is_local else {}
         versions = {path: version and tuple(version) for path, version in found.items()}
         revision = {"documents": self.documents, "versions": versions, "folder": self._folder, "journal": journal}
-        revision |= {"head": self.catalog.head, "is_sealed": self.catalog.is_sealed}
+        revision |= {"head": self.catalog.head, "is_sealed": self.catalog.is_sealed, "is_lent": self.is_lent}
         return self.place.address(), Access().address(), revision
 
     @classmethod
@@ -321,6 +321,7 @@ class StoreSnapshot(Snapshot):
         view = JournalView(place, *revision["journal"]) if revision["journal"] else place
         known = {name: revision[name] for name in ("documents", "versions", "head", "is_sealed") if name in revision}
         snapshot = StoreSnapshot(place, Catalog(view, **known))
-        snapshot._folder = revision["folder"]
-        snapshot._read_only_because = "was sent to this process as a pickle, which is read-only"
+        snapshot._folder, snapshot.is_lent = revision["folder"], revision.get("is_lent", False)
+        allowed = "only takes assigned values" if snapshot.is_lent else "is read-only"
+        snapshot._read_only_because = f"was sent to this process as a pickle, which {allowed}"
         return snapshot
