@@ -1,11 +1,16 @@
 """Files that other tools and older releases wrote, exported by every route."""
 
+import shutil
+
+import numpy as np
 import pytest
+from hdmf.container import AbstractContainer
 from pynwb import NWBHDF5IO, validate
 
 from hdmf_zarr import NWBZarrIO, convert, verify
+from hdmf_zarr import open_nwb as open_anything
 from tests.support.files import open_nwb, series
-from tests.support.oracle import assert_same_contents, contents
+from tests.support.oracle import assert_same_contents, contents, plain
 from tests.support.shared_data import data_files
 
 pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.parametrize("path", data_files("real/*.nwb"))]
@@ -26,6 +31,43 @@ def validation_errors(io):
         return len(validate(io=io))
     except Exception:
         return float("inf")
+
+
+@pytest.mark.parametrize("is_remote", [False, True])
+def test_open_nwb_gives_what_pynwb_gives(path, is_remote, tmp_path, request):
+    location = path
+    if is_remote:
+        shutil.copyfile(path, tmp_path / "a.nwb")
+        location = f"{request.getfixturevalue('web').url}/a.nwb"
+    with readable(path) as judge, open_anything(location) as io:
+        assert io.nwb_version == judge.nwb_version
+        assert_same_contents(io, judge)
+        assert containers(io.read()) == containers(judge.read())
+
+
+def containers(nwbfile):
+    """The class and the fields of every container, by its path."""
+
+    def path_of(container):
+        return "" if container.parent is None else f"{path_of(container.parent)}/{container.name}"
+
+    def shown(value):
+        if isinstance(value, AbstractContainer):
+            return type(value).__name__, path_of(value)
+        if isinstance(value, dict):
+            return {name: shown(item) for name, item in value.items()}
+        if isinstance(value, set):
+            return sorted(map(shown, value))
+        if hasattr(value, "__getitem__") and getattr(value, "shape", None) and not isinstance(value, np.ndarray):
+            value = value[:] if value.shape[0] else []
+        if isinstance(value, np.ndarray | np.void):
+            value = value.tolist()
+        return [shown(item) for item in value] if isinstance(value, list | tuple) else plain(value)
+
+    return {
+        (path_of(found), type(found).__name__): shown(found.fields | {"data": getattr(found, "data", None)})
+        for found in nwbfile.all_children()
+    }
 
 
 def test_converts_to_an_equal_store(path, tmp_path):

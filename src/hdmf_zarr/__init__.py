@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from hdmf_zarr.conversion import convert
     from hdmf_zarr.errors import IncompleteConversionError
     from hdmf_zarr.indexing import IndexStore, index_hdf5
-    from hdmf_zarr.nwb import NWBZarrIO
+    from hdmf_zarr.nwb import NWBZarrIO, open_nwb
     from hdmf_zarr.nwb_zarrv2 import NWBZarrV2IO
     from hdmf_zarr.verification import verify
 
@@ -30,6 +30,7 @@ _HOMES = {
     "convert": "conversion",
     "index_hdf5": "indexing",
     "is_zarr_v2_file": "backend_zarrv2",
+    "open_nwb": "nwb",
     "set_cache_size": "chunks.cache",
     "verify": "verification",
 }

@@ -1,4 +1,4 @@
-"""``NWBZarrIO``: ``ZarrIO`` with pynwb's types."""
+"""``NWBZarrIO``: ``ZarrIO`` with pynwb's types. ``open_nwb`` gives one for a file of any format."""
 
 import os
 from typing import Any
@@ -11,7 +11,11 @@ from pynwb import NWBFile, get_type_map
 from hdmf_zarr.backend import ZarrIO
 from hdmf_zarr.builders import arguments
 from hdmf_zarr.builders.arguments import argument, load_extensions
+from hdmf_zarr.errors import InvalidStoreError
+from hdmf_zarr.formats.opening import open_snapshot
+from hdmf_zarr.formats.snapshot import Snapshot
 from hdmf_zarr.model import paths
+from hdmf_zarr.places.opening import PlaceLike
 
 LOAD_NAMESPACES = argument("load_namespaces", bool, "load the cached schemas, unless a manager is given", True)
 
@@ -76,3 +80,34 @@ class NWBZarrIO(ZarrIO):
         """Open a store and read its file. The IO stays open, as ``read_io``. S3 is read anonymously."""
         path = kwargs["path"]
         return NWBZarrIO(path, "r", storage_options=arguments.anonymous_options(path)).read()
+
+
+class _AnyNWBZarrIO(NWBZarrIO):
+    """Reads HDF5 too. ``NWBZarrIO`` itself refuses that, as the scripts that try one backend after another expect."""
+
+    def _open_for_reading(self) -> Snapshot:
+        return open_snapshot(self._place, self._access)
+
+    @docval(argument("skip_version_check", bool, "try a file that is not marked as NWB 2 or later", False))
+    def read(self, **kwargs: Any) -> Any:
+        """Read the NWB file. Its arrays are read when they are indexed."""
+        text, parts = self.nwb_version
+        if not kwargs["skip_version_check"] and (parts is None or parts[0] in (0, 1)):
+            cause = "it has no text as its nwb_version" if text is None else f"its version is {text}"
+            raise InvalidStoreError(f"cannot read {self.abspath} as a file of NWB 2 or later: {cause}")
+        return super().read()
+
+
+def open_nwb(location: PlaceLike, storage_options: dict[str, Any] | None = None, **options: Any) -> NWBZarrIO:
+    """Open an NWB file for reading, whatever it is stored as and wherever it is.
+
+    :param location: The path or URL of an HDF5 file, a Zarr v3 or v2 store, a zipped store, a chunk index or a LINDI
+        file, or a zarr ``Store``.
+    :param storage_options: Settings and credentials for a URL.
+    :param options: As for ``NWBZarrIO``: ``allowed_locations``, ``index_source``, ``extensions`` and so on.
+    """
+    if "mode" in options:
+        raise TypeError("open_nwb only reads, and takes no mode; use NWBZarrIO to change a store")
+    if isinstance(storage_options, str):
+        raise TypeError(f"open_nwb only reads: its second argument is storage_options, not {storage_options!r}")
+    return _AnyNWBZarrIO(location, "r", storage_options=storage_options, **options)

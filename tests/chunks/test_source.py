@@ -1,5 +1,7 @@
 """A file of another format, indexed like an array of a store."""
 
+import math
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -75,3 +77,34 @@ def test_runs_of_rows_come_end_to_end(source, name, edges):
     expected = np.concatenate([VALUES[:0], *(VALUES[start:stop] for start, stop in zip(starts, stops, strict=True))])
     with open_snapshot(source, Access()) as snapshot:
         np.testing.assert_array_equal(snapshot.array(f"/{name}").rows(starts, stops), expected, strict=True)
+
+
+@pytest.fixture
+def far(tmp_path, web):
+    """Gives a remote array that lies in one piece."""
+
+    def array(values):
+        hdf5_file(tmp_path / "far.h5", lambda file: file.update(data=values))
+        found = HDMFZarrArray.at(open_snapshot(f"{web.url}/far.h5", Access()), "/data")
+        web.reset()
+        return found
+
+    return array
+
+
+@pytest.mark.parametrize("shape", [(1_000_000,), (40, 25_000), (10, 200, 500), (2, 500_000), (3, 2, 170_000)])
+def test_a_small_part_of_a_remote_contiguous_array_costs_a_small_request(far, web, shape):
+    array = far(values := np.arange(math.prod(shape), dtype="f8").reshape(shape))
+    key = (-1,) * (len(shape) - 1) + (slice(-12_500, None),) if shape[-1] > 500 else (-1, slice(100, 125))
+    assert np.array_equal(array[key], values[key])
+    assert len(web.requests) == 1
+    assert web.requests[0].sent_bytes <= 240_000
+    for key in ..., np.s_[::3], np.s_[..., 7], np.s_[..., [1, 2, 499]], np.s_[..., 5:-3]:
+        array.source.forget_chunks()
+        assert np.array_equal(array[key], values[key])
+
+
+def test_a_loop_over_a_remote_contiguous_array_reads_ahead(far, web):
+    array = far(values := np.arange(2_000_000, dtype="f4").reshape(-1, 500))
+    assert all(np.array_equal(array[row], values[row]) for row in range(len(values)))
+    assert len(web.requests) <= 8

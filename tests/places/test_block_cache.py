@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hdmf_zarr.places import block_cache
-from hdmf_zarr.places.block_cache import BLOCK_BYTES, BlockCache, BlockReader
+from hdmf_zarr.places.block_cache import BLOCK_BYTES, PAGE_BYTES, BlockCache, BlockReader
 from hdmf_zarr.places.file import File
 
-DATA = bytes(range(251)) * (40 * BLOCK_BYTES // 251)
+DATA = bytes(range(251)) * (40 * PAGE_BYTES // 251)
 
 
 class Counted(File):
@@ -21,7 +21,7 @@ class Counted(File):
         return DATA[offset : offset + size]
 
 
-@given(st.lists(st.tuples(st.integers(0, len(DATA) + 9), st.integers(0, 20 * BLOCK_BYTES)), max_size=6))
+@given(st.lists(st.tuples(st.integers(0, len(DATA) + 9), st.integers(0, 20 * PAGE_BYTES)), max_size=6))
 def test_it_reads_as_a_file_does(spans):
     cache = BlockCache(Counted())
     reader = BlockReader(cache)
@@ -33,12 +33,28 @@ def test_it_reads_as_a_file_does(spans):
 
 
 def test_reading_on_takes_ever_fewer_requests_and_bounded_memory(monkeypatch):
-    monkeypatch.setattr(block_cache, "CACHE_BYTES", 20 * BLOCK_BYTES)
+    monkeypatch.setattr(block_cache, "CACHE_BYTES", 20 * PAGE_BYTES)
     cache = BlockCache(file := Counted())
     reader = BlockReader(cache)
     assert b"".join(iter(lambda: reader.read(4000), b"")) == DATA
     assert file.reads <= 10
-    assert len(cache._blocks._entries) <= 20
+    assert len(cache._blocks._entries) <= 20 * PAGE_BYTES // BLOCK_BYTES
+
+
+@given(st.lists(st.tuples(st.integers(0, len(DATA) - 9000), st.integers(1, 9000)), max_size=50), st.integers(0, 10**5))
+def test_what_was_prefetched_is_read_without_a_request(spans, ahead):
+    cache = BlockCache(file := Counted())
+    assert cache.prefetch(spans, ahead, len(DATA))
+    assert (before := file.reads) <= len(spans)
+    assert [cache.read(*span) for span in spans] == [DATA[offset : offset + size] for offset, size in spans]
+    assert file.reads == before
+
+
+def test_neighbours_are_prefetched_as_one_and_too_much_not_at_all():
+    cache = BlockCache(file := Counted())
+    assert not cache.prefetch([(0, 100_000)], 0, 50_000)
+    assert cache.prefetch([(0, 10), (20_000, 10), (len(DATA) - 10, 10)], 1 << 16, len(DATA))
+    assert file.reads == 2
 
 
 def test_a_thread_that_serves_h5py_does_not_wait_for_its_lock(tmp_path):

@@ -57,6 +57,15 @@ def test_windows_through_a_chunk_index(stores, truth, tmp_path, name):
         assert_like_pynwb(sample, truth)
 
 
+@pytest.mark.parametrize("is_remote", [False, True])
+def test_windows_straight_from_hdf5(stores, truth, web, is_remote):
+    web.root = stores[0].parent
+    reader = windows(f"{web.url if is_remote else web.root}/0.nwb", SERIES, duration=0.5, dtype=None)
+    assert len(reader) == 11
+    for sample in pickle.loads(pickle.dumps(reader)):
+        assert_like_pynwb(sample, truth, counts={"raw": 500, "speed": 14})
+
+
 @pytest.mark.skipif(not os.path.isdir("/proc/self/fd"), reason="open files are counted in /proc")
 def test_indexes_that_are_not_open_hold_no_files(stores, tmp_path):
     def open_files():

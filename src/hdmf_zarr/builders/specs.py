@@ -49,6 +49,8 @@ def namespaces_in(snapshot: Snapshot) -> dict[str, str]:
 
 
 def load_namespaces(catalog: NamespaceCatalog | TypeMap, snapshot: Snapshot, names: list[str] | None) -> dict[str, Any]:
+    # The small arrays that reading will need come in the same round trip.
+    snapshot.prefetch(snapshot.paths)
     cached = namespaces_in(snapshot)
     if not cached:
         warnings.warn(f"No cached namespaces found in {snapshot.location}", stacklevel=3)
@@ -56,8 +58,6 @@ def load_namespaces(catalog: NamespaceCatalog | TypeMap, snapshot: Snapshot, nam
     if missing := [name for name in names or () if name not in cached]:
         raise ValueError(f"{snapshot.location} has not cached the namespace {missing[0]!r}")
     folders = {name: cached[name] for name in (cached if names is None else names)}
-    # The small arrays that reading will need come in the same round trip.
-    snapshot.prefetch(snapshot.paths)
     readers = {name: CachedSpecReader(snapshot, folder) for name, folder in folders.items()}
     return dict(catalog.load_namespaces(NAMESPACE_NAME, reader=readers))
 

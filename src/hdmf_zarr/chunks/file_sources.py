@@ -80,6 +80,14 @@ _FETCH_BYTES = 32 * MIB
 _FETCH_CHUNKS = 1 << 15
 
 
+def pace(source: ChunkedSource, file: File) -> None:
+    """Say how a source whose chunks lie in this file is best read."""
+    size = source.chunk_bytes
+    source.sweeps, source.batch_size = size < SMALL_CHUNK_BYTES, batch_size(size)
+    if file.concurrency > 1:  # it merges the ranges of one large batch, and asks for them side by side
+        source.concurrency, source.batch_size = 1, batch_size(size, _FETCH_BYTES, _FETCH_CHUNKS)
+
+
 @dataclass(eq=False)
 class ManifestSource(ChunkedSource, EncodedChunks):
     """A chunked array of numbers, or of rows of numbers."""
@@ -97,9 +105,7 @@ class ManifestSource(ChunkedSource, EncodedChunks):
         super().__init__()
         self.location, self.fill = self.file.location, np.array(self.fill, self.dtype)
         self._grid = grid.grid_shape(self.shape, self.chunks)
-        self.sweeps, self.batch_size = self.chunk_bytes < SMALL_CHUNK_BYTES, batch_size(self.chunk_bytes)
-        if self.file.concurrency > 1:  # it merges the ranges of one large batch, and asks for them side by side
-            self.concurrency, self.batch_size = 1, batch_size(self.chunk_bytes, _FETCH_BYTES, _FETCH_CHUNKS)
+        pace(self, self.file)
         #: The rows that the last chunks along the first axis hold, if they are not full.
         self._last_rows = self.shape[0] % self.chunks[0] if self.shape else 0
         self._pads_last_chunks = False

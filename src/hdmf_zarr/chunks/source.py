@@ -15,7 +15,7 @@ from hdmf_zarr.model.grid import MIB, SMALL_CHUNK_BYTES, Region, Shape
 from hdmf_zarr.model.nodes import ArrayNode, ArraySource
 from hdmf_zarr.places.file import LOCAL_GAP_BYTES, REMOTE_CONCURRENCY
 from hdmf_zarr.places.urls import is_url
-from hdmf_zarr.runtime.threads import MAX_DEFAULT_JOBS, run_parallel
+from hdmf_zarr.runtime.threads import MAX_DEFAULT_JOBS, parallel_map, run_parallel
 
 #: Small enough to share out among threads, and large enough to be worth a request.
 BATCH_BYTES = 2 * MIB
@@ -26,6 +26,7 @@ _FEW_CHUNKS = 16
 _SWEEP_BYTES = 32 * MIB
 _MAX_RAW_CHUNK_BYTES = 64 * MIB
 _REMOTE_ROW_GAP_BYTES = MIB // 4
+_STRIP_BYTES, _MAX_WHOLE_ROW_BYTES, _MAX_AHEAD_BYTES = MIB // 16, MIB // 4, 4 * MIB
 
 
 class ChunkedSource(ArraySource):
@@ -187,7 +188,10 @@ def as_chunked(node: ArrayNode, path: str) -> ChunkedSource:
     source, chunks = node.source, node.layout.chunks
     if chunks and grid.nbytes(chunks, node.dtype) > _MAX_RAW_CHUNK_BYTES and not node.layout.compressors:
         return _Gridded(node, path, None)
-    return source if isinstance(source, ChunkedSource) else _Gridded(node, path, chunks)
+    if isinstance(source, ChunkedSource):
+        return source
+    is_far = source is not None and is_url(source.location or "") and node.shape and 0 not in node.shape
+    return _Strips(node, path) if is_far and not chunks else _Gridded(node, path, chunks)
 
 
 class _Gridded(ChunkedSource):
@@ -227,3 +231,49 @@ class _Gridded(ChunkedSource):
 
     def load(self, chunks: list[Shape]) -> list[np.ndarray]:
         return [self.read(grid.block_region(chunk, self.chunks, self.shape)) for chunk in chunks]
+
+
+class _Strips(_Gridded):
+    """For a remote array that lies in one piece: small chunks that each do too, so a small read is a small request."""
+
+    def __init__(self, node: ArrayNode, path: str) -> None:
+        item, row = grid.nbytes((), node.dtype), grid.nbytes(node.shape[1:], node.dtype)
+        size = row if _STRIP_BYTES < row <= _MAX_WHOLE_ROW_BYTES else _STRIP_BYTES
+        super().__init__(node, path, grid.group_chunks(node.shape, (1,) * len(node.shape), max(1, size // item)))
+        self.batch_size = batch_size(self.chunk_bytes)
+        self._grid = grid.grid_shape(self.shape, self.chunks)
+        #: Strips that follow each other along this axis do so in the file.
+        self._axis = max((axis for axis, count in enumerate(self._grid) if count > 1), default=0)
+        #: The strip after the last that was loaded, and how many more than it asks for a read of that one gets.
+        self._next: tuple[Shape | None, int] = None, 0
+
+    def load(self, chunks: list[Shape]) -> list[np.ndarray]:
+        runs: list[list[Shape]] = []
+        for chunk in sorted(set(chunks)):
+            if runs and chunk == self._after(runs[-1][-1]):
+                runs[-1].append(chunk)
+            else:
+                runs.append([chunk])
+        spare = self._read_ahead(runs[0]) if len(runs) == 1 else []
+        loaded = dict(itertools.chain.from_iterable(parallel_map(self._read_run, runs, REMOTE_CONCURRENCY)))
+        for chunk in spare:
+            self.remember(chunk, loaded[chunk])
+        return [loaded[chunk] for chunk in chunks]
+
+    def _after(self, chunk: Shape, steps: int = 1) -> Shape:
+        return (*chunk[: self._axis], chunk[self._axis] + steps, *chunk[self._axis + 1 :])
+
+    def _read_ahead(self, run: list[Shape]) -> list[Shape]:
+        """Lengthen a run that goes on from the last, ever more, so that a loop over rows takes few requests."""
+        expected, count = self._next
+        count = count if run[0] == expected and len(run) < self.batch_size else 0
+        count = min(count, self._grid[self._axis] - 1 - run[-1][self._axis], CACHE.limit // 4 // self.chunk_bytes)
+        run += (spare := [self._after(run[-1], step + 1) for step in range(count)])
+        self._next = self._after(run[-1]), min(2 * len(run), _MAX_AHEAD_BYTES // self.chunk_bytes)
+        return spare
+
+    def _read_run(self, run: list[Shape]) -> list[tuple[Shape, np.ndarray]]:
+        first, last = (grid.block_region(chunk, self.chunks, self.shape) for chunk in (run[0], run[-1]))
+        values = self.read(tuple(slice(a.start, b.stop) for a, b in zip(first, last, strict=True)))
+        cuts = range(self.chunks[self._axis], values.shape[self._axis], self.chunks[self._axis])
+        return list(zip(run, map(np.copy, np.split(values, cuts, self._axis)), strict=True))

@@ -2,20 +2,29 @@
 
 import io
 import os
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from hdmf_zarr.model.nodes import Buffer
-from hdmf_zarr.places.file import File
+from hdmf_zarr.places.file import MAX_MERGED_BYTES, File
 from hdmf_zarr.runtime.gc_pause import gc_paused
 from hdmf_zarr.runtime.lru import Lru
 
-BLOCK_BYTES = 1 << 18
-CACHE_BYTES = 1 << 26
-_MAX_BLOCKS_AHEAD = 16
+#: An offset and a size.
+Span = tuple[int, int]
+
+#: What is held is a block, and what a read that nobody foresaw fetches is a page.
+BLOCK_BYTES, PAGE_BYTES = 1 << 12, 1 << 18
+CACHE_BYTES = 1 << 27
+_MAX_PAGES_AHEAD = 16
+#: The most that one prefetch takes in on the chance that it will be needed.
+_SPARE_BYTES = 1 << 21
+_WORTH_A_REQUEST_BYTES = 1 << 16
 
 
 class BlockCache(File):
-    """``read_through`` fills the cache. ``read`` only draws on it, so that bulk data does not push metadata out."""
+    """``read_through`` and ``prefetch`` fill it. ``read`` only draws on it, so bulk data does not push metadata out."""
 
     def __init__(self, file: File) -> None:
         self._file, self.location, self.size, self.etag = file, file.location, file.size, file.etag
@@ -26,39 +35,89 @@ class BlockCache(File):
         return BlockCache, (self._file,)
 
     def read(self, offset: int, size: int) -> Buffer:
-        data = self._cached(offset, size)
+        data = self.held(offset, size)
         return self._file.read(offset, size) if data is None else data
 
     def close(self) -> None:
         self._file.close()
 
-    def read_through(self, offset: int, size: int) -> Buffer:
-        if (data := self._cached(offset, size)) is not None:
-            return data
-        with gc_paused():
-            return self._file.read(offset, size) if size > _MAX_BLOCKS_AHEAD * BLOCK_BYTES else self._fill(offset, size)
+    def holds(self, offset: int, size: int) -> bool:
+        return all(map(self._blocks.__contains__, _blocks_of(offset, size)))
 
-    def _fill(self, offset: int, size: int) -> Buffer:
-        first, stop = offset // BLOCK_BYTES, -(-(offset + size) // BLOCK_BYTES)
-        # The longer the run of blocks that were needed just before this one, the further it is likely to go on.
-        run = next((n for n in range(_MAX_BLOCKS_AHEAD) if first - n - 1 not in self._blocks), _MAX_BLOCKS_AHEAD)
-        while stop < first + run and stop not in self._blocks:
-            stop += 1
-        start = first * BLOCK_BYTES
-        found = self._file.read(start, min(stop * BLOCK_BYTES, self.size) - start)
-        for at in range(0, len(found), BLOCK_BYTES):
-            self._blocks.put(first + at // BLOCK_BYTES, bytes(found[at : at + BLOCK_BYTES]))
-        return memoryview(found)[offset - start :][:size]
-
-    def _cached(self, offset: int, size: int) -> Buffer | None:
+    def held(self, offset: int, size: int) -> bytes | None:
         parts = []
-        for number in range(offset // BLOCK_BYTES, -(-(offset + size) // BLOCK_BYTES)):
+        for number in _blocks_of(offset, size):
             if (block := self._blocks.get(number)) is None:
                 return None
-            base = number * BLOCK_BYTES
-            parts.append(memoryview(block)[max(0, offset - base) : offset + size - base])
-        data = b"".join(parts)
+            parts.append(block)
+        start = offset % BLOCK_BYTES
+        data = b"".join(parts)[start : start + size]
         return data if len(data) == size else None
+
+    def read_through(self, offset: int, size: int) -> Buffer:
+        if (data := self.held(offset, size)) is not None:
+            return data
+        with gc_paused():
+            return self._file.read(offset, size) if size > _MAX_PAGES_AHEAD * PAGE_BYTES else self._fill(offset, size)
+
+    def _fill(self, offset: int, size: int) -> Buffer:
+        first, stop = offset // PAGE_BYTES, -(-(offset + size) // PAGE_BYTES)
+        # The longer the run of pages that were needed just before this one, the further it is likely to go on.
+        run = next((n for n in range(_MAX_PAGES_AHEAD) if not self._holds_page(first - n - 1)), _MAX_PAGES_AHEAD)
+        while stop < first + run and not self._holds_page(stop):
+            stop += 1
+        start = first * PAGE_BYTES
+        found = self._file.read(start, min(stop * PAGE_BYTES, self.size) - start)
+        self.keep(start, found)
+        return memoryview(found)[offset - start :][:size]
+
+    def _holds_page(self, page: int) -> bool:
+        return self.holds(page * PAGE_BYTES, PAGE_BYTES)
+
+    def keep(self, offset: int, data: Buffer) -> None:
+        """``data`` starts with a block, and ends with one or with the file."""
+        view = memoryview(data)
+        for at in range(0, len(view), BLOCK_BYTES):
+            self._blocks.put((offset + at) // BLOCK_BYTES, bytes(view[at : at + BLOCK_BYTES]))
+
+    def prefetch(self, spans: Iterable[Span], ahead: int, limit: int) -> bool:
+        """Fetch these side by side, each with up to ``ahead`` more bytes, unless that comes to more than ``limit``."""
+        needed = sorted({number for span in spans for number in _blocks_of(*span) if number not in self._blocks})
+        runs = _joined([range(number, number + 1) for number in needed], 0)
+        if len(runs) > self.concurrency:
+            runs = _joined(runs, _WORTH_A_REQUEST_BYTES // BLOCK_BYTES)
+        spare = min(ahead, _SPARE_BYTES // max(1, len(runs))) // BLOCK_BYTES
+        runs = _joined([self._extended(run, spare) for run in runs], spare // 2)
+        if sum(map(len, runs)) * BLOCK_BYTES > limit:
+            return False
+
+        def fetch(run: range) -> None:
+            start = run.start * BLOCK_BYTES
+            self.keep(start, self._file.read(start, min(run.stop * BLOCK_BYTES, self.size) - start))
+
+        # Threads of its own, because the caller may be one of several that each read a file.
+        with gc_paused(), ThreadPoolExecutor(self.concurrency, "hdmf-zarr") as pool:
+            list(pool.map(fetch, runs) if runs[1:] else map(fetch, runs))
+        return True
+
+    def _extended(self, run: range, most: int) -> range:
+        """As far as the first block that is held already."""
+        beyond = range(run.stop, min(run.stop + most, -(-self.size // BLOCK_BYTES)))
+        return range(run.start, next(filter(self._blocks.__contains__, beyond), beyond.stop))
+
+
+def _blocks_of(offset: int, size: int) -> range:
+    return range(offset // BLOCK_BYTES, -(-(offset + size) // BLOCK_BYTES))
+
+
+def _joined(runs: list[range], gap: int) -> list[range]:
+    joined: list[range] = []
+    for run in runs:
+        if joined and run.start - joined[-1].stop <= gap and len(joined[-1]) * BLOCK_BYTES < MAX_MERGED_BYTES:
+            joined[-1] = range(joined[-1].start, max(joined[-1].stop, run.stop))
+        else:
+            joined.append(run)
+    return joined
 
 
 class BlockReader(io.RawIOBase):
@@ -66,6 +125,8 @@ class BlockReader(io.RawIOBase):
 
     def __init__(self, cache: BlockCache) -> None:
         self._cache, self._position = cache, 0
+        #: A read of just this span gets no bytes, and sets it to ``None``. That shows where a library looks.
+        self.decoy: Span | None = None
 
     def __repr__(self) -> str:
         return str(self._cache.location)
@@ -84,7 +145,9 @@ class BlockReader(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         size = max(0, min(len(buffer), self._cache.size - self._position))
-        if size:
+        if (self._position, size) == self.decoy:
+            self.decoy = None
+        elif size:
             memoryview(buffer).cast("B")[:size] = self._cache.read_through(self._position, size)
         self._position += size
         return size

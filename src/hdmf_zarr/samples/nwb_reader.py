@@ -54,7 +54,7 @@ class NWBWindowReader(Reader):
 
     Each series gives two fields: its rows under its key, and their times, in float64, under ``"<key>/times"``.
 
-    :param sources: An NWB store or chunk index, or a list of them: paths, URLs or zarr stores.
+    :param sources: Anything that ``open_nwb`` opens, or a list of such: paths, URLs or zarr stores.
     :param series: Names or paths of the series, or a mapping from the keys to give them to those.
     :param duration: Cut windows of this many seconds from the time that all series share.
     :param stride: The seconds from the start of one such window to the next. By default, ``duration``.

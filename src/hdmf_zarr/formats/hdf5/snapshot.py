@@ -40,7 +40,7 @@ def open_snapshot(probe: Probe) -> Snapshot | None:
         return None
     if probe.wants_zarr:
         raise InvalidStoreError(
-            f"{probe.file.location} is an HDF5 file, not a Zarr store; convert it or index it first"
+            f"{probe.file.location} is an HDF5 file, not a Zarr store; read it with open_nwb, or convert it or index it"
         )
     file = Hdf5File.of(probe.file)
     return Hdf5Snapshot(file, probe.place, probe.access, release=[file.handle.close])

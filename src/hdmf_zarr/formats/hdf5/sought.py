@@ -9,6 +9,7 @@ from typing import Any
 import h5py
 import numpy as np
 
+from hdmf_zarr.chunks.file_sources import pace
 from hdmf_zarr.chunks.selection import Selection
 from hdmf_zarr.chunks.source import ChunkedSource, as_chunked
 from hdmf_zarr.errors import ForbiddenLocationError, SourceError, UnsupportedDataError
@@ -57,7 +58,9 @@ class SoughtChunks(ChunkedSource):
         super().__init__()
         self._file, self._node, self._library = file, replace(node), as_chunked(node, path)
         self.location, self.path, self.shape, self.dtype = file.location, path, node.shape, node.dtype
-        self.chunks, self.sweeps = self._library.chunks, True
+        self.chunks = self._library.chunks
+        if file.raw is not None:
+            pace(self, file.raw)
         self.fill = np.array(0 if node.layout.fill is None else node.layout.fill, node.dtype)
         count = math.prod(grid.grid_shape(self.shape, self.chunks))
         #: How many more chunks may be sought.
