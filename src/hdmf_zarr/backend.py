@@ -13,6 +13,7 @@ import zarr
 from hdmf.backends.errors import UnsupportedOperation
 from hdmf.backends.io import HDMFIO
 from hdmf.build import Builder, BuildManager, DatasetBuilder, GroupBuilder, LinkBuilder, TypeMap
+from hdmf.common import HERD
 from hdmf.container import Container, Data
 from hdmf.spec import NamespaceCatalog
 from hdmf.utils import docval, get_docval
@@ -26,6 +27,7 @@ from hdmf_zarr.arrays.store import place_for, whereabouts_of
 from hdmf_zarr.builders import arguments
 from hdmf_zarr.builders.arguments import argument, take_without_effect
 from hdmf_zarr.builders.edits import EditTracker
+from hdmf_zarr.builders.guests import Guests
 from hdmf_zarr.builders.html import array_html
 from hdmf_zarr.builders.paths import own_path
 from hdmf_zarr.builders.reading import ROOT_NAME, BuilderReader, StoredBuilders
@@ -146,6 +148,8 @@ class ZarrIO(HDMFIO):
         self._edits: EditTracker | None = None
         self._root: GroupBuilder | None = None
         self._container: Container | None = None
+        self._saved_over: Container | None = None
+        self._guests = Guests(self.manager)
 
     def _open_for_reading(self) -> Snapshot:
         return open_snapshot(self._place, self._access, use_consolidated=self.mode == "r", wants_zarr=True)
@@ -283,17 +287,50 @@ class ZarrIO(HDMFIO):
     )
     def write(self, **kwargs: Any) -> None:
         """Write a container, or what has changed in it. All of it is saved, or none."""
-        with self._writing():
-            if self._edits is not None:
-                self._edits.prepare_rebuild()
-            try:
-                super().write(**kwargs)
-            finally:
-                if self._edits is not None:
-                    self._edits.finish_rebuild()
+        container = kwargs["container"]
+        with self._writing() as editor:
+            if (editor.is_new or container is self._saved_over) and self._was_read_here(container):
+                self._save_over(editor, container, kwargs)
+            else:
+                self._build_and_write(editor, container, kwargs)
             if self.herd_path is not None:
                 flatten_archive(self.herd_path)
-            self._track(kwargs["container"])
+
+    def _build_and_write(self, editor: Editor, container: Container, options: dict[str, Any]) -> None:
+        if self._edits is not None:
+            self._edits.prepare_rebuild()
+        try:
+            with self._guests.received(container, self.source, is_new=editor.is_new):
+                super().write(**options)
+        finally:
+            if self._edits is not None:
+                self._edits.finish_rebuild()
+        self._track(container)
+
+    def _was_read_here(self, container: Container) -> bool:
+        """Whether another IO has read it from the store at this place, and still knows what it read."""
+        reader = container.read_io
+        is_other = isinstance(reader, ZarrIO) and reader is not self and reader.abspath == self.abspath
+        return is_other and reader.manager.get_builder(container) is not None
+
+    def _save_over(self, editor: Editor, container: Container, options: dict[str, Any]) -> None:
+        """hdmf would write only what is marked as modified, so this is an export from the store as it was read."""
+        reader = container.read_io
+        if self.herd_path is not None:
+            herd = HERD(type_map=self.manager.type_map) if options["herd"] is None else options["herd"]
+            herd.add_ref_container(container)
+            herd.to_zip(path=self.herd_path)
+        export = Export(reader, _nodes_of(reader._resolver.home), reader._root, editor.location, options["link_data"])
+        export_to_store(
+            export,
+            container,
+            StoreWriter(editor, self._stored_builders),
+            arguments.streaming_from(options),
+            cache_spec=options["cache_spec"],
+            replaces=not editor.is_new,
+        )
+        editor.commit(consolidate=options["consolidate_metadata"])
+        self._saved_over = container
 
     @docval(
         argument("builder", GroupBuilder, "the root builder"),
@@ -309,7 +346,7 @@ class ZarrIO(HDMFIO):
         with self._writing() as editor:
             if self._edits is not None:
                 self._edits.finish_rebuild()
-            StoreWriter(editor, self._stored_builders).add(
+            StoreWriter(editor, self._stored_builders, self._guests).add(
                 kwargs["builder"],
                 paths.ROOT,
                 self.manager,
@@ -536,6 +573,9 @@ def _read_by(io: HDMFIO, access: Access) -> tuple[Snapshot | None, GroupBuilder 
     """The nodes of an export's source as they are now, and its root builder if it has read one."""
     if not isinstance(io, ZarrIO):
         return read_by_other_backend(io, access)
-    snapshot = io._opened("export from")
+    return _nodes_of(io._opened("export from")), io._root
+
+
+def _nodes_of(snapshot: Snapshot) -> Snapshot:
     snapshot.check_whole()
-    return snapshot.with_tree(snapshot.tree), io._root
+    return snapshot.with_tree(snapshot.tree)

@@ -2,7 +2,7 @@
 
 import datetime
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import h5py
@@ -18,7 +18,7 @@ from hdmf_zarr.builders.reading import Entry, StoredBuilders
 from hdmf_zarr.errors import DestinationError, HdmfZarrError, UnsupportedDataError
 from hdmf_zarr.formats.snapshot import Snapshot
 from hdmf_zarr.model import paths
-from hdmf_zarr.model.attributes import NoValue, same_value
+from hdmf_zarr.model.attributes import NoValue, references_in, same_value
 from hdmf_zarr.model.casting import as_values, first_leaf
 from hdmf_zarr.model.dtypes import REFERENCE, Kind, holds
 from hdmf_zarr.model.nodes import GroupNode, LinkNode
@@ -161,6 +161,12 @@ class ChangeCollector:
         is_wanted = getattr(dataset.wrapper, "link_data", False) if dataset.wrapper else self._link_data
         if stored is None or not is_wanted or not stored.snapshot.format.is_zarr3 or stored.name == paths.ROOT:
             return None
+        # Through a link, its references would lead to the other file's objects, also to those that have moved here.
+        if holds(dataset.node.dtype, Kind.REFERENCE) or any(references_in(attributes)):
+            return None
+        # A column that has moved here must be able to grow with its table.
+        if "object_id" in attributes and not dataset.wrapper:
+            return None
         found, location = stored.snapshot.attributes(stored.name), stored.snapshot.location
         if not all(name in found and same_value(value, found[name]) for name, value in attributes.items()):
             return None
@@ -177,20 +183,7 @@ class ChangeCollector:
         location = dataset.origin[0]
         if dataset.stored is not None and dataset.stored.snapshot is self._base:
             return
-        moves = self._paths.moves.get(location, {})
-
-        def translate(reference: Reference) -> Reference:
-            if reference.is_external:
-                return reference
-            if path := paths.moved(reference.path, moves):
-                return replace(reference, path=path)
-            if location not in self._paths.homes:
-                return replace(reference, source=location)
-            if moves:
-                raise ValueError(f"it refers to {reference.path}, which was removed")
-            return reference
-
-        dataset.node.retarget(translate)
+        dataset.node.retarget(lambda reference: self._paths.translate(reference, location))
 
     def _attribute(self, value: Any) -> Any:
         if isinstance(value, TermSetWrapper):

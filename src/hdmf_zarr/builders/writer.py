@@ -1,15 +1,16 @@
 """Adding builders to an editor."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
-from hdmf.build import Builder, BuildManager
+from hdmf.build import Builder, BuildManager, LinkBuilder
 from hdmf.container import AbstractContainer
 
 from hdmf_zarr.arrays.lazy_array import HDMFZarrArray
 from hdmf_zarr.builders.changes import BuiltChanges, ChangeCollector
+from hdmf_zarr.builders.guests import Guests
 from hdmf_zarr.builders.iterators import Streaming, fill_arrays
-from hdmf_zarr.builders.paths import BuilderPaths, walk
+from hdmf_zarr.builders.paths import BuilderPaths, is_lent, place, walk
 from hdmf_zarr.builders.reading import StoredBuilders
 from hdmf_zarr.builders.specs import spec_nodes
 from hdmf_zarr.edit.editor import Editor
@@ -25,8 +26,8 @@ from hdmf_zarr.plan.planner import Changes
 class StoreWriter:
     """Nothing here commits."""
 
-    def __init__(self, editor: Editor, stored_builders: StoredBuilders) -> None:
-        self._editor, self._stored_builders = editor, stored_builders
+    def __init__(self, editor: Editor, stored_builders: StoredBuilders, guests: Guests | None = None) -> None:
+        self._editor, self._stored_builders, self._guests = editor, stored_builders, guests
 
     def add(
         self,
@@ -43,21 +44,40 @@ class StoreWriter:
         homes = {export_source, canonical(export_source)} if export_source else set()
         if not (self._editor.is_replacing and path == paths.ROOT):
             homes.add(self._editor.location)
-        builder_paths = BuilderPaths(list(walk(builder, path)), homes, self._stored_builders, manager)
+        if guests := self._guests:
+            placed = place(builder, path, self._belongs_at)
+            builder_paths = BuilderPaths(placed, homes, self._stored_builders, manager, guests.stand_in_for)
+        else:
+            builder_paths = BuilderPaths(list(walk(builder, path)), homes, self._stored_builders, manager)
         changes = ChangeCollector(builder_paths, self._editor, self._stored_builders, link_data=link_data).collect(
             {id(builder): force_data}
         )
         if cache_spec:
             self.cache_specs(changes, manager, manager.namespace_catalog.namespaces)
         changes.is_partial = path != paths.ROOT
-        self.apply(changes, streaming)
-        for placed, place in changes.placed:
-            self._stored_builders.record(placed, place)
+        # Links that were asked for stay, as in HDF5. What an object needs of the file that it came from is data.
+        copies_links = bool(guests and guests.has_taken and not link_data)
+        self.apply(changes, streaming, copies_links=copies_links)
+        for written, at in changes.placed:
+            self._stored_builders.record(written, at)
+
+    def _belongs_at(self, link: LinkBuilder, placed: Collection[int]) -> bool:
+        assert self._guests is not None
+        lender = link.builder.parent
+        if is_lent(link.builder) and lender is not None and id(lender) not in placed:
+            # It was never added to the file, or another object has taken its name.
+            return self._guests.has_built(lender) or self._stored_builders.entry(lender) is not None
+        return self._guests.belongs_at(link)
 
     def set_attributes(self, path: str, attributes: dict[str, Any], manager: BuildManager) -> None:
         builder_paths = BuilderPaths([], {self._editor.location}, self._stored_builders, manager)
         collector = ChangeCollector(builder_paths, self._editor, self._stored_builders, link_data=False)
         self._editor.apply(Changes(attribute_changes={path: (collector.attributes(attributes), set())}))
+
+    def stored_members(self) -> list[str]:
+        """The paths of all that the store's root holds."""
+        editor = self._editor
+        return [*editor.members(paths.ROOT), *(paths.join(paths.ROOT, name) for name in editor.links(paths.ROOT))]
 
     def cache_specs(self, changes: Changes, manager: BuildManager, names: Iterable[str]) -> None:
         root: Any = changes.tree.get(paths.ROOT)

@@ -188,6 +188,9 @@ class Merge:
         if old in self._read.datasets:
             self._built.datasets[path] = self._read.datasets[old]
         if isinstance(node, LinkNode):
+            lent = None if node.target.is_external else node.target.path
+            if lent and isinstance(self._read.tree.get(lent), ArrayNode) and paths.moved(lent, self._moves) is None:
+                return self._carried(lent, path)  # its lender was removed
             return replace(node, target=self._moved(node.target))
         node = replace(node, attributes=map_attribute_references(node.attributes, self._moved))
         if isinstance(node, ArrayNode):

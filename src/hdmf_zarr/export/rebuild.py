@@ -9,23 +9,29 @@ from typing import Any
 import h5py
 import numpy as np
 import zarr
-from hdmf.build import Builder, BuildManager, DatasetBuilder, GroupBuilder, LinkBuilder
+from hdmf.build import Builder, BuildManager, GroupBuilder
 from hdmf.container import AbstractContainer, Data
 from hdmf.data_utils import AbstractDataChunkIterator, DataIO
-from hdmf.query import HDMFDataset
+from hdmf.query import HDMFDataset, ReferenceResolver
 
-from hdmf_zarr.builders.edits import take_out
-from hdmf_zarr.builders.paths import own_path
+from hdmf_zarr.builders.guests import Guests
 from hdmf_zarr.errors import HdmfZarrWarning
-from hdmf_zarr.model import paths
+from hdmf_zarr.workarounds.hdmf import containers_of
 
 
 @dataclass
 class Rebuilt:
     root: GroupBuilder
     manager: BuildManager
+    guests: Guests
     #: The lazy data of the columns that hdmf was not shown, by the ``id`` of their builders.
     hidden: dict[int, Any]
+
+    def referable(self) -> Iterator[tuple[AbstractContainer, Builder]]:
+        """The containers that the hidden columns could refer to, each with the builder that it was read from."""
+        inner = (data.data if isinstance(data, DataIO) else data for data in self.hidden.values())
+        managers = {data.io.manager for data in inner if isinstance(data, ReferenceResolver)}
+        return (pair for manager in managers for pair in containers_of(manager) if pair[1].source)
 
 
 class _StandIn(AbstractDataChunkIterator):
@@ -59,29 +65,9 @@ class _StandIn(AbstractDataChunkIterator):
 
 
 class _Manager(BuildManager):
-    """Builds no container that is in another file, and remembers the innermost one that could not be built."""
+    """Remembers the innermost container that could not be built."""
 
-    def __init__(self, read_by: BuildManager, home: str | None) -> None:
-        super().__init__(read_by.type_map)
-        self._read_by, self._home = read_by, home
-        self.failed: AbstractContainer | None = None
-        self.elsewhere: list[Builder] = []
-
-    def get_builder(self, container: AbstractContainer) -> Any:
-        builder = super().get_builder(container)
-        if builder is None and container.container_source not in (None, self._home) and not container.modified:
-            io = container.get_read_io()
-            managers = [self._read_by, *([io.manager] if io is not None else [])]
-            read = next((found for manager in managers if (found := manager.get_builder(container)) is not None), None)
-            if read is not None:
-                # Only its place is needed, and hdmf would give the real builder a new parent.
-                builder = (GroupBuilder if isinstance(read, GroupBuilder) else DatasetBuilder)(
-                    read.name, source=read.source
-                )
-                builder.location = paths.split(own_path(read))[0]
-                self.prebuilt(container, builder)
-                self.elsewhere.append(builder)
-        return builder
+    failed: AbstractContainer | None = None
 
     def build(self, container: AbstractContainer, *arguments: Any, **options: Any) -> Any:
         try:
@@ -100,24 +86,20 @@ def rebuild(root: AbstractContainer, read_by: BuildManager, destination: str) ->
     ]
     as_read: list[AbstractContainer] = []
     while True:
-        manager = _Manager(read_by, root.container_source)
+        manager = _Manager(read_by.type_map)
+        guests = Guests(manager, read_by)
         for container in as_read:
             manager.prebuilt(container, read_by.get_builder(container))
         try:
-            with _hidden(columns):
+            with _hidden(columns), guests.received(root, destination):
                 builder = manager.build(root, source=destination, root=True, export=True)
             break
         except Exception as error:
             if any(container is manager.failed for container in as_read):
                 raise
             as_read += _kept_as_read(manager.failed, root, read_by, error)
-    # An object that was read through a link passes for a child of the object that holds the link.
-    for target in manager.elsewhere:
-        if (holder := target.parent) is not None:
-            take_out(holder, target.name)
-            holder.set_link(LinkBuilder(target))
     found = ((manager.get_builder(column), data) for column, data in columns)
-    return Rebuilt(builder, manager, {id(built): data for built, data in found if built is not None})
+    return Rebuilt(builder, manager, guests, {id(built): data for built, data in found if built is not None})
 
 
 def _kept_as_read(

@@ -5,7 +5,7 @@ whose containers were read is rebuilt.
 """
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
@@ -14,13 +14,14 @@ import h5py
 from hdmf.backends.errors import UnsupportedOperation
 from hdmf.backends.hdf5 import HDF5IO
 from hdmf.backends.io import HDMFIO
-from hdmf.build import BuildManager, DatasetBuilder, GroupBuilder
+from hdmf.build import BuildManager, DatasetBuilder, GroupBuilder, LinkBuilder
 from hdmf.container import AbstractContainer
 
 from hdmf_zarr.builders.changes import BuiltChanges, ChangeCollector
 from hdmf_zarr.builders.datasets import stream_of
+from hdmf_zarr.builders.guests import Guests
 from hdmf_zarr.builders.iterators import Streaming
-from hdmf_zarr.builders.paths import BuilderPaths, walk
+from hdmf_zarr.builders.paths import BuilderPaths, is_lent, own_path, place
 from hdmf_zarr.builders.reading import StoredBuilders
 from hdmf_zarr.builders.specs import namespaces_to_cache, outdated_schemas
 from hdmf_zarr.builders.writer import StoreWriter
@@ -35,6 +36,7 @@ from hdmf_zarr.model.nodes import root_of
 from hdmf_zarr.model.schema import cached_namespaces, label_dimensions, schema_group
 from hdmf_zarr.places.access import Access
 from hdmf_zarr.places.folder import Folder
+from hdmf_zarr.places.locations import canonical
 from hdmf_zarr.workarounds import hdmf as workarounds
 from hdmf_zarr.workarounds.hdmf import containers_of
 
@@ -104,7 +106,7 @@ class Export:
             return self._of_read_builders(places), False
         was_modified = [found for found, _ in pairs if found.modified]
         rebuilt = rebuild(container, manager, self._rebuilt_source)
-        new_places = self._places(rebuilt.root, rebuilt.manager)
+        new_places = self._places(rebuilt.root, rebuilt.manager, rebuilt.guests)
         unedited = cache(self._unedited(root, places))
         moves = _moves(pairs, places, rebuilt, new_places)
         if None in moves.values() and (usual := unedited()) is not None:
@@ -125,9 +127,18 @@ class Export:
         merged = Merge(self.file, read, built, moves, unedited).run(origins, modified)  # type: ignore[arg-type]
         return merged, merged is not read
 
-    def _places(self, root: GroupBuilder, manager: BuildManager | None) -> BuilderPaths:
-        homes = {self._rebuilt_source, self.io.source, *([self.file.location] if self.file else [])}
-        return BuilderPaths(list(walk(root, paths.ROOT)), homes - {None}, StoredBuilders(), manager)
+    def _places(self, root: GroupBuilder, manager: BuildManager | None, guests: Guests | None = None) -> BuilderPaths:
+        homes = {self._rebuilt_source, self.io.source, *([self.file.location] if self.file else [])} - {None}
+
+        def belongs_at(link: LinkBuilder, placed: Collection[int]) -> bool:
+            target, lender = link.builder, link.builder.parent
+            if is_lent(target) and lender is not None and (target.source is None or target.source in homes):
+                # Links follow a dataset that was only exchanged for another.
+                return id(lender) not in placed or target.name not in lender
+            return guests is not None and guests.belongs_at(link)
+
+        placed = place(root, paths.ROOT, belongs_at)
+        return BuilderPaths(placed, homes, StoredBuilders(), manager, *([guests.stand_in_for] if guests else []))
 
     def _collector(self, places: BuilderPaths) -> ChangeCollector:
         return ChangeCollector(
@@ -141,7 +152,7 @@ class Export:
         return changes
 
     def _of_rebuilt(self, rebuilt: Rebuilt, places: BuilderPaths, moves: dict[str, str | None]) -> BuiltChanges:
-        places.moves = dict.fromkeys(places.homes, moves)
+        places.moves = _moves_of_guests(rebuilt, places) | dict.fromkeys(places.homes, moves)
         return self._collector(places).collect(rebuilt.hidden)
 
     def _unedited(self, root: GroupBuilder, places: BuilderPaths) -> Callable[[], BuiltChanges | None]:
@@ -151,7 +162,7 @@ class Export:
                 with warnings.catch_warnings():
                     warnings.simplefilter("ignore")  # the caller has had them all once
                     rebuilt = rebuild(manager.construct(root), manager, self._rebuilt_source)
-                    new_places = self._places(rebuilt.root, rebuilt.manager)
+                    new_places = self._places(rebuilt.root, rebuilt.manager, rebuilt.guests)
                     moves = _moves(list(containers_of(manager)), places, rebuilt, new_places)
                     return self._of_rebuilt(rebuilt, new_places, {old: new for old, new in moves.items() if new})
             except Exception:
@@ -174,6 +185,15 @@ def _moves(
     }
 
 
+def _moves_of_guests(rebuilt: Rebuilt, new: BuilderPaths) -> dict[str, dict[str, str | None]]:
+    """As ``_moves``, by file, for the other files that lazy reference columns come from."""
+    moves: dict[str, dict[str, str | None]] = {}
+    for container, stored in rebuilt.referable():
+        known = moves.setdefault(canonical(stored.source), {})
+        known[own_path(stored)] = known.get(own_path(stored)) or _path_of(container, rebuilt, new)
+    return moves
+
+
 def read_by_other_backend(io: HDMFIO, access: Access) -> tuple[Snapshot | None, GroupBuilder | None]:
     """The nodes of an export's source, where they can be read directly, and its root builder if it has read one."""
     if isinstance(io, HDF5IO):
@@ -186,10 +206,18 @@ def read_by_other_backend(io: HDMFIO, access: Access) -> tuple[Snapshot | None, 
 
 
 def export_to_store(
-    export: Export, container: AbstractContainer | None, writer: StoreWriter, streaming: Streaming, *, cache_spec: bool
+    export: Export,
+    container: AbstractContainer | None,
+    writer: StoreWriter,
+    streaming: Streaming,
+    *,
+    cache_spec: bool,
+    replaces: bool = False,
 ) -> None:
+    """With ``replaces``, what the writer has already written makes way."""
     changes, is_rebuilt = export.changes(container)
     manager = export.io.manager
+    changes.replaced = writer.stored_members() if replaces else []
     if not cache_spec and (location := schema_group(changes.tree)):
         if cached_namespaces(changes.tree):
             changes.remove(location)

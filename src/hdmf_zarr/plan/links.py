@@ -6,24 +6,30 @@ from dataclasses import replace
 from itertools import count
 from typing import Any
 
+import numpy as np
+
 from hdmf_zarr.errors import HdmfZarrError, NotFoundError
 from hdmf_zarr.formats.opening import open_snapshot
 from hdmf_zarr.formats.snapshot import Snapshot
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.attributes import map_attribute_references
+from hdmf_zarr.model.dtypes import Kind, holds
 from hdmf_zarr.model.nodes import (
     MAX_LINK_HOPS,
     ArrayNode,
     GroupNode,
     LinkNode,
+    Node,
     Tree,
+    attributes_of,
     external_references,
     object_id,
     resolve,
     subtree,
 )
 from hdmf_zarr.model.references import Reference
-from hdmf_zarr.model.schema import Spec, cached_namespaces, names_in, schema_group, specs_by_path
+from hdmf_zarr.model.schema import TYPE_KEYS, Spec, cached_namespaces, names_in, schema_group, specs_by_path
+from hdmf_zarr.places.access import Access
 from hdmf_zarr.places.locations import absolute_source
 from hdmf_zarr.places.urls import is_url
 
@@ -156,6 +162,8 @@ class _Inliner:
         """The file and the path at the end of a chain of links."""
         for _ in range(MAX_LINK_HOPS):
             source = self._open(reference.source, holder)
+            if source is self._own and holder is not self._own:
+                source = self._as_it_was(reference.path, holder)
             found = None if source is None else resolve(source.tree, reference.path)
             if source is None or found is None:
                 return None
@@ -168,8 +176,19 @@ class _Inliner:
         # Asked first: that another file was allowed to reach this one does not let this holder reach it.
         access = holder.access if location == holder.location else holder.access.onward(holder.location, location)
         # While the old store is still there, its location does not stand for the new one.
-        if location == self._own.location != self._doomed:
-            return self._own
+        return self._own if location == self._own.location != self._doomed else self._stored(location, access)
+
+    def _as_it_was(self, path: str, holder: Snapshot) -> Snapshot:
+        """Another file means what is stored at ``path``, which an export may have moved, removed or exchanged."""
+        location = self._own.location
+        stored = self._stored(location, holder.access.onward(holder.location, location))
+        while stored is not None and path != paths.ROOT:
+            if name := object_id(stored.tree.get(path)):
+                return self._own if name == object_id(self._tree.get(path)) else stored
+            path = paths.split(path)[0]
+        return self._own
+
+    def _stored(self, location: str, access: Access) -> Snapshot | None:
         if location not in self._opened:
             try:
                 self._opened[location] = self._cleanup.enter_context(open_snapshot(location, access))
@@ -189,22 +208,34 @@ class _Inliner:
 
     def _bring(self, source: Snapshot, path: str) -> str:
         """The path of a copy of a node. A new one goes where it is in its own file, as far as that is free."""
-        if known := self._copy_of(source, path) or self._by_object_id.get(object_id(source.tree.get(path)) or ""):
+        if known := self._copy_of(source, path) or self._twin_of(source, path):
             return known
         parent, name = paths.split(path)
-        home = self._group_like(source, parent)
+        home = self._group_like(source, parent, source.tree[path])
         names = (name if number == 1 else f"{name}_{number}" for number in count(1))
         place = next(place for name in names if (place := paths.join(home, name or "root")) not in self._tree)
         self._graft(source, path, place)
         return place
 
-    def _group_like(self, source: Snapshot, path: str) -> str:
-        if isinstance(self._tree.get(path), GroupNode):
+    def _twin_of(self, source: Snapshot, path: str) -> str | None:
+        """The same object in this tree. Files that began as copies of one share ids, whatever was changed since."""
+        twin = self._by_object_id.get(object_id(source.tree.get(path)) or "")
+        if twin is None:
+            return None
+        pairs = (
+            (node, self._tree.get(paths.rebase(inner, path, twin)))
+            for inner, node in subtree(source.tree, path).items()
+        )
+        return twin if all(_agree(*pair) for pair in pairs) else None
+
+    def _group_like(self, source: Snapshot, path: str, member: Node) -> str:
+        ours, theirs = self._tree.get(path), source.tree.get(path)
+        if isinstance(ours, GroupNode) and (path == paths.ROOT or _can_hold(ours, theirs, member)):
             return path
-        if object_id(source.tree.get(path)):
+        if object_id(theirs) or isinstance(ours, GroupNode):
             # An empty stand-in for a typed group would be invalid, so its members go beside it.
-            return self._group_like(source, paths.split(path)[0])
-        parent = self._group_like(source, paths.split(path)[0])
+            return self._group_like(source, paths.split(path)[0], member)
+        parent = self._group_like(source, paths.split(path)[0], member)
         place = paths.join(parent, paths.split(path)[1])
         return place if isinstance(self._tree.setdefault(place, GroupNode()), GroupNode) else parent
 
@@ -222,9 +253,18 @@ class _Inliner:
             found = replace(found, region=reference.region)
             return found if found.is_external else replace(found, path=self._bring(source, found.path))
 
+        def lent(reference: Reference) -> Reference | None:
+            """Plain data, such as timestamps, means nothing without its holder. It takes the place of a link."""
+            found = None if reference.is_external else resolve(source.tree, reference.path)
+            if found is None or found.is_external or self._copy_of(source, found.path):
+                return None
+            target = source.tree[found.path]
+            is_plain = isinstance(target, ArrayNode) and not object_id(target)
+            return Reference(found.path, source.location) if is_plain else None
+
         for path, node in copies.items():
             if isinstance(node, LinkNode):
-                node.target = translate(node.target)
+                node.target = lent(node.target) or translate(node.target)
                 if node.target.is_external:
                     self._waiting.append((path, source))
             else:
@@ -246,3 +286,29 @@ class _Inliner:
                 self._tree |= {
                     paths.rebase(path, folder, home): node for path, node in subtree(source.tree, newest).items()
                 }
+
+
+def _can_hold(group: GroupNode, model: Node | None, member: Node) -> bool:
+    """Whether a group of this tree can take a member of another file's group of the same path, and mean the same."""
+    if not object_id(group):
+        return True
+    is_alike = all(group.attributes.get(key) == attributes_of(model).get(key) for key in TYPE_KEYS)
+    return is_alike and isinstance(member, GroupNode)
+
+
+def _agree(theirs: Node, ours: Node | None) -> bool:
+    """References and links are spelled differently in each file, so only their presence counts."""
+    if not isinstance(theirs, ArrayNode) or not isinstance(ours, ArrayNode):
+        return ours is not None
+    if theirs.shape != ours.shape or ours.source is None:
+        return False
+    is_same_file = theirs.source is not None and ours.source.location == theirs.source.location is not None
+    if is_same_file or holds(theirs.dtype, Kind.REFERENCE):
+        return True
+    return all(_same_values(values, ours.source.read(region)) for region, values in theirs.scan())
+
+
+def _same_values(left: np.ndarray, right: np.ndarray) -> bool:
+    if left.dtype.kind in "biufc" and right.dtype.kind in "biufc":
+        return bool(np.array_equal(left, right, equal_nan=True))
+    return repr(left.tolist()) == repr(right.tolist())

@@ -6,6 +6,7 @@ Nothing here changes a class or a module: only the objects that a caller has han
 import posixpath
 import zipfile
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -25,6 +26,29 @@ SPEC_CACHING_METHOD = "_HDF5IO__cache_spec"
 def hdf5_ios_in_mode_w() -> list[HDF5IO]:
     """``HDF5IO.export`` tells its source only the name of the destination, and not that it is HDF5."""
     return [io for io in list(hdmf_io._open_ios) if isinstance(io, HDF5IO) and io.is_open() and io.mode == "w"]
+
+
+def living_ios() -> list[HDMFIO]:
+    """Open or closed. A container that has been taken from its parent no longer knows which of them read it."""
+    return list(hdmf_io._open_ios)
+
+
+@contextmanager
+def standing_in(manager: BuildManager, **methods: Callable[..., Any]) -> Iterator[None]:
+    """An IO builds with the manager that its caller gave it, and a manager has no hooks."""
+    before = {name: vars(manager)[name] for name in methods if name in vars(manager)}
+    vars(manager).update(methods)
+    try:
+        yield
+    finally:
+        for name in methods:
+            del vars(manager)[name]
+        vars(manager).update(before)
+
+
+def fill_references(manager: BuildManager) -> None:
+    """A manager does this only after a root that it has built itself."""
+    manager._BuildManager__add_refs()
 
 
 def stand_in_once(owner: object, name: str, replacement: Callable[..., Any]) -> Callable[[], None]:
