@@ -51,4 +51,4 @@ def test_both_spellings_of_a_compound_become_one():
     fields = [{"name": "n", "data_type": "int16"}]
     new = {"data_type": {"name": "struct", "configuration": {"fields": fields}}, "fill_value": {"n": 1}}
     old = {"data_type": {"name": "structured", "configuration": {"fields": [["n", "int16"]]}}, "fill_value": "AQA="}
-    assert portable(new) == portable(old) == old
+    assert portable(new) == portable(old) == (new if hasattr(zarr.dtype, "Struct") else old)

@@ -11,7 +11,11 @@ def test_floats_are_padded_with_nan_and_integers_with_zero():
     fields, metadata = pad_collate([(first, {"index": 0}), (second, {"index": 1})])
     assert_array_equal(fields["t"], [[0.5, np.nan], [1, 2]], strict=True)
     assert_array_equal(fields["x"], np.array([[[1, 2], [0, 0]], [[4, 0], [5, 0]]], "i2"), strict=True)
-    assert (fields["label"].tolist(), metadata) == ([3, 6], [{"index": 0}, {"index": 1}])
+    assert fields["label"].tolist() == [3, 6]
+    assert metadata == [
+        {"index": 0, "shapes": {"t": (1,), "x": (1, 2), "label": ()}},
+        {"index": 1, "shapes": {"t": (2,), "x": (2, 1), "label": ()}},
+    ]
 
 
 @pytest.mark.parametrize(

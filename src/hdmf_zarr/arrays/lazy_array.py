@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import h5py
 import numpy as np
 import zarr
 from numpy.lib import recfunctions
@@ -14,22 +15,27 @@ from zarr.codecs import Crc32cCodec
 from zarr.storage import StorePath
 
 from hdmf_zarr.arrays.attributes import NodeAttributes
+from hdmf_zarr.arrays.comparisons import Comparable
+from hdmf_zarr.arrays.descriptions import DescribedAsHdf5
 from hdmf_zarr.arrays.store import SnapshotStore
 from hdmf_zarr.arrays.zarr_view import portable, zarr_view
 from hdmf_zarr.chunks.cache import CACHE
 from hdmf_zarr.chunks.selection import Outer, Selection, parse_selection
 from hdmf_zarr.chunks.source import ChunkedSource
-from hdmf_zarr.compat.codecs import as_numcodecs, compresses, in_both_spellings
+from hdmf_zarr.codecs.chain import is_native
+from hdmf_zarr.compat.codecs import as_numcodecs, compresses, has_numcodecs_twin, in_both_spellings, is_numcodecs
 from hdmf_zarr.edit import assignment
 from hdmf_zarr.edit.buffer import ArrayBuffer
 from hdmf_zarr.edit.editor import Editor
-from hdmf_zarr.errors import ReadOnlyError
+from hdmf_zarr.errors import InvalidStoreError, ReadOnlyError
 from hdmf_zarr.formats.snapshot import Snapshot
 from hdmf_zarr.formats.zarr3.array_metadata import ArrayMetadata
 from hdmf_zarr.formats.zarr3.snapshot import open_single_array
 from hdmf_zarr.model import grid, paths
 from hdmf_zarr.model.casting import ReferenceEncoder
+from hdmf_zarr.model.dtypes import is_null
 from hdmf_zarr.model.grid import Shape
+from hdmf_zarr.model.nodes import Codec
 from hdmf_zarr.pickles import restore
 from hdmf_zarr.places.opening import open_place
 from hdmf_zarr.workarounds.zarr import ArrayOnDemand
@@ -72,21 +78,30 @@ def _selection_methods(kind: str, key_for: Callable[[Any, Any], tuple[Any, ...]]
     return getter, setter
 
 
-class HDMFZarrArray(ArrayOnDemand):
+class HDMFZarrArray(Comparable, DescribedAsHdf5, ArrayOnDemand):
     """An array of a snapshot. Reads bypass zarr-python; the rest of its API works as usual."""
 
-    def __init__(self, array: Any, dtype: Any = None) -> None:
-        """Wrap an array of ours, or open a zarr ``Array`` or ``AsyncArray`` for reading."""
-        if isinstance(array, HDMFZarrArray):
-            self._bind(array.snapshot, array._path, array.source, dtype)
-            return
-        path, store = paths.normalize(array.path), array.store
-        snapshot = store.snapshot if isinstance(store, SnapshotStore) else open_single_array(open_place(store), path)
-        self._bind(snapshot, path, snapshot.array(path), dtype)
+    def __new__(cls, array: Any = None, dtype: Any = None, *, _async_array: Any = None) -> "HDMFZarrArray":
+        from hdmf_zarr.arrays.wrapped_array import WrappedArray, needs_wrapping  # its subclass
+
+        array = _async_array if array is None else array
+        return object.__new__(WrappedArray if array is not None and needs_wrapping(array) else cls)
+
+    def __init__(self, array: Any = None, dtype: Any = None, *, _async_array: Any = None) -> None:
+        """Wrap an array of ours, or a zarr ``Array`` or ``AsyncArray``. ``_async_array`` is zarr's name for that."""
+        array = _async_array if array is None else array
+        if array is None:
+            raise TypeError("HDMFZarrArray needs an array to wrap")
+        self._wrap(array, dtype)
+
+    def _wrap(self, array: Any, dtype: Any) -> None:
+        stored = stored_array(array)
+        assert stored is not None
+        self._bind(stored.snapshot, stored._path, stored.source, dtype)
 
     @classmethod
     def at(cls, snapshot: Snapshot, path: str, dtype: Any = None) -> "HDMFZarrArray":
-        array = cls.__new__(cls)
+        array = object.__new__(cls)
         array._bind(snapshot, path, snapshot.array(path), dtype)
         return array
 
@@ -100,6 +115,9 @@ class HDMFZarrArray(ArrayOnDemand):
     @property
     def snapshot(self) -> Snapshot:
         return self._snapshot.holder_of(self.source)
+
+    def _stored(self) -> "HDMFZarrArray | None":
+        return self
 
     @property
     def _stored_form(self) -> ArrayMetadata:
@@ -115,7 +133,13 @@ class HDMFZarrArray(ArrayOnDemand):
 
     @property
     def shape(self) -> Shape:
-        return self.source.shape
+        try:
+            return self.source.shape
+        except InvalidStoreError:
+            # hdmf asks every array for this, and one that cannot be decoded must not stop it.
+            if (shape := self.snapshot.shape(self._path)) is None:
+                raise
+            return shape
 
     @shape.setter
     def shape(self, value: Shape) -> None:
@@ -192,9 +216,15 @@ class HDMFZarrArray(ArrayOnDemand):
 
     @property
     def compressor(self) -> Any:  # type: ignore[override]
-        """The compressor as a numcodecs object, or ``None``."""
-        found = list(filter(compresses, (codec.to_dict() for codec in self.compressors)))
-        return as_numcodecs(found[-1]) if found else None
+        """The compressor, as a numcodecs object where there is one like it, or ``None``."""
+        found = [codec for codec in self.compressors if is_numcodecs(codec) or compresses(codec.to_dict())]
+        if found and not is_numcodecs(found[-1]) and has_numcodecs_twin(spec := found[-1].to_dict()):
+            return as_numcodecs(spec)
+        return found[-1] if found else None
+
+    def _packing(self) -> list[Codec]:
+        codecs = self._stored_form.codecs
+        return codecs if is_native(codecs) else codecs[len(self.filters) :]
 
     @property
     def filters(self) -> tuple[Any, ...]:
@@ -209,17 +239,15 @@ class HDMFZarrArray(ArrayOnDemand):
     def __bool__(self) -> bool:
         return True
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, HDMFZarrArray) and self._identity() == other._identity()
-
-    def __hash__(self) -> int:
-        return hash(self._identity())
-
     def _identity(self) -> tuple[Any, ...]:
         return self._snapshot.location, self._path, str(self._cast)
 
     def __repr__(self) -> str:
-        return f"<HDMFZarrArray {self._snapshot.location}{self.name} shape={self.shape} dtype={self.dtype}>"
+        try:
+            facts = f"shape={self.shape} dtype={self.dtype}"
+        except InvalidStoreError:
+            facts = "unreadable"
+        return f"<HDMFZarrArray {self._identity()[0]}{self.name} {facts}>"
 
     def __reduce__(self) -> Any:
         return restore, ("array", self.snapshot.part(self._path), self._path, self._cast)
@@ -247,6 +275,8 @@ class HDMFZarrArray(ArrayOnDemand):
         shape = source.shape
         if len(shape) == 1 and isinstance(key, int | np.integer) and self._cast is None and -shape[0] <= key < shape[0]:
             return source.item(int(key) % shape[0])
+        if isinstance(key, tuple) and not key and is_null(source.dtype, shape):
+            return h5py.Empty(self.dtype)
         selection = parse_selection(key, shape)
         selection.check_fields(self.dtype, self.name)
         values = self._converted(source.select(selection))
@@ -321,15 +351,28 @@ class HDMFZarrArray(ArrayOnDemand):
 
     def resize(self, new_shape: Any, axis: int | None = None) -> None:
         """As zarr's, or as h5py's with a length and an ``axis``."""
-        array = self._editable()
         lengths = list(self.shape)
         if axis is not None:
             lengths[axis] = new_shape
         shape = tuple(map(operator.index, lengths if axis is not None else np.atleast_1d(new_shape)))
         if len(shape) != self.ndim or min(shape, default=0) < 0:
             raise ValueError(f"cannot resize {self.name} from {self.shape} to {shape}")
-        array.resize(shape)
+        self._resize(shape)
+
+    def _resize(self, shape: Shape) -> None:
+        self._editable().resize(shape)
 
     def update_attributes(self, new_attributes: dict[str, Any]) -> "HDMFZarrArray":
         self.attrs.update(new_attributes)
         return self
+
+
+def stored_array(array: Any) -> HDMFZarrArray | None:
+    """Any zarr array as an array of a snapshot, or ``None`` if only zarr-python can read it on its own."""
+    if isinstance(array, HDMFZarrArray):
+        return array._stored()
+    if array.metadata.zarr_format != 3:
+        return None
+    path, store = paths.normalize(array.path), array.store
+    snapshot = store.snapshot if isinstance(store, SnapshotStore) else open_single_array(open_place(store), path)
+    return HDMFZarrArray.at(snapshot, path)

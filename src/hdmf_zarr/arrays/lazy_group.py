@@ -58,8 +58,13 @@ class HDMFZarrGroup(GroupOnDemand):
     def __contains__(self, path: str) -> bool:
         return self._locate(path) in self.snapshot.paths
 
-    def members(self, *arguments: Any, **options: Any) -> tuple[tuple[str, Any], ...]:
-        return tuple((name, self[name]) for name in sorted(dict(super().members(*arguments, **options))))
+    def members(self, max_depth: int | None = 0, **_: Any) -> tuple[tuple[str, Any], ...]:
+        """zarr's own would parse every array, and fail on one that it does not know."""
+        if max_depth is not None and max_depth < 0:
+            raise ValueError(f"max_depth must be None or >= 0. Got '{max_depth}' instead")
+        prefix = self.node_path.rstrip("/") + "/"
+        names = (path[len(prefix) :] for path in sorted(self.snapshot.paths) if path.startswith(prefix))
+        return tuple((x, self[x]) for x in names if x and (max_depth is None or x.count("/") <= max_depth))
 
     def arrays(self) -> Any:
         return ((name, node) for name, node in self.members() if isinstance(node, zarr.Array))

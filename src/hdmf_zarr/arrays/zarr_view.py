@@ -2,11 +2,14 @@
 
 import weakref
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from hdmf_zarr.codecs.chain import byte_order
+from hdmf_zarr.codecs.plugins import introduce_to_zarr
 from hdmf_zarr.errors import HdmfZarrError, InvalidStoreError
 from hdmf_zarr.formats.snapshot import Snapshot
 from hdmf_zarr.formats.zarr3.array import MetadataSource, OutgrownError
@@ -16,8 +19,17 @@ from hdmf_zarr.formats.zarr3.documents import group_document, rename_dimensions,
 from hdmf_zarr.formats.zarr3.snapshot import StoreSnapshot
 from hdmf_zarr.model import grid, paths
 from hdmf_zarr.model.attributes import encode_attributes
-from hdmf_zarr.model.elements import data_type_from_json, data_type_to_json, field_width, fill_from_json, fill_to_json
+from hdmf_zarr.model.dtypes import BYTES
+from hdmf_zarr.model.elements import (
+    data_type_from_json,
+    data_type_to_json,
+    field_width,
+    fill_from_json,
+    fill_to_json,
+    zarr_knows_struct,
+)
 from hdmf_zarr.model.grid import Shape
+from hdmf_zarr.model.json_values import MALFORMED
 from hdmf_zarr.model.nodes import Buffer, arrays_of
 from hdmf_zarr.plan.layout import plan_layout
 from hdmf_zarr.plan.options import LayoutOptions
@@ -29,13 +41,21 @@ def zarr_view(snapshot: Snapshot) -> "OwnView | MadeView":
 
 
 def portable(document: Document) -> Document:
-    """A document with its compound type spelled in the way that every zarr release reads."""
+    """A document as the installed zarr can take it. What is wrong with one is left for zarr to say."""
     data_type = document.get("data_type")
-    if not isinstance(data_type, dict) or data_type.get("name") not in ("struct", "structured"):
-        return document
-    stored = data_type_from_json(data_type)
-    fill = fill_to_json(fill_from_json(document["fill_value"], stored), stored)
-    return document | {"data_type": data_type_to_json(stored), "fill_value": fill}
+    with suppress(*MALFORMED):
+        introduce_to_zarr(document.get("codecs", ()))
+        if data_type in ("bytes", "variable_length_bytes"):
+            fill = fill_to_json(fill_from_json(document["fill_value"], BYTES), BYTES)
+            return document if fill == document["fill_value"] else document | {"fill_value": fill}
+        if isinstance(data_type, dict) and data_type.get("name") in ("struct", "structured"):
+            stored, as_struct = data_type_from_json(data_type), zarr_knows_struct()
+            packed = stored.newbyteorder(byte_order(document.get("codecs", ())))
+            return document | {
+                "data_type": data_type_to_json(stored, as_struct=as_struct),
+                "fill_value": fill_to_json(fill_from_json(document["fill_value"], packed), packed, as_struct=as_struct),
+            }
+    return document
 
 
 class OwnView:

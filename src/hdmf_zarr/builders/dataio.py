@@ -35,7 +35,7 @@ class ZarrDataIO(DataIO):
         argument("compressors", _COMPRESSORS, "one or more codecs; True for Zstandard, False for none", None),
         argument("compressor", _COMPRESSORS, "one codec, under the name that hdmf-zarr 0.13 uses", None),
         argument("filters", _FILTERS, "codecs to run before the compressors", None),
-        argument("serializer", (ArrayBytesCodec, dict), "the codec from array to bytes", None),
+        argument("serializer", (ArrayBytesCodec, NumcodecsCodec, dict), "the codec from array to bytes", None),
         argument("shards", (list, tuple, str), "the shard shape, a multiple of the chunk shape, or 'auto'", None),
         argument("link_data", bool, "link to a Zarr array instead of copying it", False),
         argument("shape", (list, tuple), "the shape of an array to reserve", None),

@@ -14,14 +14,15 @@ from hdmf.data_utils import AbstractDataChunkIterator, DataChunkIterator, DataIO
 from hdmf.query import HDMFDataset
 from hdmf.term_set import TermSetWrapper
 
-from hdmf_zarr.arrays.lazy_array import HDMFZarrArray
+from hdmf_zarr.arrays.lazy_array import HDMFZarrArray, stored_array
 from hdmf_zarr.builders.layouts import requested_layout
 from hdmf_zarr.builders.references import is_reference_dtype
 from hdmf_zarr.formats.hdf5.datasets import array_node
 from hdmf_zarr.formats.hdf5.file import Hdf5File
 from hdmf_zarr.formats.snapshot import Snapshot
 from hdmf_zarr.model.casting import ReferenceEncoder, as_values, first_leaf, natural_dtype
-from hdmf_zarr.model.dtypes import BYTES, REFERENCE, TEXT, Kind, kind_of, logical_dtype
+from hdmf_zarr.model.dtypes import BYTES, REFERENCE, TEXT, Kind, kind_of, logical_dtype, null_of
+from hdmf_zarr.model.elements import blank
 from hdmf_zarr.model.grid import Region
 from hdmf_zarr.model.nodes import ArrayNode, ArraySource, Layout, MemorySource
 
@@ -111,8 +112,7 @@ class DatasetMaker:
             if data.name:
                 file = self._file_of(data)
                 return self._from_file(file.location, data.name, lambda: array_node(file, data.id, data.name))
-        elif isinstance(data, zarr.Array) and (isinstance(data, HDMFZarrArray) or data.metadata.zarr_format == 3):
-            stored = HDMFZarrArray(data)
+        elif isinstance(data, zarr.Array) and (stored := stored_array(data)):
             found = self._from_file(stored.snapshot.location, stored.name, lambda: stored.snapshot.node(stored.name))
             return replace(found, stored=stored)
         is_mapped = isinstance(data, np.memmap) and data.dtype.kind in "biufc"
@@ -135,6 +135,9 @@ class DatasetMaker:
     def _in_memory(self, data: Any, dtype: Any) -> ArrayNode:
         if data is None and declared_type(dtype) is not REFERENCE:
             raise ValueError("it has no data")
+        if isinstance(data, h5py.Empty):
+            null = null_of(logical_dtype(data.dtype))
+            return ArrayNode((0,), null, MemorySource(blank(0, null)))
         if isinstance(data, Mapping) and not isinstance(data, TARGETS):
             raise ValueError("it is a dict, which has no form as an array")
         if not isinstance(data, (list, tuple, str, bytes, np.ndarray, np.generic, *TARGETS)):

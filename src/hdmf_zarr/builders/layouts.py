@@ -1,5 +1,6 @@
 """The storage settings of ``ZarrDataIO`` and ``H5DataIO`` as a layout."""
 
+import json
 from dataclasses import replace
 from typing import Any
 
@@ -7,13 +8,15 @@ import h5py
 import numpy as np
 from hdmf.backends.hdf5 import H5DataIO
 from hdmf.utils import get_data_shape
-from zarr.abc.codec import ArrayArrayCodec
+from zarr.abc.codec import ArrayArrayCodec, ArrayBytesCodec
 from zarr.codecs import BloscCodec
 from zarr.registry import get_codec_class
 
 from hdmf_zarr.builders.dataio import ZarrDataIO
-from hdmf_zarr.codecs.chain import codec, configuration
+from hdmf_zarr.codecs.chain import SERIALIZERS, codec, configuration
+from hdmf_zarr.codecs.compression import BYTE_CODECS
 from hdmf_zarr.codecs.equivalents import core_compressors, zstd
+from hdmf_zarr.codecs.plugins import introduce_to_zarr
 from hdmf_zarr.compat.codecs import compresses, is_numcodecs, spec_of
 from hdmf_zarr.formats.hdf5.filters import Filter, as_codec
 from hdmf_zarr.model.elements import stored_dtype
@@ -31,6 +34,8 @@ def requested_layout(wrapper: Any, inherited: Layout, dtype: np.dtype) -> Layout
         return inherited
     if isinstance(changes.get("shards"), tuple) and "chunks" not in changes:
         changes["chunks"] = None
+    if "compressors" in changes or "serializer" in changes or changes.get("filters"):
+        changes["inherits_codecs"] = False
     return replace(inherited, **changes)
 
 
@@ -42,24 +47,27 @@ def _zarr_settings(wrapper: ZarrDataIO, stored: np.dtype) -> dict[str, Any]:
         changes |= {"shards": "auto"} if isinstance(shards, str) else {"shards": _shape(shards), "is_requested": True}
     if "fillvalue" in settings:
         changes["fill"] = settings["fillvalue"]
-    if "serializer" in settings:
-        changes["serializer"] = _spec(settings["serializer"], stored)
-    # Zarr v2 had one list for filters on values and filters on bytes.
-    filters = settings.get("filters", [])
-    on_bytes = [item for item in filters if not _works_on_values(_spec(item, stored))]
-    changes["filters"] = [spec for item in filters if _works_on_values(spec := _spec(item, stored))]
+    # Zarr v2 had no serializers, and one list for filters on values and on bytes. So each goes where it can work.
+    changes["filters"], on_bytes = [], []
+    for item in (item for name in ("filters", "serializer", "compressors") for item in _listed(settings.get(name))):
+        kind = _codec_class(spec := _spec(item, stored))
+        if issubclass(kind, ArrayArrayCodec):
+            changes["filters"].append(spec)
+        elif not issubclass(kind, ArrayBytesCodec):
+            on_bytes.append(item)
+        elif changes.setdefault("serializer", spec) is not spec:
+            raise ValueError(f"{changes['serializer']['name']} and {spec['name']} both turn values into bytes")
     if on_bytes or "compressors" in settings:
         changes["compressors"] = _compressors(wrapper, on_bytes, settings.get("compressors"), stored)
     return changes
 
 
-def _compressors(wrapper: ZarrDataIO, on_bytes: list[Any], asked: Any, stored: np.dtype) -> list[Codec]:
-    items = on_bytes + ([] if asked is None or isinstance(asked, bool) else _listed(asked))
+def _compressors(wrapper: ZarrDataIO, items: list[Any], asked: Any, stored: np.dtype) -> list[Codec]:
     specs = [_spec(item, stored) for item in items]
     if stored.kind == "O":  # text has no element size to shuffle by
         specs = [spec for spec in specs if spec["name"] != "numcodecs.shuffle"]
     is_open = asked is None or wrapper.has_inherited_codecs
-    if asked is True or (is_open and not any(map(compresses, specs))):
+    if asked is True or (is_open and not any(compresses(spec) for spec in specs if spec["name"] in BYTE_CODECS)):
         specs.append(zstd(0))
     # Only a zarr codec says exactly what the metadata must name. Others become core codecs, which all readers have.
     if wrapper.has_inherited_codecs or any(map(is_numcodecs, items)):
@@ -105,23 +113,34 @@ def _shape(lengths: Any) -> tuple[int, ...]:
 
 
 def _listed(codecs: Any) -> list[Any]:
+    if codecs is None or isinstance(codecs, bool):
+        return []
     return list(codecs) if isinstance(codecs, list | tuple) else [codecs]
 
 
 def _spec(item: Any, stored: np.dtype) -> Codec:
     """The JSON form of a zarr codec, a numcodecs codec or a dict."""
-    if is_numcodecs(item):
-        return spec_of(item)
     if isinstance(item, BloscCodec) and stored.kind in "biufc":
         item = blosc_for(item, stored)
-    spec = item.to_dict() if hasattr(item, "to_dict") else item
+    spec = spec_of(item) if is_numcodecs(item) else item.to_dict() if hasattr(item, "to_dict") else item
     if not isinstance(spec, dict) or not isinstance(spec.get("name"), str):
         raise ValueError(f"{item!r:.60} is not a codec")
-    return codec(spec["name"], **{key: value for key, value in configuration(spec).items() if key != "id"})
+    name = spec["name"]
+    if name in BYTE_CODECS or name in SERIALIZERS or name.startswith("numcodecs."):
+        spec = {"name": name, "configuration": {key: x for key, x in configuration(spec).items() if key != "id"}}
+    # Any other is read back by its own package, and so stays as that spells it.
+    return json.loads(json.dumps(spec, default=_plain_setting))  # type: ignore[no-any-return]
 
 
-def _works_on_values(spec: Codec) -> bool:
+def _plain_setting(value: Any) -> Any:
+    if not isinstance(value, np.generic | np.ndarray):
+        raise ValueError(f"JSON cannot hold its codec's setting {value!r:.60}")
+    return value.tolist()
+
+
+def _codec_class(spec: Codec) -> type:
     try:
-        return issubclass(get_codec_class(spec["name"]), ArrayArrayCodec)
-    except (KeyError, ValueError):
-        raise ValueError(f"zarr does not know the codec {spec['name']}") from None
+        introduce_to_zarr([spec])
+        return get_codec_class(spec["name"])
+    except (KeyError, ValueError) as error:
+        raise ValueError(f"zarr does not know the codec {spec['name']}, or cannot make it: {error}") from None

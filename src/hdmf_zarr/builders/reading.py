@@ -140,6 +140,7 @@ class BuilderReader:
         array = HDMFZarrArray.at(snapshot, path)
         try:
             has_references = holds(array.dtype, Kind.REFERENCE)
+            scalar = None if array.shape else array[...]
         except InvalidStoreError:
             # It fails when it is used. Left out, it could be taken for absent, and a default put in its place.
             builder = DatasetBuilder(name, maxshape=snapshot.shape(path), source=snapshot.location)
@@ -147,8 +148,8 @@ class BuilderReader:
             return builder
         dtype = _builder_dtype(array.dtype)
         data: Any = array
-        if not array.shape:
-            data = array[...] if array.dtype.names or has_references else array[()]
+        if scalar is not None:
+            data = scalar if array.dtype.names or has_references else scalar[()]
         elif has_references:
             data = (BuilderZarrTableDataset if array.dtype.names else BuilderZarrReferenceDataset)(array, self._io)
         builder = DatasetBuilder(

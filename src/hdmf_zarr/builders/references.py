@@ -8,7 +8,7 @@ import numpy as np
 from hdmf.query import BuilderResolver, ContainerResolver, HDMFDataset, ReferenceResolver
 from hdmf.spec import RefSpec
 
-from hdmf_zarr.arrays.lazy_array import HDMFZarrArray
+from hdmf_zarr.arrays.lazy_array import HDMFZarrArray, stored_array
 from hdmf_zarr.formats.zarr3.array_metadata import REFERENCE_DTYPE
 from hdmf_zarr.model.dtypes import REFERENCE, Kind, fields_of, holds, kind_of, reference_fields, tags
 from hdmf_zarr.model.paths import CONTROL_FOLDER
@@ -22,26 +22,27 @@ class PendingReferences:
 
     def __init__(self) -> None:
         self.targets: dict[str, Any] = {}
-        self._first_rows: dict[HDMFZarrArray, int] = {}
+        self._first_rows: dict[str, tuple[HDMFZarrArray, int]] = {}
 
     def placeholder(self, target: Any, array: HDMFZarrArray, first_row: int) -> str:
         element = f"{_PLACEHOLDER}{id(target)}"
         self.targets[element] = target
-        self._first_rows[array] = min(first_row, self._first_rows.get(array, first_row))
+        known = self._first_rows.setdefault(array.name, (array, first_row))
+        self._first_rows[array.name] = known[0], min(first_row, known[1])
         return element
 
     def why_uncommittable(self) -> str | None:
         if not self.targets:
             return None
-        target, array = next(iter(self.targets.values())), next(iter(self._first_rows))
-        return f"{array.name} refers to {target.name!r}, which is not in the file; add it and call write()"
+        target, path = next(iter(self.targets.values())), next(iter(self._first_rows))
+        return f"{path} refers to {target.name!r}, which is not in the file; add it and call write()"
 
     def settle(self, element_of: Callable[[Any], str | None]) -> None:
         """Replace the placeholders of the targets that now have a place."""
         found = {
             placeholder: element for placeholder, target in self.targets.items() if (element := element_of(target))
         }
-        for array, first_row in self._first_rows.items() if found else ():
+        for array, first_row in self._first_rows.values() if found else ():
             array[first_row:] = map_references(
                 array[first_row:], array.dtype, lambda element: found.get(element, element)
             )
@@ -103,7 +104,7 @@ class ZarrDataset(HDMFDataset):
 class DatasetOfReferences(ZarrDataset, ReferenceResolver, metaclass=ABCMeta):
     def __init__(self, dataset: Any, io: ResolvingIO) -> None:
         super().__init__(dataset, io)
-        self.array = dataset if isinstance(dataset, HDMFZarrArray) else HDMFZarrArray(dataset)
+        self.array = stored_array(dataset) or HDMFZarrArray(dataset)
         self._targets: dict[str, Any] = {NULL: None}
 
     @abstractmethod

@@ -1,11 +1,12 @@
 """A chain of Zarr v3 codecs, run without zarr-python's event loop."""
 
 import math
-from collections.abc import Container, Sequence
-from typing import Any
+from collections.abc import Container, Iterable, Iterator, Sequence
+from typing import Any, Literal
 
 import numcodecs
 import numpy as np
+from numcodecs.blosc import list_compressors
 
 from hdmf_zarr.codecs.compression import BLOSC_SHUFFLES, BYTE_CODECS, CHECKSUMS, MAX_CHUNK_BYTES
 from hdmf_zarr.model.elements import blank, data_type_to_json, fill_to_json
@@ -41,6 +42,41 @@ def configuration(spec: Codec) -> dict[str, Any]:
     return spec.get("configuration") or {}
 
 
+def settings(spec: Codec) -> dict[str, Any]:
+    """Some codecs of other packages keep them beside their name, and not in a configuration."""
+    beside = {key: value for key, value in spec.items() if key not in ("name", "configuration", "must_understand")}
+    return beside | configuration(spec)
+
+
+def is_native(codecs: Sequence[Codec]) -> bool:
+    """Whether this package runs the whole chain itself."""
+    return codecs[0]["name"] in SERIALIZERS and all(spec["name"] in BYTE_CODECS for spec in codecs[1:])
+
+
+def flattened(codecs: Iterable[Any]) -> Iterator[Codec]:
+    """With the codecs inside each shard in its place. It passes over what is malformed."""
+    for spec in codecs:
+        match spec:
+            case {"name": "sharding_indexed", "configuration": {"codecs": list(inner)}}:
+                yield from flattened(inner)
+            case {"name": str()}:
+                yield spec
+
+
+def byte_order(codecs: Sequence[Codec]) -> Literal["<", ">"]:
+    orders = (configuration(spec).get("endian") for spec in flattened(codecs) if spec["name"] == "bytes")
+    return ">" if "big" in orders else "<"
+
+
+def _little_endian(spec: Any) -> Any:
+    match spec:
+        case {"name": "sharding_indexed", "configuration": {"codecs": list(inner)} as config}:
+            return spec | {"configuration": config | {"codecs": list(map(_little_endian, inner))}}
+        case {"name": "bytes"}:
+            return codec("bytes", endian="little")
+    return spec
+
+
 def short_name(spec: Codec) -> str:
     """The name that a core codec shares with its twin in numcodecs."""
     return str(spec["name"]).removeprefix("numcodecs.")
@@ -64,7 +100,7 @@ def decoding_settings(spec: Codec, stored: np.dtype) -> tuple[str, Any]:
     if spec["name"] == "bytes":
         return "bytes", stored.itemsize > 1 and configuration(spec).get("endian") == "big"
     describes_itself = short_name(spec) in ("blosc", "zstd", "gzip", "zlib")
-    return spec["name"], {} if describes_itself else configuration(spec)
+    return spec["name"], {} if describes_itself else settings(spec)
 
 
 def serializer_for(stored: np.dtype) -> Codec:
@@ -91,10 +127,9 @@ class Chain:
         self.codecs, self.stored, self.shape, self._fill = list(codecs), stored, shape, fill
         self._count = math.prod(shape)
         self._serializer = codecs[0]["name"]
-        self._is_native = self._serializer in SERIALIZERS and all(spec["name"] in BYTE_CODECS for spec in codecs[1:])
+        self._is_native = is_native(codecs)
         self._stages = [(BYTE_CODECS[spec["name"]], configuration(spec)) for spec in codecs[1:] if self._is_native]
-        is_big = configuration(codecs[0]).get("endian") == "big"
-        self._wire = stored if stored.kind == "O" else stored.newbyteorder(">" if is_big else "<")
+        self._wire = stored if stored.kind == "O" else stored.newbyteorder(byte_order(codecs))
 
     def encode(self, values: np.ndarray) -> Buffer:
         if not self._is_native:
@@ -117,6 +152,8 @@ class Chain:
         for position in reversed(range(len(self._stages))):
             if not skipped >> position & 1:
                 stage, config = self._stages[position]
+                if config.get("cname") == "snappy" and "snappy" not in list_compressors():
+                    raise MissingCodecError("it needs Blosc's snappy, which this build of numcodecs lacks")
                 # An inner compressor can make data a little larger.
                 data = stage.decode(data, config, size + (size // 64 + 1024 if position else 0))
         if self._serializer == "bytes":
@@ -133,6 +170,9 @@ class Chain:
         import zarr
         from zarr.storage import MemoryStore, StorePath
 
+        from hdmf_zarr.codecs.plugins import introduce_to_zarr
+
+        fill = blank((), self.stored) if self._fill is None else self._fill
         document = {
             "zarr_format": 3,
             "node_type": "array",
@@ -140,24 +180,39 @@ class Chain:
             "data_type": data_type_to_json(self.stored),
             "chunk_grid": codec("regular", chunk_shape=list(self.shape)),
             "chunk_key_encoding": codec("default", separator="."),
-            "fill_value": fill_to_json(blank((), self.stored) if self._fill is None else self._fill, self.stored),
-            "codecs": self.codecs,
+            "fill_value": fill_to_json(self._for_zarr(fill), self.stored),
+            "codecs": list(map(_little_endian, self.codecs)) if self.stored.names else self.codecs,
         }
         try:
+            introduce_to_zarr(self.codecs)
             array = zarr.Array.from_dict(StorePath(MemoryStore(contents)), document)  # type: ignore[arg-type]
         except Exception as error:
             names = [spec["name"] for spec in self.codecs]
             raise MissingCodecError(f"zarr-python cannot run the codecs {names!r:.200}: {error}") from error
         return array.with_config({"write_empty_chunks": True})
 
+    def _for_zarr(self, values: np.ndarray) -> np.ndarray:
+        """Not every zarr release swaps the bytes of a compound, so it gets them swapped, as little-endian ones."""
+        return values.astype(self._wire).view(self.stored) if self.stored.names else values
+
     def _encode_with_zarr(self, values: np.ndarray) -> bytes:
         contents: dict[str, Any] = {}
-        self._one_chunk_array(contents)[...] = values
+        self._one_chunk_array(contents)[...] = self._for_zarr(values)
         (chunk,) = contents.values()
         return bytes(chunk.to_bytes())
 
     def _decode_with_zarr(self, data: Buffer) -> np.ndarray:
         from zarr.buffer.cpu import Buffer as ZarrBuffer
 
-        key = "c" + ".0" * len(self.shape)
-        return np.asarray(self._one_chunk_array({key: ZarrBuffer.from_bytes(bytes(data))})[...]).astype(self.stored)
+        array = self._one_chunk_array({"c" + ".0" * len(self.shape): ZarrBuffer.from_bytes(bytes(data))})
+        try:
+            values = np.asarray(array[...]).astype(self.stored)
+        except Exception as error:
+            if self.codecs[-1]["name"] != "crc32c":
+                raise
+            BYTE_CODECS["crc32c"].decode(data, {}, MAX_CHUNK_BYTES)
+            names = [spec["name"] for spec in self.codecs]
+            raise MissingCodecError(
+                f"a chunk's checksum is right, but the installed codecs {names!r:.200} fail on it: {error}"
+            ) from error
+        return values.view(self._wire) if self.stored.names else values

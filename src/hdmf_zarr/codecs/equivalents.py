@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from hdmf_zarr.codecs.chain import SERIALIZERS, codec, configuration, short_name, without_checksums
+from hdmf_zarr.codecs.chain import SERIALIZERS, codec, configuration, settings, short_name, without_checksums
 from hdmf_zarr.codecs.compression import BLOSC_SHUFFLES, BYTE_CODECS, CHECKSUMS, MAX_CHUNK_BYTES, deflate_as_blosc
 from hdmf_zarr.model.nodes import Buffer, Codec
 
@@ -99,4 +99,4 @@ def _same_format(source: Codec, target: Codec, stored: np.dtype) -> bool:
     if name in SERIALIZERS and source["name"] == target["name"]:
         orders = {configuration(spec).get("endian") or "little" for spec in (source, target)}
         return len(orders) == 1 or stored.itemsize == 1
-    return source["name"] == target["name"] and configuration(source) == configuration(target)
+    return source["name"] == target["name"] and settings(source) == settings(target)

@@ -10,10 +10,10 @@ from numcodecs.abc import Codec as NumcodecsCodec
 from zarr.registry import get_codec_class
 
 from hdmf_zarr.codecs.chain import codec, configuration, short_name
-from hdmf_zarr.codecs.compression import BLOSC_SHUFFLES
+from hdmf_zarr.codecs.compression import BLOSC_SHUFFLES, BYTE_CODECS
+from hdmf_zarr.codecs.plugins import OBJECT_CODECS
 from hdmf_zarr.model.nodes import Codec
 
-_OBJECT_CODECS = frozenset({"vlen-utf8", "vlen-bytes", "json2", "msgpack2", "pickle"})
 _NOT_COMPRESSORS = frozenset({"shuffle", "crc32", "crc32c", "adler32", "fletcher32", "jenkins_lookup3"})
 
 
@@ -39,11 +39,15 @@ def compresses(spec: Codec) -> bool:
     return short_name(spec) not in _NOT_COMPRESSORS
 
 
+def has_numcodecs_twin(spec: Codec) -> bool:
+    return spec["name"] in BYTE_CODECS or str(spec["name"]).startswith("numcodecs.")
+
+
 def without_object_codecs(filters: Any) -> list[Any]:
     """Zarr v2 needed a filter to store text. Zarr v3 has a type for it."""
     kept = []
     for item in filters:
-        if is_numcodecs(item) and item.codec_id in _OBJECT_CODECS:
+        if is_numcodecs(item) and item.codec_id in OBJECT_CODECS:
             warn_deprecated(f"the filter {type(item).__name__} has no effect: text and references are stored as UTF-8")
         else:
             kept.append(item)
@@ -63,7 +67,10 @@ def as_wrapped_numcodecs(spec: Codec) -> Any:
 
 
 def _numcodecs_config(spec: Codec) -> dict[str, Any]:
-    config = {key: value for key, value in configuration(spec).items() if key not in ("typesize", "id")}
+    config = {key: value for key, value in configuration(spec).items() if key != "id"}
+    if short_name(spec) != "blosc":
+        return config
+    config.pop("typesize", None)
     if isinstance(config.get("shuffle"), str):
         config["shuffle"] = BLOSC_SHUFFLES.index(config["shuffle"])
     return config

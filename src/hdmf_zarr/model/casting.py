@@ -28,7 +28,19 @@ def as_values(data: Any, dtype: np.dtype, encode_reference: ReferenceEncoder) ->
     if kind is Kind.RAGGED:
         rows = [as_values(row, tags(dtype)["vlen"], encode_reference) for row in data]
         return object_array(rows, (len(rows),)).astype(dtype)
-    return np.asarray(data, dtype.base)
+    return _times(data, dtype) if dtype.kind in "mM" else np.asarray(data, dtype.base)
+
+
+def _times(data: Any, dtype: np.dtype) -> np.ndarray:
+    """NumPy would cut them to the unit, or let them overflow, without a word."""
+    values, exact = np.asarray(data, dtype), np.asarray(data, f"{dtype.kind}8") if _has_unit(data) else None
+    if exact is not None and not np.array_equal(values.astype(exact.dtype), exact, equal_nan=True):
+        raise ValueError(f"{dtype.name} cannot hold these times exactly")
+    return values
+
+
+def _has_unit(data: Any) -> bool:
+    return np.asarray(data).dtype.kind not in "iu"
 
 
 def _leaves(data: Any) -> tuple[list[Any], tuple[int, ...]]:

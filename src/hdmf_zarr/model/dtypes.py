@@ -58,6 +58,16 @@ def ragged(element: np.dtype) -> np.dtype:
     return np.dtype(object, metadata={"vlen": element})
 
 
+def null_of(dtype: np.dtype) -> np.dtype:
+    """The type of an array of no rows that stands for HDF5's dataset without a shape, which h5py calls ``Empty``."""
+    return np.dtype(dtype, metadata={**tags(dtype), "null": True})
+
+
+def is_null(dtype: np.dtype, shape: tuple[int, ...]) -> bool:
+    """With its first row, such an array becomes an ordinary one."""
+    return shape == (0,) and "null" in tags(dtype)
+
+
 def holds(dtype: np.dtype, kind: Kind) -> bool:
     """Whether the type, or any part of it, is of this kind."""
     own = kind_of(dtype)
@@ -95,6 +105,11 @@ def logical_dtype(dtype: np.dtype) -> np.dtype:
 
 def describe(dtype: np.dtype) -> Any:
     """A JSON form of the type, which ``from_description`` reads."""
+    description = _describe_elements(dtype)
+    return {"null": description} if "null" in tags(dtype) else description
+
+
+def _describe_elements(dtype: np.dtype) -> Any:
     kind = kind_of(dtype)
     if kind is Kind.TEXT:
         name = "bytes" if tags(dtype).get("vlen") is bytes else "text"
@@ -116,7 +131,7 @@ def from_description(description: Any) -> np.dtype:
     match description:
         case str() if description in _NAMED:
             return _NAMED[description]
-        case str() if description[:1] in "<>|" and description[1:2] in "biufcVm" and "," not in description:
+        case str() if description[:1] in "<>|" and description[1:2] in "biufcVmM" and "," not in description:
             return np.dtype(description)
         case {"fixed": "text" | "bytes" as name, "width": int(width)}:
             return fixed_text(str if name == "text" else bytes, width)
@@ -124,6 +139,8 @@ def from_description(description: Any) -> np.dtype:
             return np.dtype([(name, from_description(field)) for name, field in fields])
         case {"array": element, "shape": list(shape)}:
             return np.dtype((from_description(element), tuple(shape)))
+        case {"null": element}:
+            return null_of(from_description(element))
         case {"ragged": element}:
             return ragged(from_description(element))
         case {"enum": dict(members), "base": str(base)}:

@@ -2,7 +2,9 @@
 
 import base64
 import json
+import re
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -22,25 +24,30 @@ _NUMBERS = {
     + [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 }
 _FIXED_WIDTH = {"fixed_length_utf32": "U", "null_terminated_bytes": "S", "raw_bytes": "V"}
+_TIMES = {"numpy.datetime64": "M", "numpy.timedelta64": "m"}
 
 
 def has_zarr_type(dtype: np.dtype) -> bool:
     """Whether Zarr can hold the type as it is. Any other is stored as one JSON text per element."""
     if kind_of(dtype) is Kind.COMPOUND:
         return bool(dtype.names) and all(has_zarr_type(field) for _, field in fields_of(dtype))
-    return kind_of(dtype) in (Kind.NUMBER, Kind.TEXT, Kind.REFERENCE)
+    return _is_scalar(dtype) or kind_of(dtype) in (Kind.TEXT, Kind.REFERENCE)
+
+
+def _is_scalar(dtype: np.dtype) -> bool:
+    return kind_of(dtype) is Kind.NUMBER or dtype.kind in "mM"
 
 
 def stored_dtype(dtype: np.dtype, reference_width: int = MIN_REFERENCE_WIDTH) -> np.dtype:
     """The narrowest stored form of an element type. ``widened`` makes room for longer text."""
-    if kind_of(dtype) is Kind.NUMBER:
+    if _is_scalar(dtype):
         return np.dtype(dtype.str)
     if kind_of(dtype) is not Kind.COMPOUND or not has_zarr_type(dtype):
         return TEXT
 
     def field_dtype(field: np.dtype) -> np.dtype:
         kind = kind_of(field)
-        if kind is Kind.NUMBER:
+        if _is_scalar(field):
             return np.dtype(field.str).newbyteorder("<")
         if kind is Kind.COMPOUND:
             return stored_dtype(field, reference_width)
@@ -75,8 +82,12 @@ class ElementCoder:
     stored: np.dtype
     is_escaped: bool = True
 
+    @property
+    def _is_json(self) -> bool:
+        return self.stored.kind == "O" and kind_of(self.dtype) not in (Kind.TEXT, Kind.REFERENCE)
+
     def encode(self, values: np.ndarray) -> np.ndarray:
-        if self.stored.kind == "O" and not has_zarr_type(self.dtype):
+        if self._is_json:
             flat = values.reshape(-1)
             return object_array([dump_json(to_json(flat[i, ...], self.dtype)) for i in range(flat.size)], values.shape)
         if self.stored.names is None:
@@ -96,7 +107,7 @@ class ElementCoder:
         return values
 
     def decode(self, values: np.ndarray) -> np.ndarray:
-        if self.stored.kind == "O" and not has_zarr_type(self.dtype):
+        if self._is_json:
             decoded = blank(values.size, self.dtype)
             for i, text in enumerate(values.ravel().tolist()):
                 if text:
@@ -129,11 +140,26 @@ def blank(shape: int | tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     return values
 
 
-def data_type_to_json(stored: np.dtype) -> Any:
+@cache
+def zarr_knows_struct() -> bool:
+    """zarr 3.1, the last for Python 3.11, has only the older ``structured``, and cannot open a store that has a
+    ``struct``. Its version is asked because importing it would cost a conversion a second.
+    """
+    from importlib.metadata import version
+
+    return tuple(map(int, re.findall(r"\d+", version("zarr"))[:2])) >= (3, 2)
+
+
+def data_type_to_json(stored: np.dtype, *, as_struct: bool = False) -> Any:
     if stored.names is not None:
-        # Not "struct": zarr 3.1, the last for Python 3.11, raises on a consolidated root that holds one.
-        fields = [[name, data_type_to_json(field)] for name, field in fields_of(stored)]
+        fields: list[Any] = [[name, data_type_to_json(field, as_struct=as_struct)] for name, field in fields_of(stored)]
+        if as_struct:
+            return {"name": "struct", "configuration": {"fields": [{"name": a, "data_type": b} for a, b in fields]}}
         return {"name": "structured", "configuration": {"fields": fields}}
+    for name, code in _TIMES.items():
+        if stored.kind == code:
+            unit, scale = np.datetime_data(stored)
+            return {"name": name, "configuration": {"unit": unit, "scale_factor": scale}}
     if stored.kind == "O":
         return "variable_length_bytes" if tags(stored).get("vlen") is bytes else "string"
     for name, code in _FIXED_WIDTH.items():
@@ -159,12 +185,20 @@ def data_type_from_json(data_type: Any) -> np.dtype:
                 return compound
         case {"name": str(name), "configuration": {"length_bytes": int(size)}} if name in _FIXED_WIDTH and size > 0:
             return np.dtype(f"{_FIXED_WIDTH[name]}{size // 4 if name == 'fixed_length_utf32' else size}")
+        case {"name": str(name), "configuration": {"unit": str(unit), "scale_factor": int(scale)}} if name in _TIMES:
+            if unit.isalpha() and 0 < scale < 2**31:
+                return np.dtype(f"{_TIMES[name]}8" + ("" if unit == "generic" else f"[{scale}{unit}]"))
     raise ValueError(f"unsupported data type {data_type!r:.80}")
 
 
-def fill_to_json(fill: np.ndarray, stored: np.dtype) -> Any:
+def fill_to_json(fill: np.ndarray, stored: np.dtype, *, as_struct: bool = False) -> Any:
+    """A ``structured`` one is packed in the byte order of ``stored``."""
+    if stored.names is not None and as_struct:
+        return {name: fill_to_json(fill[name], field, as_struct=True) for name, field in fields_of(stored)}
     if stored.kind == "V":
-        return base64.b64encode(fill.tobytes()).decode()
+        return base64.b64encode(fill.astype(stored).tobytes()).decode()
+    if stored.kind in "mM":
+        return int(fill.astype(np.int64))
     if _holds_bytes(stored):
         return base64.b64encode(as_bytes(fill.item())).decode()
     return fill.item() if stored.kind in "OU" else to_json(fill, stored)
@@ -177,12 +211,17 @@ def fill_from_json(fill: Any, stored: np.dtype) -> np.ndarray:
             if name in fill:
                 row[name] = fill_from_json(fill[name], field)
         return row
-    if stored.kind in "VS":
-        return np.frombuffer(base64.b64decode(fill).ljust(stored.itemsize, b"\0"), stored).reshape(())
+    if stored.kind == "V" or _holds_bytes(stored):
+        data = bytes(fill) if isinstance(fill, list) else base64.b64decode(fill)
+        if stored.kind == "O":
+            return np.array(data, stored)
+        return np.frombuffer(data.ljust(stored.itemsize, b"\0"), stored).reshape(())
     if stored.kind in "OU":
         if not isinstance(fill, str):
             raise ValueError(f"the fill value {fill!r:.40} is not text")
-        return np.array(base64.b64decode(fill) if tags(stored).get("vlen") is bytes else fill, stored)
+        return np.array(fill, stored)
+    if stored.kind in "mM":
+        return np.array("NaT", stored) if fill == "NaT" else fill_from_json(fill, np.dtype("i8")).astype(stored)
     if stored.kind == "f" and isinstance(fill, str) and fill.startswith("0x"):
         return np.frombuffer(bytes.fromhex(fill[2:]), stored.newbyteorder(">")).astype(stored).reshape(())
     if stored.kind == "c" and isinstance(fill, list) and len(fill) == 2:

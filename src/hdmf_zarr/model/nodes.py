@@ -105,6 +105,8 @@ class Layout:
     fill: Any = None
     #: The chunks were asked for, not just inherited from the source.
     is_requested: bool = False
+    #: No codec was asked for, so those of other packages that the source has may stay.
+    inherits_codecs: bool = True
 
 
 @dataclass(eq=False)

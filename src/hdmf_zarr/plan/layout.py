@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from hdmf_zarr.codecs.chain import CRC32C, Chain, serializer_for
+from hdmf_zarr.codecs.chain import CRC32C, SERIALIZERS, Chain, flattened, is_native, serializer_for
 from hdmf_zarr.codecs.compression import BYTE_CODECS, MAX_CHUNK_BYTES
 from hdmf_zarr.codecs.equivalents import blosc, core_compressors, zstd
+from hdmf_zarr.formats.zarr3.array import MetadataSource
 from hdmf_zarr.formats.zarr3.array_metadata import MAX_AXES, MAX_ELEMENT_BYTES, ArrayMetadata
 from hdmf_zarr.formats.zarr3.shards import MAX_CHUNKS_IN_SHARD, ShardFormat
 from hdmf_zarr.model import grid
@@ -39,24 +40,58 @@ def plan_layout(node: ArrayNode, options: LayoutOptions, reference_width: int = 
     chunks = _chunks(node, extent, stored, options)
     shards = _shards(node, extent, chunks, stored, options)
     layout = node.layout
-    codecs = [
-        *layout.filters,
-        layout.serializer or serializer_for(stored),
-        *_compressors(node, chunks, stored, options),
-    ]
+    compressors = _compressors(node, chunks, stored, options)
+    # Another package's codec may look at the values, and takes them for little-endian.
+    has_own = any(spec["name"] not in BYTE_CODECS for spec in compressors)
+    serializer = layout.serializer or serializer_for(stored.newbyteorder("<") if has_own else stored)
+    codecs = [*layout.filters, serializer, *compressors]
     metadata = ArrayMetadata(
         node.shape,
         node.dtype,
         stored,
         chunks,
-        codecs if codecs[-1]["name"] == "crc32c" else [*codecs, CRC32C],
+        _with_checksum(codecs),
         _fill(node, stored),
         ShardFormat(grid.grid_shape(shards, chunks)) if shards else None,
         chunks_are_pinned=layout.is_requested and bool(chunks) and chunks[0] == max(1, node.shape[0]),
     )
-    if layout.filters or layout.serializer or any(spec["name"] not in BYTE_CODECS for spec in layout.compressors or ()):
+    if layout.filters or layout.serializer or has_own:
         return _tried(metadata)
-    return metadata
+    return (options.compression == "keep" and _with_source_chain(node, metadata)) or metadata
+
+
+def _with_checksum(codecs: list[Codec]) -> list[Codec]:
+    return codecs if codecs[-1]["name"] == "crc32c" else [*codecs, CRC32C]
+
+
+def _with_source_chain(node: ArrayNode, metadata: ArrayMetadata) -> ArrayMetadata | None:
+    """With the codecs of other packages that the source has. They may be lossy, so no number passes them twice."""
+    if not isinstance(node.source, MetadataSource) or not node.layout.inherits_codecs:
+        return None
+    chain, encoded = node.source.metadata.codecs, node.source.encoded()
+    if is_native(chain) or list(flattened(chain)) != chain:
+        return None
+    is_copied = encoded and encoded.chunks == metadata.chunks
+    if not is_copied and not _only_packs_bytes(chain, metadata.stored):
+        return None
+    # Chunks that the source lacks are made of the fill value.
+    blank_chunk = np.full(metadata.chunks, metadata.stored_fill, metadata.stored)
+    return _if_exact(replace(metadata, codecs=_with_checksum(chain)), blank_chunk)
+
+
+def _only_packs_bytes(codecs: list[Codec], stored: np.dtype) -> bool:
+    """Text and rows reach the codecs after the serializer as plain bytes, which they cannot round."""
+    return stored.kind in "OV" and codecs[0]["name"] == serializer_for(stored)["name"]
+
+
+def _if_exact(metadata: ArrayMetadata, chunk: np.ndarray) -> ArrayMetadata | None:
+    """The metadata, if its codecs give back this chunk of stored elements."""
+    try:
+        found = metadata.chain.decode(metadata.chain.encode(chunk)).astype(chunk.dtype)
+    except Exception:
+        return None
+    is_same = found.tolist() == chunk.tolist() if chunk.dtype.hasobject else found.tobytes() == chunk.tobytes()
+    return metadata if is_same else None
 
 
 def _tried(metadata: ArrayMetadata) -> ArrayMetadata:
@@ -178,13 +213,20 @@ def _fill(node: ArrayNode, stored: np.dtype) -> np.ndarray:
 
 
 def with_type(metadata: ArrayMetadata, dtype: np.dtype, stored: np.dtype) -> ArrayMetadata:
-    """The same layout for a wider type."""
-    is_plain = metadata.codecs[0]["name"] in ("bytes", "vlen-utf8") and all(
-        spec["name"] in BYTE_CODECS for spec in metadata.codecs[1:]
-    )
-    compressors = core_compressors(metadata.codecs[1:], stored) if is_plain else None
+    """The same layout for a wider type. Codecs that were chosen stay, if they hold any value of that type."""
+    compressors = core_compressors(metadata.codecs[1:], stored) if is_native(metadata.codecs) else None
     codecs = [serializer_for(stored), *([zstd(1)] if compressors is None else compressors), CRC32C]
     if codecs[1]["name"] == "blosc" and not dtype.hasobject and stored.itemsize <= 255:
         codecs[1] = {"name": "blosc", "configuration": codecs[1]["configuration"] | {"typesize": stored.itemsize}}
     fill = np.asarray(ElementCoder(dtype, stored, metadata.is_escaped).encode(metadata.fill.astype(dtype)))
-    return replace(metadata, dtype=dtype, stored=stored, codecs=codecs, stored_fill=fill)
+    wider = replace(metadata, dtype=dtype, stored=stored, codecs=codecs, stored_fill=fill)
+    if compressors is not None:
+        return wider
+    chosen = [serializer_for(stored) if spec["name"] in SERIALIZERS else spec for spec in metadata.codecs]
+    trial = replace(wider, codecs=_with_checksum(chosen))
+    if _only_packs_bytes(chosen, stored):
+        return trial
+    if stored.kind not in "iuf":
+        return wider
+    noise = np.random.default_rng(0).bytes(grid.nbytes(wider.chunks, stored))
+    return _if_exact(trial, np.frombuffer(noise, stored).reshape(wider.chunks)) or wider

@@ -12,7 +12,7 @@ def pad_collate(batch: Sequence[Sample]) -> tuple[Any, list[dict[str, Any]]]:
     """A ``collate_fn`` that stacks each field, padded at the end of every axis to the largest in the batch.
 
     Floats are padded with NaN and other types with zero, so ``isnan`` of a window's times is a mask.
-    The metadata comes as a list.
+    The metadata comes as a list. Each entry has its fields' own ``shapes``, which tell padding on any axis.
     """
     if not batch:
         raise ValueError("there are no samples to stack")
@@ -22,6 +22,8 @@ def pad_collate(batch: Sequence[Sample]) -> tuple[Any, list[dict[str, Any]]]:
             sources = f"{metadata[0].get('source_file')} and {notes.get('source_file')}"
             raise ValueError(f"cannot stack samples of {sources}: only one of them has {odd}")
     stacked = {name: _stack(name, [sample[name] for sample in samples]) for name in samples[0]}
+    shapes = ({name: tuple(field.shape) for name, field in sample.items()} for sample in samples)
+    metadata = [notes | {"shapes": own} for notes, own in zip(metadata, shapes, strict=True)]
     if isinstance(batch[0][0], dict):
         return stacked, metadata
     from tensordict import TensorDict

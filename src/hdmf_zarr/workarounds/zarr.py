@@ -38,6 +38,11 @@ class GroupOnDemand(zarr.Group):
         return self._make_async()
 
 
+def async_array_of(array: Any) -> Any:
+    """Two arrays around the same one see each other's resizing. Only later releases give it a public name."""
+    return array._async_array if isinstance(array, zarr.Array) else array
+
+
 def inner_store(wrapper: WrapperStore[Any]) -> Store:
     """A wrapper does not show what it wraps, and that says where the store is."""
     return wrapper._store  # type: ignore[no-any-return]

@@ -15,13 +15,21 @@ from hdmf_zarr.errors import SourceError, UnsupportedDataError
 from hdmf_zarr.formats.hdf5.chunks import counts_user_block, has_chunk_iter, list_chunks
 from hdmf_zarr.formats.hdf5.external_data import OutsideFiles, external_files, virtual_files
 from hdmf_zarr.formats.hdf5.file import Hdf5File, address_form, element_and_axes
-from hdmf_zarr.formats.hdf5.filters import Filter, as_codecs, filters_of, is_available, skips_edge_chunks
+from hdmf_zarr.formats.hdf5.filters import (
+    Filter,
+    as_codecs,
+    filters_of,
+    is_available,
+    missing_filter,
+    skips_edge_chunks,
+)
 from hdmf_zarr.model import grid
-from hdmf_zarr.model.dtypes import Kind, fields_of, kind_of, logical_dtype
-from hdmf_zarr.model.elements import stored_dtype
+from hdmf_zarr.model.dtypes import Kind, fields_of, holds, kind_of, logical_dtype, null_of
+from hdmf_zarr.model.elements import blank, stored_dtype
 from hdmf_zarr.model.grid import Region, Shape
 from hdmf_zarr.model.nodes import ArrayNode, ArraySource, Buffer, Codec, Layout, MemorySource
 from hdmf_zarr.model.references import NULL, distinct_references
+from hdmf_zarr.model.text import as_text
 from hdmf_zarr.places.file import File
 from hdmf_zarr.workarounds.h5py import HDF5_LOCK
 
@@ -120,10 +128,12 @@ class DirectChunks(File):
 def array_node(file: Hdf5File, dataset_id: Any, path: str, *, max_listed_chunks: int | None = None) -> ArrayNode:
     """A node without attributes. A dataset of more than ``max_listed_chunks`` is left to HDF5 to read."""
     space, file_type = dataset_id.get_space(), dataset_id.get_type()
-    if space.get_simple_extent_type() == h5py.h5s.NULL:
-        raise UnsupportedDataError(f"cannot store {path} of {file.location}: it has a null dataspace, and so no shape")
     own_shape, native = space.shape, file_type.dtype
     dtype, axes = element_and_axes(native)
+    if space.get_simple_extent_type() == h5py.h5s.NULL:
+        if axes:
+            raise UnsupportedDataError(f"cannot store {path} of {file.location}: it has an array type, but no shape")
+        return ArrayNode((0,), null_of(dtype), MemorySource(blank(0, dtype)))
     node = ArrayNode(own_shape + axes, dtype, H5pySource(file, path))
     properties = dataset_id.get_create_plist()
     storage = properties.get_layout()
@@ -136,10 +146,8 @@ def array_node(file: Hdf5File, dataset_id: Any, path: str, *, max_listed_chunks:
     is_plain = (is_number or (_is_row_of_numbers(native) and not has_fill)) and file_type == h5py.h5t.py_create(
         native, logical=True
     )
-    if is_number and has_fill:
-        fill = np.zeros(1, native)
-        properties.get_fill_value(fill)
-        node.layout = Layout(fill=fill[0])
+    if has_fill and not axes:
+        node.layout = Layout(fill=_fill_value(file, dataset_id, dtype, path))
     if storage == h5py.h5d.CHUNKED:
         limits = space.get_simple_extent_dims(True)
         node.maxshape = tuple(None if limit == h5py.h5s.UNLIMITED else limit for limit in limits) + axes
@@ -166,6 +174,17 @@ def array_node(file: Hdf5File, dataset_id: Any, path: str, *, max_listed_chunks:
     if not node.shape and isinstance(node.source, H5pySource) and not node.source.outside:
         node.source = MemorySource(file.to_logical(read_region(dataset_id, ()), dtype, path))
     return node
+
+
+def _fill_value(file: Hdf5File, dataset_id: Any, dtype: np.dtype, path: str) -> Any:
+    """``None`` where h5py cannot read it: for references, ragged rows, and text of any length within a compound."""
+    if kind_of(dtype) is Kind.TEXT:
+        return as_text(h5py.Dataset(dataset_id).fillvalue or "") or None
+    if dataset_id.dtype.hasobject or holds(dtype, Kind.OPAQUE):
+        return None
+    fill = np.zeros(1, dataset_id.dtype)
+    dataset_id.get_create_plist().get_fill_value(fill)
+    return file.to_logical(fill, dtype, path)[0]
 
 
 def _is_row_of_numbers(dtype: np.dtype) -> bool:
@@ -198,11 +217,7 @@ def _describe_chunked(
     for position, item in enumerate(filters):
         is_used = manifest is None or not (manifest.masks >> position & 1).all()
         if is_used and 0 not in node.shape and not is_available(item):
-            raise SourceError(
-                f"cannot read {path} in {file.location}: it needs the HDF5 filter {item.code} "
-                f"({item.name.partition(';')[0] or 'unnamed'}), which is not installed; "
-                "`pip install hdf5plugin` adds the common ones"
-            )
+            raise missing_filter(item, path, file.location)
     if manifest is not None:
         node.source = H5pySource(
             file, path, (chunks, grid.unflatten(manifest.numbers, grid.grid_shape(node.shape, chunks)))

@@ -10,8 +10,8 @@ from typing import Any
 import h5py
 
 from hdmf_zarr.errors import ForbiddenLocationError, HdmfZarrWarning, SourceError, UnsupportedDataError
-from hdmf_zarr.formats.hdf5.file import Hdf5File
-from hdmf_zarr.formats.hdf5.filters import filters_of, is_available
+from hdmf_zarr.formats.hdf5.file import Hdf5File, wants_swmr
+from hdmf_zarr.formats.hdf5.filters import filters_of, is_available, missing_filter
 from hdmf_zarr.model.dtypes import Kind, holds, logical_dtype
 from hdmf_zarr.places.locations import canonical
 
@@ -96,7 +96,7 @@ def _virtual_sources(
         problem = f"{path} in {file.location}: it is a view of {inner} in {name}, which"
         with ExitStack() as stack:
             found = None if name == "." else _find(name, file.location)
-            handle = stack.enter_context(h5py.File(found, "r")) if found else file.handle
+            handle = stack.enter_context(_open_source(found, file, problem)) if found else file.handle
             source = handle.get(inner) if found or name == "." else None
             if not isinstance(source, h5py.Dataset):
                 raise SourceError(f"cannot read {problem} is missing")
@@ -109,10 +109,26 @@ def _virtual_sources(
     return locations - {file.location}
 
 
+def _open_source(location: str, viewer: Hdf5File, problem: str) -> h5py.File:
+    """As HDF5 will open it, which is as it opened the view. Where that fails, it gives fill values."""
+    try:
+        return h5py.File(location, "r", swmr=viewer.is_swmr)
+    except OSError as error:
+        if viewer.is_swmr or not wants_swmr(error):
+            raise
+        raise SourceError(
+            f"cannot read {problem} a writer in SWMR mode has not closed. "
+            "If that writer has died, run `h5clear -s` on it"
+        ) from error
+
+
 def _behind(file: Hdf5File, source: h5py.Dataset, viewers: tuple[Any, ...], seen: list[Bounds]) -> set[str]:
     properties = source.id.get_create_plist()
-    for item in filters_of(properties):
-        is_available(item)  # which loads its plug-in
+    for position, item in enumerate(filters_of(properties)):
+        if not is_available(item):  # asking loads its plug-in
+            chunks = map(source.id.get_chunk_info, range(source.id.get_num_chunks()))
+            if not all(chunk.filter_mask >> position & 1 for chunk in chunks):
+                raise missing_filter(item, source.name, file.location)
     return _virtual_sources(file, source.id, source.name, viewers, seen) if source.is_virtual else set()
 
 

@@ -37,6 +37,21 @@ def is_hdf5(file: File, *, after_user_block: bool = True) -> bool:
     )
 
 
+def wants_swmr(error: OSError) -> bool:
+    """Whether HDF5 may have refused a file only because a writer in SWMR mode has it open, or died with it open."""
+    return "already open for write" in str(error) or "SWMR read access flag" in str(error)
+
+
+def _open_handle(source: Any, *, swmr: bool = False) -> h5py.File:
+    """Not as a SWMR reader from the start, because HDF5 then overlooks that a file is truncated."""
+    try:
+        return h5py.File(source, "r", rdcc_nbytes=_CHUNK_CACHE_BYTES, swmr=swmr)
+    except OSError as error:
+        if swmr or not wants_swmr(error):
+            raise
+    return _open_handle(source, swmr=True)
+
+
 class Hdf5File:
     def __init__(self, handle: h5py.File, location: str | None = None, raw: File | None = None) -> None:
         self.handle = handle
@@ -45,6 +60,10 @@ class Hdf5File:
             handle.flush()
         #: The file's bytes, where they can be read without HDF5 and its global lock.
         self.raw = raw or _same_file_on_disk(handle, self.location)
+
+    @property
+    def is_swmr(self) -> bool:
+        return bool(self.handle.swmr_mode)
 
     @property
     def is_remote(self) -> bool:
@@ -67,7 +86,7 @@ class Hdf5File:
         if is_url(location):
             cache = file if isinstance(file, BlockCache) else BlockCache(file)
         try:
-            handle = h5py.File(location if cache is None else BlockReader(cache), "r", rdcc_nbytes=_CHUNK_CACHE_BYTES)
+            handle = _open_handle(location if cache is None else BlockReader(cache))
         except HdmfZarrError:
             raise
         except OSError as error:

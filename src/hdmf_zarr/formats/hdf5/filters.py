@@ -11,6 +11,7 @@ import numpy as np
 from hdmf_zarr.codecs.chain import codec
 from hdmf_zarr.codecs.compression import BLOSC_SHUFFLES
 from hdmf_zarr.codecs.equivalents import blosc, zstd
+from hdmf_zarr.errors import SourceError
 from hdmf_zarr.model.nodes import Codec
 from hdmf_zarr.workarounds.h5py import HDF5_LOCK
 
@@ -75,3 +76,11 @@ def is_available(item: Filter) -> bool:
         with suppress(ImportError):
             import hdf5plugin  # noqa: F401  (importing it registers its filters)
     return bool(h5py.h5z.filter_avail(item.code))
+
+
+def missing_filter(item: Filter, path: str, location: str) -> SourceError:
+    return SourceError(
+        f"cannot read {path} in {location}: it needs the HDF5 filter {item.code} "
+        f"({item.name.partition(';')[0] or 'unnamed'}), which is not installed; "
+        "`pip install hdf5plugin` adds the common ones"
+    )

@@ -75,7 +75,7 @@ def _add_node(
     layout = Layout(
         chunks=None if chunks is None else _chunk_shape(chunks, metadata),
         compressors=_byte_codecs(entry["compressors"]) if "compressors" in entry else None,
-        fill=metadata.fill[()] if kind_of(metadata.dtype) is Kind.NUMBER else None,
+        fill=metadata.fill[()] if kind_of(metadata.dtype) in (Kind.NUMBER, Kind.TEXT, Kind.COMPOUND) else None,
     )
     tree[path] = ArrayNode(
         metadata.shape,

@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,7 +11,8 @@ import numpy as np
 
 from hdmf_zarr.chunks.file_sources import ChunkManifest
 from hdmf_zarr.chunks.source import BATCH_BYTES, ChunkedSource, batch_size
-from hdmf_zarr.errors import HdmfZarrError
+from hdmf_zarr.codecs.chain import MissingCodecError
+from hdmf_zarr.errors import HdmfZarrError, InvalidStoreError
 from hdmf_zarr.formats.index.container import damaged
 from hdmf_zarr.formats.index.pages import check_ranges
 from hdmf_zarr.formats.lindi import names
@@ -101,7 +103,6 @@ class LindiSource(ChunkedSource):
         self.shape, self.chunks = metadata.shape, metadata.chunks
         self.location, self.path, self._metadata, self._places, self._values = index, path, metadata, places, values
         self._pipeline = Pipeline(metadata)
-        self._pipeline.check_installed()
         if self._pipeline.serializer["id"] not in (None, "json2", "vlen-utf8", "vlen-bytes"):
             raise ValueError(f"LINDI has no use for the codec {self._pipeline.serializer['id']}")
         #: Set by whoever has worked it out, from ``first_elements`` if need be.
@@ -116,7 +117,10 @@ class LindiSource(ChunkedSource):
     def first_elements(self) -> np.ndarray:
         """The stored elements of the first chunk that there is."""
         found = self._places.fetch(self._places.numbers()[:1])
-        return next((self._stored(*item) for item in found.items()), np.zeros(0, object))
+        with suppress(MissingCodecError):  # it fails when it is read
+            for number, data in found.items():
+                return self._stored(number, data)
+        return np.zeros(0, object)
 
     def occupied(self) -> tuple[Shape, np.ndarray] | None:
         metadata = self._metadata
@@ -133,6 +137,8 @@ class LindiSource(ChunkedSource):
                 self._last = number, found[number]
         except HdmfZarrError:
             raise
+        except MissingCodecError as error:
+            raise InvalidStoreError(f"cannot read {self.path} in {self.location}: {error}") from error
         except Exception as error:
             raise damaged(self.location or "", f"a chunk of {self.path}: {error}") from error
         return list(map(found.get, numbers))

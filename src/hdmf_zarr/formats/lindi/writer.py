@@ -124,7 +124,7 @@ class _Writer:
 
     def _describe(self, path: str, node: ArrayNode, chunks: Shape, filters: list[Any], compressor: Any = None) -> None:
         is_number = kind_of(node.dtype) is Kind.NUMBER
-        fill = np.array(0 if node.layout.fill is None else node.layout.fill, node.dtype if is_number else int)
+        fill = np.array(0 if node.layout.fill is None else node.layout.fill, node.dtype) if is_number else np.array(0)
         document = {
             "zarr_format": 2,
             "shape": list(node.shape or (1,)),

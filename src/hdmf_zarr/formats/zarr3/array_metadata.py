@@ -10,7 +10,7 @@ from typing import Any
 import google_crc32c
 import numpy as np
 
-from hdmf_zarr.codecs.chain import Chain, check_settings, codec, configuration, decoding_settings
+from hdmf_zarr.codecs.chain import Chain, byte_order, check_settings, codec, configuration, decoding_settings
 from hdmf_zarr.codecs.compression import MAX_CHUNK_BYTES
 from hdmf_zarr.formats.zarr3.record import UNKNOWN, ChunkRecord
 from hdmf_zarr.formats.zarr3.shards import MAX_CHUNKS_IN_SHARD, ShardFormat
@@ -21,6 +21,7 @@ from hdmf_zarr.model.dtypes import (
     describe,
     fields_of,
     from_description,
+    holds,
     kind_of,
     logical_dtype,
     reference_fields,
@@ -32,6 +33,7 @@ from hdmf_zarr.model.elements import (
     fill_from_json,
     fill_to_json,
     has_zarr_type,
+    zarr_knows_struct,
 )
 from hdmf_zarr.model.grid import Shape, grid_shape
 from hdmf_zarr.model.json_values import MALFORMED
@@ -79,6 +81,8 @@ class ArrayMetadata:
     is_escaped: bool = True
     # The writer chose these chunks on purpose, so they stay as they are when the array grows.
     chunks_are_pinned: bool = False
+    # How a compound is spelled. An array keeps that, so that whoever could read it still can.
+    is_struct: bool | None = None
 
     @cached_property
     def object_shape(self) -> Shape:
@@ -186,14 +190,15 @@ class ArrayMetadata:
                     "sharding_indexed", chunk_shape=list(self.chunks), codecs=codecs, **index, index_location=location
                 )
             ]
+        as_struct = bool(self.stored.names and (zarr_knows_struct() if self.is_struct is None else self.is_struct))
         return {
             "zarr_format": 3,
             "node_type": "array",
             "shape": list(self.shape),
-            "data_type": data_type_to_json(self.stored),
+            "data_type": data_type_to_json(self.stored, as_struct=as_struct),
             "chunk_grid": codec("regular", chunk_shape=list(self.object_shape)),
             "chunk_key_encoding": codec(self.key_encoding, separator=self.separator),
-            "fill_value": fill_to_json(self.stored_fill, self.stored),
+            "fill_value": fill_to_json(self.stored_fill, _packed(self.stored, self.codecs), as_struct=as_struct),
             "codecs": codecs,
             "attributes": self._with_own_attributes(attributes),
         }
@@ -246,7 +251,8 @@ def check_extensions(document: Document, known: Set[str]) -> None:
 def _parse(document: Document) -> ArrayMetadata:
     check_extensions(document, _KNOWN_KEYS)
     if document.get("storage_transformers") or document["chunk_grid"]["name"] != "regular":
-        raise ValueError("only regular chunk grids without storage transformers are supported")
+        found = document.get("storage_transformers") or document["chunk_grid"]["name"]
+        raise ValueError(f"only regular chunk grids without storage transformers are supported, not {found!r:.80}")
     shape = _shape(document["shape"], minimum=0)
     chunks = object_shape = _shape(configuration(document["chunk_grid"])["chunk_shape"], minimum=int(0 not in shape))
     chunks = object_shape = tuple(max(1, step) for step in chunks)
@@ -283,14 +289,20 @@ def _parse(document: Document) -> ArrayMetadata:
         stored,
         chunks,
         codecs,
-        fill_from_json(document["fill_value"], stored),
+        fill_from_json(document["fill_value"], _packed(stored, codecs)).astype(stored),
         sharding,
         ChunkRecord.from_json(reserved.get("chunks"), object_shape, shape) if is_ours else None,
         encoding["name"],
         separator,
         is_escaped=bool(reserved.get("escaped")),
         chunks_are_pinned=bool(reserved.get("pinned")),
+        is_struct=document["data_type"]["name"] == "struct" if stored.names else None,
     )
+
+
+def _packed(stored: np.dtype, codecs: list[Codec]) -> np.dtype:
+    """A compound's fill value in base64 has the byte order of its chunks."""
+    return stored.newbyteorder(byte_order(codecs)) if stored.names else stored
 
 
 def _shape(lengths: Any, minimum: int) -> Shape:
@@ -330,19 +342,27 @@ def _declared_dtype(stored: np.dtype, attributes: dict[str, Any]) -> np.dtype:
     """The element type according to the attributes that hdmf-zarr 0.14 reads."""
     if stored.names is None:
         is_reference = attributes.get(names.DTYPE) in (REFERENCE_DTYPE, "object") and stored.kind in "OU"
-        return REFERENCE if is_reference else logical_dtype(stored)
+        return REFERENCE if is_reference else _element_type(stored)
     references = attributes.get(names.REFERENCE_FIELDS, ())
     fields = fields_of(stored)
     return np.dtype(
         [
-            (name, REFERENCE if name in references and field.kind == "U" else logical_dtype(field))
+            (name, REFERENCE if name in references and field.kind == "U" else _element_type(field))
             for name, field in fields
         ]
     )
 
 
+def _element_type(stored: np.dtype) -> np.dtype:
+    """Dates that are written become text, as NWB has them. Those that are stored as NumPy's stay so."""
+    if stored.names is not None:
+        return np.dtype([(name, _element_type(field)) for name, field in fields_of(stored)])
+    return stored if stored.kind == "M" else logical_dtype(stored)
+
+
 def _can_store(dtype: np.dtype, stored: np.dtype) -> bool:
-    if not has_zarr_type(dtype):
+    # Format 1 has durations as JSON texts.
+    if not has_zarr_type(dtype) or (stored.kind == "O" and holds(dtype, Kind.OPAQUE)):
         return stored.kind == "O" and dtype.subdtype is None and dtype.itemsize <= MAX_ELEMENT_BYTES
     if dtype.names is not None:
         return dtype.names == stored.names and all(_can_store(dtype[name], stored[name]) for name in dtype.names)

@@ -10,12 +10,13 @@ from hdmf_zarr.codecs.chain import compressors_of
 from hdmf_zarr.codecs.equivalents import zstd
 from hdmf_zarr.errors import UnsupportedDataError
 from hdmf_zarr.formats.hdf5.writing.deflate import Deflate, deflate_like, deflates
-from hdmf_zarr.formats.hdf5.writing.elements import file_dtype
+from hdmf_zarr.formats.hdf5.writing.elements import ElementWriter, file_dtype
 from hdmf_zarr.model import grid, paths
-from hdmf_zarr.model.dtypes import Kind, kind_of
+from hdmf_zarr.model.dtypes import Kind, is_null, kind_of
 from hdmf_zarr.model.grid import Shape
 from hdmf_zarr.model.nodes import ArrayNode, Codec, GroupNode, Tree, arrays_of
 from hdmf_zarr.model.schema import TYPE_KEYS, specs_by_path, type_of
+from hdmf_zarr.model.text import as_bytes
 
 Keywords = dict[str, Any]
 Limits = tuple[int | None, ...]
@@ -43,14 +44,15 @@ class Choices:
 
 def dataset_keywords(path: str, node: ArrayNode, choices: Choices) -> Keywords:
     keywords: Keywords = {"shape": node.shape, "dtype": file_dtype(node.dtype)}
+    if is_null(node.dtype, node.shape):
+        return keywords | {"shape": None}
     if not node.shape:
         return keywords
     request = dict(choices.requests.get(path, {}))
     is_chunked = bool(request.keys() - {"fillvalue"}) or path in choices.growable or not _is_contiguous(node, choices)
     chunks, limits = request.pop("chunks", None), request.pop("maxshape", None)
-    if kind_of(node.dtype) is Kind.NUMBER and node.layout.fill is not None:
-        fill = np.asarray(node.layout.fill, node.dtype)
-        keywords |= {"fillvalue": fill} if any(fill.tobytes()) else {}
+    if node.layout.fill is not None and (fill := _fill_value(node.layout.fill, node.dtype)) is not None:
+        keywords["fillvalue"] = fill
     if is_chunked:
         limits = limits or _limits(node, is_growable=path in choices.growable)
         chunks = tuple(chunks) if isinstance(chunks, tuple | list) else _chunks(node, limits, choices)
@@ -59,6 +61,22 @@ def dataset_keywords(path: str, node: ArrayNode, choices: Choices) -> Keywords:
         keywords |= {"chunks": chunks, "maxshape": limits}
         keywords |= {} if "compression" in request else _filters(node, choices)
     return keywords | request
+
+
+def _fill_value(given: Any, dtype: np.dtype) -> Any:
+    """``None`` for HDF5's own, and for one that h5py cannot set."""
+    form = file_dtype(dtype)
+    if kind_of(dtype) is Kind.TEXT:
+        text = as_bytes(np.asarray(given, object).item())
+        return text if text and b"\0" not in text and (form.hasobject or len(text) <= form.itemsize) else None
+    if (
+        kind_of(dtype) not in (Kind.NUMBER, Kind.COMPOUND)
+        or form.hasobject
+        or (dtype.names and np.isscalar(given) and not isinstance(given, np.void))
+    ):
+        return None
+    fill = ElementWriter(dtype, None).encode(np.asarray(given, dtype))  # type: ignore[arg-type]
+    return fill if any(fill.tobytes()) else None
 
 
 def _is_contiguous(node: ArrayNode, choices: Choices) -> bool:
