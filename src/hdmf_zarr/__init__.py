@@ -16,10 +16,12 @@ if TYPE_CHECKING:
     from hdmf_zarr.indexing import IndexStore, index_hdf5
     from hdmf_zarr.nwb import NWBZarrIO, open_nwb
     from hdmf_zarr.nwb_zarrv2 import NWBZarrV2IO
+    from hdmf_zarr.places.disk_cache import DiskCache
     from hdmf_zarr.verification import verify
 
 # Names load on first use, because pynwb and zarr take a second to import and many uses need neither.
 _HOMES = {
+    "DiskCache": "places.disk_cache",
     "IncompleteConversionError": "errors",
     "IndexStore": "indexing",
     "NWBZarrIO": "nwb",

@@ -15,6 +15,7 @@ from hdmf_zarr.errors import InvalidStoreError
 from hdmf_zarr.formats.opening import open_snapshot
 from hdmf_zarr.formats.snapshot import Snapshot
 from hdmf_zarr.model import paths
+from hdmf_zarr.places.disk_cache import DiskCache
 from hdmf_zarr.places.opening import PlaceLike
 
 LOAD_NAMESPACES = argument("load_namespaces", bool, "load the cached schemas, unless a manager is given", True)
@@ -98,16 +99,22 @@ class _AnyNWBZarrIO(NWBZarrIO):
         return super().read()
 
 
-def open_nwb(location: PlaceLike, storage_options: dict[str, Any] | None = None, **options: Any) -> NWBZarrIO:
+def open_nwb(
+    location: PlaceLike,
+    storage_options: dict[str, Any] | None = None,
+    cache: str | os.PathLike[str] | DiskCache | None = None,
+    **options: Any,
+) -> NWBZarrIO:
     """Open an NWB file for reading, whatever it is stored as and wherever it is.
 
     :param location: The path or URL of an HDF5 file, a Zarr v3 or v2 store, a zipped store, a chunk index or a LINDI
         file, or a zarr ``Store``.
     :param storage_options: Settings and credentials for a URL.
+    :param cache: A folder, or a ``DiskCache``, that keeps what is fetched from URLs.
     :param options: As for ``NWBZarrIO``: ``allowed_locations``, ``index_source``, ``extensions`` and so on.
     """
     if "mode" in options:
         raise TypeError("open_nwb only reads, and takes no mode; use NWBZarrIO to change a store")
     if isinstance(storage_options, str):
         raise TypeError(f"open_nwb only reads: its second argument is storage_options, not {storage_options!r}")
-    return _AnyNWBZarrIO(location, "r", storage_options=storage_options, **options)
+    return _AnyNWBZarrIO(location, "r", storage_options=storage_options, cache=cache, **options)

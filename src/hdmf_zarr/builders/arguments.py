@@ -9,6 +9,7 @@ from zarr.abc.store import Store
 from hdmf_zarr.builders.iterators import Streaming
 from hdmf_zarr.compat.codecs import warn_deprecated
 from hdmf_zarr.places.access import Access
+from hdmf_zarr.places.disk_cache import DiskCache
 from hdmf_zarr.runtime.threads import usable_cores
 
 _REQUIRED = object()
@@ -38,6 +39,7 @@ OPENING_EXTRAS = (
     *HDF5_ONLY,
     argument("synchronizer", None, "from hdmf-zarr 0.13; it has no effect", None),
     argument("object_codec_class", None, "from hdmf-zarr 0.13; it has no effect", None),
+    argument("cache", (str, os.PathLike, DiskCache), "a folder that keeps what is fetched from URLs", None),
 )
 
 CACHE_SPEC = argument("cache_spec", bool, "keep the schemas in the store", True)
@@ -59,7 +61,7 @@ def access_from(kwargs: dict[str, Any]) -> Access:
     options = kwargs["storage_options"]
     if kwargs["aws_region"] is not None:
         options = {"client_kwargs": {"region_name": kwargs["aws_region"]}} | (options or {})
-    return Access.of(options, kwargs.get("allowed_locations"), kwargs.get("index_source"))
+    return Access.of(options, kwargs.get("allowed_locations"), kwargs.get("index_source"), kwargs.get("cache"))
 
 
 def streaming_from(kwargs: dict[str, Any]) -> Streaming:

@@ -21,7 +21,7 @@ def open_snapshot(
     probe = Probe(open_place(given, access.storage_options), access, use_consolidated, wants_zarr)
     is_named_file = probe.place.traits.is_remote and _is_named_file(probe)
     refusals: list[RequestError] = []
-    for attempt in (_as_file, _as_store) if is_named_file else (_as_store, _as_file):
+    for attempt in (_as_file, _as_store) if is_named_file or probe.place.was_file() else (_as_store, _as_file):
         if found := attempt(probe, refusals):
             if file := vars(probe).get("file"):
                 found.release.append(file.close)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from hdmf_zarr.errors import ForbiddenLocationError
+from hdmf_zarr.places.disk_cache import cache_in, with_cache
 from hdmf_zarr.places.locations import canonical, contains, is_same_host
 from hdmf_zarr.places.remote.options import SERVICES
 from hdmf_zarr.places.urls import is_url, location_from, location_parts, parse_url
@@ -25,12 +26,15 @@ class Access:
         storage_options: dict[str, Any] | None = None,
         allowed_locations: Iterable[Any] | None = None,
         index_source: Any = None,
+        cache: Any = None,
     ) -> "Access":
         """From the arguments that the public functions share."""
         if isinstance(allowed_locations, str | os.PathLike):
             allowed_locations = [allowed_locations]
         allowed = tuple(map(canonical, allowed_locations or ()))
-        return cls(storage_options, allowed, None if index_source is None else canonical(index_source))
+        return cls(
+            with_cache(storage_options, cache), allowed, None if index_source is None else canonical(index_source)
+        )
 
     def address(self) -> dict[str, Any]:
         """Plain data for ``at``."""
@@ -57,7 +61,8 @@ class Access:
         is_same_service = SERVICES.get(scheme, "http") != "http" and target.startswith(f"{scheme}://")
         if is_same_service and SERVICES[scheme] == "azure":
             is_same_service = _azure_cloud(target) in ("", _azure_cloud(holder) or "core.windows.net")
-        return onward if is_same_service else replace(onward, storage_options=None)
+        cache = cache_in(self.storage_options)
+        return onward if is_same_service else replace(onward, storage_options=with_cache(None, cache))
 
 
 def _azure_cloud(location: str) -> str:

@@ -28,7 +28,7 @@ class BlockCache(File):
 
     def __init__(self, file: File) -> None:
         self._file, self.location, self.size, self.etag = file, file.location, file.size, file.etag
-        self.gap, self.concurrency, self.stamp = file.gap, file.concurrency, file.stamp
+        self.gap, self.concurrency, self.stamp, self.cached = file.gap, file.concurrency, file.stamp, file.cached
         self._blocks: Lru[bytes] = Lru(CACHE_BYTES // BLOCK_BYTES)
 
     def __reduce__(self) -> Any:

@@ -12,6 +12,7 @@ import numpy as np
 
 from hdmf_zarr.errors import SourceError, StoreChangedError
 from hdmf_zarr.model.nodes import Buffer
+from hdmf_zarr.places.cached import CachedVersion
 from hdmf_zarr.runtime.threads import parallel_map
 
 LOCAL_GAP_BYTES = 1 << 14
@@ -57,6 +58,8 @@ class File(ABC):
     status: os.stat_result | None = None
     gap = LOCAL_GAP_BYTES
     concurrency = 1
+    #: What a disk cache holds of this version of the file. A file that wraps another passes it on.
+    cached: CachedVersion | None = None
 
     @abstractmethod
     def read(self, offset: int, size: int) -> Buffer:
@@ -64,6 +67,15 @@ class File(ABC):
 
     def read_ranges(self, offsets: np.ndarray, sizes: np.ndarray) -> list[Buffer]:
         return read_ranges(self.read, offsets, sizes, gap=self.gap, jobs=self.concurrency)
+
+    def recall(self, name: str) -> bytes | None:
+        """What any process has learnt of this version of the file, and has left in its cache under that name."""
+        return self.cached.recall(name) if self.cached else None
+
+    def remember(self, name: str, data: Buffer) -> None:
+        """Without a cache this does nothing. The bytes are data to be parsed, never a pickle."""
+        if self.cached:
+            self.cached.remember(name, data)
 
     def close(self) -> None:  # noqa: B027
         """Let go of the file, so that it can be moved or deleted. Reading still works while it is there."""

@@ -3,11 +3,14 @@
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from typing import Any
 
-from hdmf_zarr.errors import HdmfZarrError, SourceError, StorageError
+from hdmf_zarr.errors import HdmfZarrError, SourceError, StorageError, StoreChangedError
 from hdmf_zarr.model.nodes import Buffer
+from hdmf_zarr.places.cached import CachedVersion, is_settled, name_for, unsigned
+from hdmf_zarr.places.disk_cache import cache_in
 from hdmf_zarr.places.file import REMOTE_GAP_BYTES, File
 from hdmf_zarr.places.urls import Url, scrubbed
 from hdmf_zarr.runtime.forks import on_fork
@@ -55,7 +58,22 @@ def filesystem_for(url: Url, storage_options: dict[str, Any] | None) -> tuple[An
     except ImportError:
         raise ImportError(f"{url} needs the package fsspec, which the extra `remote` installs") from None
     with reported("open", url, storage_options):
-        return url_to_fs(url.revealed(), **storage_options or {})
+        return url_to_fs(url.revealed(), **own_options(storage_options))
+
+
+def own_options(storage_options: dict[str, Any] | None) -> dict[str, Any]:
+    return {name: value for name, value in (storage_options or {}).items() if name != "cache"}
+
+
+def _seconds(written: Any) -> float:
+    """0 for a time in no form that is known."""
+    with suppress(ValueError, TypeError):
+        if isinstance(written, str):  # FTP's has no T
+            written = datetime.fromisoformat(f"{written[:8]}T{written[8:]}" if written[:14].isdigit() else written)
+        if isinstance(written, datetime):
+            return written.replace(tzinfo=written.tzinfo or UTC).timestamp()
+        return float(written)
+    return 0
 
 
 class FsspecFile(File):
@@ -66,7 +84,13 @@ class FsspecFile(File):
         self._process = os.getpid()
         self._arguments = url, storage_options, details
         self.location, self.size, self.etag = url, details["size"], details.get("ETag") or details.get("etag")
-        self.stamp = self.size, self.etag or str(next(filter(None, map(details.get, _TIME_FIELDS)), None))
+        written = next(filter(None, map(details.get, _TIME_FIELDS)), None)
+        self.stamp = self.size, self.etag or str(written)
+        # The time of an archive's member says nothing of the archive.
+        if (cache := cache_in(storage_options)) and (self.etag or is_settled(_seconds(written))) and "::" not in url:
+            # The options may name the host.
+            where = [value for name, value in own_options(storage_options).items() if name in ("host", "port")]
+            self.cached = CachedVersion(cache, name_for(unsigned(f"{url}?{url.query}"), where, self.stamp))
 
     @classmethod
     def open(cls, url: Url, storage_options: dict[str, Any] | None) -> "FsspecFile | None":
@@ -85,6 +109,18 @@ class FsspecFile(File):
     def read(self, offset: int, size: int) -> Buffer:
         if offset + size > self.size:
             raise SourceError(f"{self.location} is truncated: it ends before byte {offset + size}")
+        if self.cached is None:
+            return self._fetch(offset, size)
+        before, missing, after = self.cached.held(range(offset, offset + size))
+        if missing:
+            before.append(self._fetch(missing.start, len(missing)))
+            # A reply does not say which version it is of.
+            if (now := self.open(*self._arguments[:2])) is None or now.stamp != self.stamp:
+                raise StoreChangedError(f"{self.location} has changed since it was opened")
+            self.cached.keep(missing.start, before[-1])
+        return b"".join([*before, *after])
+
+    def _fetch(self, offset: int, size: int) -> Buffer:
         if self._process != os.getpid():  # a fork shares the parent's position or connection
             self._filesystem, self._process = filesystem_for(*self._arguments[:2])[0], os.getpid()
         with reported("read", self.location, self._arguments[1]), exclusive(self._filesystem):

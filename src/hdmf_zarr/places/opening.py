@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 from hdmf_zarr.errors import SourceError
+from hdmf_zarr.places.chains import unchained
 from hdmf_zarr.places.file import File, LocalFile
 from hdmf_zarr.places.folder import Folder
 from hdmf_zarr.places.fsspec_files import FsspecFile, filesystem_for
@@ -41,7 +42,8 @@ def open_file(
 ) -> File | None:
     """``None`` if there is no file at this location. A remote one's first bytes come with the request that opens it."""
     if is_url(location):
-        service = service_for(url := parse_url(location), storage_options)
+        url, storage_options = unchained(parse_url(location), storage_options)
+        service = service_for(url, storage_options)
         file = FsspecFile.open(url, storage_options) if service is None else RemoteFile.open(service, head_bytes)
         if file is None and url.ending:  # as on a disk, a slash too many does no harm
             return open_file(url.with_path(url.path), storage_options, head_bytes=head_bytes)
@@ -67,6 +69,7 @@ def open_place(given: PlaceLike, storage_options: dict[str, Any] | None = None) 
         return place_of_store(given)
     location = canonical(given)
     if is_url(location):
+        location, storage_options = unchained(parse_url(location), storage_options)
         if has_suffix(location, ZIP_SUFFIX) and "::" not in location:
             return ZipPlace(location, open_file, storage_options)
     elif (file := open_file(location, storage_options)) is not None and is_zip(file):
@@ -78,7 +81,8 @@ def open_folder(location: str, storage_options: dict[str, Any] | None = None) ->
     """The keys under a canonical location, whatever its name suggests."""
     if not is_url(location):
         return Folder(location)
-    if service := service_for(url := parse_url(location), storage_options):
+    url, storage_options = unchained(parse_url(location), storage_options)
+    if service := service_for(url, storage_options):
         return RemotePlace(service)
     from hdmf_zarr.places.zarr_store import fsspec_place
 
@@ -94,6 +98,8 @@ def place_at(address: PlaceAddress) -> Place:
             return RemotePlace(Service(location_from(*url), Connection(**connection)))
         case "zip", url, storage_options, stamp:
             return ZipPlace(location_from(*url), open_file, storage_options, stamp=stamp)
+        case "fsspec", url, storage_options:
+            return open_folder(location_from(*url), storage_options)
         case "part", base, prefix, url:
             return Prefixed(place_at(base), prefix, location_from(*url))
         case "store", store, url:

@@ -107,6 +107,10 @@ class Place(ABC):
         """When the value that was last read under a key had been written, by the service's clock, if it said so."""
         return None
 
+    def was_file(self) -> bool:
+        """Whether a cache knows its location as that of one file. Only a hint of what to try first."""
+        return False
+
     def stamps(self) -> Iterable[tuple[str, Hashable]]:
         """Every key with what the service says of its version, where one listing gives that."""
         return ()

@@ -12,11 +12,14 @@ from zarr.abc.store import OffsetByteRequest, RangeByteRequest, Store, SuffixByt
 from zarr.buffer import default_buffer_prototype
 from zarr.storage import FsspecStore, LocalStore, ObjectStore, WrapperStore, ZipStore
 
+from hdmf_zarr.errors import StoreChangedError
 from hdmf_zarr.model.nodes import Buffer
-from hdmf_zarr.model.paths import CONTROL_PREFIX
+from hdmf_zarr.model.paths import CONTROL_PREFIX, METADATA_NAME
+from hdmf_zarr.places.disk_cache import cache_in
 from hdmf_zarr.places.file import REMOTE_CONCURRENCY
 from hdmf_zarr.places.folder import Folder
-from hdmf_zarr.places.fsspec_files import exclusive, filesystem_for, reported
+from hdmf_zarr.places.fsspec_files import FsspecFile, exclusive, filesystem_for, own_options, reported
+from hdmf_zarr.places.locations import join_location
 from hdmf_zarr.places.place import Place, PlaceAddress, Traits, warn_of_unsafe_swaps
 from hdmf_zarr.places.urls import Url, is_url, location_parts, parse_url, scrubbed
 from hdmf_zarr.workarounds.zarr import around, ensure_open, inner_store, sync
@@ -64,8 +67,9 @@ def place_of_store(store: Any) -> Place:
 def fsspec_place(url: Url, storage_options: dict[str, Any] | None) -> Place:
     filesystem_for(url, storage_options)  # says what is missing
     with reported("open", url, storage_options):
-        store = FsspecStore.from_url(url.revealed(), storage_options=storage_options)
-    return ZarrStorePlace(store, url)
+        store = FsspecStore.from_url(url.revealed(), storage_options=own_options(storage_options) or None)
+    is_cached = cache_in(storage_options) and "::" not in url
+    return CachedFsspecPlace(store, url, storage_options) if is_cached else ZarrStorePlace(store, url)
 
 
 class ZarrStorePlace(Place):
@@ -106,7 +110,10 @@ class ZarrStorePlace(Place):
     async def _get(self, key: str, start: int, size: int | None) -> bytes | None:
         span: Any = None
         if start < 0:
-            span = SuffixByteRequest(-start)
+            # fsspec's caches of whole files cannot count from the end.
+            filesystem = getattr(_innermost(self.store), "fs", None)
+            is_copied = getattr(getattr(filesystem, "sync_fs", filesystem), "local_file", False)
+            span = None if is_copied and self.traits.is_remote else SuffixByteRequest(-start)
         elif size is not None:
             span = RangeByteRequest(start, start + max(1, size))
         elif start:
@@ -169,3 +176,24 @@ class ZarrStorePlace(Place):
         super().delete_all(prefix)
         if prefix and isinstance(self.store, LocalStore):
             sync(self.store.delete_dir(prefix))
+
+
+class CachedFsspecPlace(ZarrStorePlace):
+    """Each read asks for the object's version, and takes its bytes from the disk cache if they are there."""
+
+    def __init__(self, store: Store, url: Url, storage_options: dict[str, Any] | None) -> None:
+        super().__init__(store, url)
+        self._options = storage_options
+
+    def address(self) -> PlaceAddress:
+        return "fsspec", location_parts(self.location), self._options
+
+    def read(self, key: str, start: int = 0, size: int | None = None) -> Buffer | None:
+        # Times may be too coarse for the quick changes of a commit, by which writers keep apart.
+        if not key.endswith(METADATA_NAME) and CONTROL_PREFIX not in key:
+            url = parse_url(join_location(self.location, key))
+            with suppress(StoreChangedError):
+                if (file := FsspecFile.open(url, self._options)) and file.cached:
+                    wanted = range(file.size)[start:][:size]
+                    return file.read(wanted.start, len(wanted))
+        return super().read(key, start, size)

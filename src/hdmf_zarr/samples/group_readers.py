@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from hdmf_zarr.errors import InvalidStoreError
+from hdmf_zarr.places.disk_cache import DiskCache, with_cache
 from hdmf_zarr.places.locations import join_location
 from hdmf_zarr.places.opening import PlaceLike, open_place
 from hdmf_zarr.places.place import Place
@@ -64,6 +65,7 @@ class ZarrReader(Reader):
     :param seed: Makes each window depend only on the seed, the epoch and the sample's name.
     :param sample_names: The groups to read, in this order, in place of those that match the pattern.
     :param storage_options: Options for a URL, such as credentials.
+    :param cache: A folder, or a ``DiskCache``, that keeps what is fetched from a URL.
     :param max_open_samples: How many samples keep their handles open.
     :param read_ahead: How many samples an iteration reads in advance.
     """
@@ -86,10 +88,12 @@ class ZarrReader(Reader):
         seed: int | None = None,
         sample_names: Iterable[str] | None = None,
         storage_options: dict[str, Any] | None = None,
+        cache: str | os.PathLike[str] | DiskCache | None = None,
         max_open_samples: int = 256,
         read_ahead: int = 4,
     ) -> None:
         self._check_installation()
+        storage_options = with_cache(storage_options, cache)
         folder = open_place(path, storage_options)
         self.path = Path(folder.location) if folder.traits.is_local else str(folder.location)
         self.group_pattern, self.pin_memory = group_pattern, pin_memory

@@ -14,6 +14,7 @@ import numpy as np
 from hdmf_zarr.errors import HdmfZarrWarning, StoreChangedError
 from hdmf_zarr.model.grid import Shape
 from hdmf_zarr.places.access import Access
+from hdmf_zarr.places.disk_cache import DiskCache
 from hdmf_zarr.places.locations import canonical
 from hdmf_zarr.places.opening import PlaceLike, open_place
 from hdmf_zarr.places.urls import is_url
@@ -69,6 +70,7 @@ class NWBWindowReader(Reader):
     :param include_index_in_metadata: Give each window's position as ``index``.
     :param storage_options: Options for URLs, such as credentials.
     :param allowed_locations: Places that a remote store or index may lead to, besides its own host.
+    :param cache: A folder, or a ``DiskCache``, that keeps what is fetched from URLs.
     :param max_open_stores: How many stores stay open. A local index keeps two files open.
     :param read_ahead: How many windows an iteration reads in advance.
     """
@@ -91,6 +93,7 @@ class NWBWindowReader(Reader):
         include_index_in_metadata: bool = True,
         storage_options: dict[str, Any] | None = None,
         allowed_locations: Iterable[Any] | None = None,
+        cache: str | os.PathLike[str] | DiskCache | None = None,
         max_open_stores: int = 64,
         read_ahead: int = 4,
     ) -> None:
@@ -112,7 +115,7 @@ class NWBWindowReader(Reader):
         else:
             raise ValueError("pass either duration (with stride), or trials (with align_to, window and columns)")
         self._places = _places(sources)
-        self._access = Access.of(storage_options, allowed_locations)
+        self._access = Access.of(storage_options, allowed_locations, cache=cache)
         self._max_open_stores = whole_number("max_open_stores", max_open_stores, 0)
         is_remote = any(isinstance(place, str) and is_url(place) for place in self._places)
         self._jobs = _REMOTE_JOBS if is_remote else default_jobs()

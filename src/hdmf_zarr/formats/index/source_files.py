@@ -27,7 +27,7 @@ class SourceFile(File):
     def __init__(self, file: File) -> None:
         self.raw = file
         self.location, self.size, self.etag, self.stamp = file.location, file.size, file.etag, file.stamp
-        self.gap, self.concurrency = file.gap, file.concurrency
+        self.gap, self.concurrency, self.cached = file.gap, file.concurrency, file.cached
         self._hdf5: Hdf5File | None = None
         self._lock = threading.Lock()
 

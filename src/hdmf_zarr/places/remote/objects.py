@@ -1,6 +1,6 @@
 """What a reply says of an object, whichever client has asked."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 MISSING = 404
 NO_BUCKET = 410
@@ -19,10 +19,20 @@ class ObjectInfo(NamedTuple):
     size: int
     etag: str | None
     modified: float
-    #: What Google Cloud Storage takes for a condition, in place of the ETag.
+    #: What Google Cloud Storage takes for a condition, in place of the ETag. On the web, a digest of a redirect's end.
     generation: str | None = None
 
     @property
     def stamp(self) -> tuple[int, str | float]:
         """Differs between two versions of an object."""
         return self.size, self.etag or self.modified
+
+
+def slice_of(span: Any) -> slice:
+    """A range as obstore spells it, or ``None`` for all."""
+    match span:
+        case {"suffix": count}:
+            return slice(-count, None)
+        case {"offset": start}:
+            return slice(start, None)
+    return slice(*span or (0, None))

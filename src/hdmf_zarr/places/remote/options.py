@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlencode
 
+from hdmf_zarr.places.disk_cache import with_cache
 from hdmf_zarr.places.remote.retries import RETRIES
 from hdmf_zarr.places.urls import Url
 
@@ -30,6 +31,8 @@ class Connection:
     config: dict[str, Any] = field(default_factory=dict)
     client: dict[str, Any] = field(default_factory=dict)
     retries: int = RETRIES
+    #: The address of a disk cache.
+    cache: dict[str, Any] | None = None
     #: The names of the options that obstore has no word for.
     untranslated: list[str] = field(default_factory=list)
 
@@ -185,9 +188,10 @@ _GROUPS = {"client_kwargs", "config_kwargs", "config_kwargs.retries", "config_kw
 
 def connection_for(url: Url, options: dict[str, Any] | None) -> Connection:
     """Options of another service are passed over, since one job may read from a web server and write to a bucket."""
-    connection = _from_url(url)
+    connection, options = _from_url(url), dict(with_cache(options, None) or {})
+    connection.cache = options.pop("cache", None)
     rules = _COMMON | _RULES[connection.service]
-    for name, value in _flattened(options or {}):
+    for name, value in _flattened(options):
         if name in rules:
             try:
                 rules[name](connection, value)

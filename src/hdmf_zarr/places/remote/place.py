@@ -59,6 +59,9 @@ class RemotePlace(Place):
         self._times.drop(key)
         return None
 
+    def was_file(self) -> bool:
+        return bool(self._service.cached and self._service.cached.last_seen(""))
+
     def last_modified(self, key: str) -> float | None:
         return self._times.get(key)
 
@@ -213,6 +216,8 @@ class RemotePlace(Place):
 
     def _writer(self) -> Service:
         self.check_writable()
+        if self._service.cached:
+            self._service.cached.note_write()
         return self._service
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from hdmf_zarr.errors import NotFoundError
 from hdmf_zarr.places.remote import relay
+from hdmf_zarr.places.remote.cached import CachedObjects
 from hdmf_zarr.places.remote.objects import MISSING, NO_BUCKET, ObjectInfo
 from hdmf_zarr.places.remote.options import Connection
 from hdmf_zarr.places.remote.retries import RequestError, retrying
@@ -28,6 +29,7 @@ class Service:
         self.root = "" if self.is_web else url.path
         self.name = f"{url.scheme}://{url.host}"
         self._transport: Any = None
+        self.cached = CachedObjects(connection, self.root) if connection.cache else None
 
     def __reduce__(self) -> Any:
         return Service, (self.url, self.connection)
@@ -58,10 +60,15 @@ class Service:
         return WebTransport(self.connection)
 
     def forget(self) -> None:
-        """Where redirects have led."""
+        """Where redirects have led, and which versions were confirmed."""
         self._transport = None
+        if self.cached:
+            self.cached.forget()
 
     def get(self, key: str, span: Any, limit: int | None = None) -> tuple[bytes | None, ObjectInfo]:
+        return self.cached.get(self._fetch, key, span, limit) if self.cached else self._fetch(key, span, limit)
+
+    def _fetch(self, key: str, span: Any, limit: int | None) -> tuple[bytes | None, ObjectInfo]:
         if self.version is None:
             return self.call("read", key, "get", self.full(key), span, limit)
         if key:

@@ -2,12 +2,13 @@
 
 import re
 from typing import Any, NamedTuple
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 from urllib3 import BaseHTTPResponse
 
 from hdmf_zarr.codecs.compression import BYTE_CODECS, MAX_CHUNK_BYTES
-from hdmf_zarr.places.remote.objects import PAST_THE_END, RANGE_IGNORED, RANGE_USELESS, ObjectInfo
+from hdmf_zarr.places.cached import name_for
+from hdmf_zarr.places.remote.objects import PAST_THE_END, RANGE_IGNORED, RANGE_USELESS, ObjectInfo, slice_of
 from hdmf_zarr.places.remote.options import Connection
 from hdmf_zarr.places.remote.retries import RequestError
 from hdmf_zarr.places.remote.web_client import WebClient, abandon, timestamp
@@ -42,15 +43,14 @@ class WebTransport:
 
     def get(self, key: str, span: Any, limit: int | None = None) -> tuple[bytes | None, ObjectInfo]:
         """As ``Transport.get``."""
-        match span:
-            case {"suffix": count}:
-                start, stop, asked = -count, None, f"-{count}"
-            case {"offset": start}:
-                stop, asked = None, f"{start}-"
-            case start, stop:
-                asked = f"{start}-{stop - 1}"
-            case _:
-                start, stop, asked = 0, None, ""
+        data, entry = self._get(key, span, limit)
+        # Two files behind one redirect may well agree in size and time, and so in their ETags.
+        target = self._targets.get(key)
+        return data, entry._replace(generation=target and name_for(urlsplit(target).path))
+
+    def _get(self, key: str, span: Any, limit: int | None) -> tuple[bytes | None, ObjectInfo]:
+        start, stop = slice_of(span).start, slice_of(span).stop
+        asked = "" if span is None else str(start) if start < 0 else f"{start}-{'' if stop is None else stop - 1}"
         reply = self._ask(key, asked)
         if not asked and reply.status == 200:
             return _whole(key, reply, limit)
