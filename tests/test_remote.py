@@ -54,19 +54,15 @@ def test_a_store_reads_over_http(web, example_file, example_store, capsys):
 
 
 @pytest.mark.parametrize("series", [None, 1, 60])
-def test_opening_takes_two_round_trips_and_no_listing(web, example_store, tmp_path, series):
+def test_opening_takes_one_round_trip_and_no_listing(web, example_store, tmp_path, series):
     if series:
         with NWBZarrIO(example_store, "w") as io:
             io.write(new_file(series))
-    with NWBZarrIO(f"{web.url}/{example_store.name}", "r") as io:
-        io.read()
-    count = len(web.requests)
-    web.reset()
-    web.hold(2, count)
+    web.hold(2)
     with NWBZarrIO(f"{web.url}/{example_store.name}", "r") as io:
         assert len(io.read().acquisition) >= (series or 1)
-    assert web.round_trips == 2
-    assert len(set(web.paths("GET"))) == len(web.requests) <= 40 + (series or 0)
+    assert web.round_trips == 1
+    assert len(set(web.paths("GET"))) == len(web.requests) == 2
 
 
 def test_a_bucket_that_may_not_be_listed_opens(web, example_store, tmp_path):
@@ -190,7 +186,7 @@ def test_a_network_fault_under_hdf5_keeps_the_work_done(web, tmp_path):
     assert holds_noise(tmp_path / "out", rows=4000, columns=500)
 
 
-@pytest.mark.parametrize(("key", "seed"), [(r"pending/data/c\.5\.0", 1), ("commit", 1), (r"out/data/c\.5\.0", 0)])
+@pytest.mark.parametrize(("key", "seed"), [(r"new/data/c\.5\.0", 1), ("changes", 1), (r"out/data/c\.5\.0", 0)])
 def test_an_overwrite_that_stops_leaves_the_old_values_or_the_new(bucket, tmp_path, key, seed):
     url = f"{bucket.url}/out"
     convert(small_file(tmp_path / "old.nwb", seed=1, rows=450), url, **CHUNKS)
@@ -199,7 +195,7 @@ def test_an_overwrite_that_stops_leaves_the_old_values_or_the_new(bucket, tmp_pa
         convert(small_file(tmp_path / "new.nwb"), url, overwrite=True, **CHUNKS)
     bucket.front.reset()
     if seed == 0:
-        assert "out/zarr.json" not in bucket.keys("out")  # so no other reader sees a mixture
+        assert "zarr_format" not in json.loads(bucket.get("out/zarr.json"))  # so no other reader sees a mixture
         with pytest.warns(HdmfZarrWarning, match="recover"):
             assert holds_noise(url)
     assert main(["recover", url]) == 0
