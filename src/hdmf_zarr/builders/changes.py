@@ -12,6 +12,8 @@ from hdmf.data_utils import DataIO
 from hdmf.query import HDMFDataset
 from hdmf.term_set import TermSetWrapper
 
+from hdmf_zarr.arrays.lazy_array import HDMFZarrArray
+from hdmf_zarr.builders.dataio import rewrapped
 from hdmf_zarr.builders.datasets import TARGETS, Dataset, DatasetMaker
 from hdmf_zarr.builders.paths import BuilderPaths
 from hdmf_zarr.builders.reading import Entry, StoredBuilders
@@ -56,9 +58,11 @@ class ChangeCollector:
 
     def collect(self, data_for: Mapping[int, Any] | None = None) -> BuiltChanges:
         """``data_for`` gives data, by a builder's ``id``, to write in place of the builder's own."""
+        given = {key: data for key, data in (data_for or {}).items() if data is not None}
+        data_for = rewrapped(self._paths.manager) | given
         for builder, path in self._paths.placed:
             try:
-                self._add(builder, path, (data_for or {}).get(id(builder)))
+                self._add(builder, path, data_for.get(id(builder)))
             except HdmfZarrError:
                 raise
             except (ValueError, TypeError, OverflowError) as error:
@@ -174,8 +178,20 @@ class ChangeCollector:
             before = self._stored_builders.builder_at(stored.name)
             is_kept = stored.name != path and self._placed.get(stored.name, before) is before
             return Reference(stored.name) if is_kept else None
+        if self._exported and location == self._exported.location:
+            return self._exported_owner(stored, path, attributes)
         can_be_reopened = stored.snapshot.place.traits.is_shared
         return Reference(stored.name, location) if can_be_reopened and location not in self._paths.homes else None
+
+    def _exported_owner(self, stored: HDMFZarrArray, path: str, attributes: dict[str, Any]) -> Reference | None:
+        """Where an array of the export's source is going, if that is elsewhere, and it still says the same there."""
+        moved = paths.moved(stored.name, self._paths.moves.get(stored.snapshot.location, {}))
+        owner = self._placed.get(moved) if moved and moved != path else None
+        if not isinstance(owner, DatasetBuilder) or getattr(owner.data, "source", None) is not stored.source:
+            return None
+        own = self.attributes(owner.attributes)
+        is_same = all(name in own and same_value(value, own[name]) for name, value in attributes.items())
+        return Reference(moved) if moved and is_same and isinstance(owner.data, HDMFZarrArray) else None
 
     def _retarget(self, dataset: Dataset) -> None:
         """Point a lazy array's references, which are paths in its own file, at where their targets are going."""

@@ -8,6 +8,8 @@ from typing import Any
 import h5py
 import numpy as np
 import zarr
+from hdmf.build import BuildManager
+from hdmf.container import Data
 from hdmf.data_utils import DataIO, InvalidDataIOError
 from hdmf.utils import docval
 from numcodecs.abc import Codec as NumcodecsCodec
@@ -18,6 +20,7 @@ from hdmf_zarr.builders.arguments import argument, merge_compressor
 from hdmf_zarr.compat.codecs import as_wrapped_numcodecs, without_object_codecs
 from hdmf_zarr.errors import HdmfZarrWarning
 from hdmf_zarr.formats.hdf5.filters import Filter, as_codec, filters_of
+from hdmf_zarr.workarounds.hdmf import containers_of
 
 _COMPRESSORS = (BytesBytesCodec, NumcodecsCodec, dict, list, tuple, bool)
 _FILTERS = (list, tuple, ArrayArrayCodec, NumcodecsCodec)
@@ -150,6 +153,15 @@ class ZarrDataIO(DataIO):
             else:
                 codecs.append(as_wrapped_numcodecs(spec))
         return codecs
+
+
+def rewrapped(manager: BuildManager | None) -> dict[int, ZarrDataIO]:
+    """hdmf drops the wrapper of a column of references as it builds it. These have it, by the builder's ``id``."""
+    return {
+        id(builder): container.data._around(builder.data)
+        for container, builder in (containers_of(manager) if manager else ())
+        if isinstance(container, Data) and isinstance(container.data, ZarrDataIO) and isinstance(builder.data, list)
+    }
 
 
 def _why_left_out(item: Filter) -> str:

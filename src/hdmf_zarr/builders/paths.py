@@ -81,7 +81,7 @@ class BuilderPaths:
         stand_in_for: Callable[[Builder], Builder | None] = lambda builder: None,
     ) -> None:
         self._stand_in_for = stand_in_for
-        self.placed, self.homes, self._stored_builders, self._manager = placed, homes, stored_builders, manager
+        self.placed, self.homes, self._stored_builders, self.manager = placed, homes, stored_builders, manager
         self._paths = {id(builder): path for builder, path in reversed(placed)}
         self._locations: dict[str, str] = {}
         self._elements: dict[int, tuple[Any, str]] = {}
@@ -139,7 +139,7 @@ class BuilderPaths:
 
     def _builder_for(self, target: Any) -> Builder:
         if isinstance(target, AbstractContainer):
-            builder = self._manager and self._manager.get_builder(target)
+            builder = self.manager and self.manager.get_builder(target)
             if builder is None:
                 raise ValueError(f"it refers to {target.name!r}, which is not in the file")
             return builder

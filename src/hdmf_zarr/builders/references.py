@@ -82,6 +82,10 @@ def field_type_names(dtype: np.dtype) -> list[str]:
     return [name(field) for _, field in fields_of(dtype)]
 
 
+def _of_dataset(name: str) -> Any:
+    return property(lambda self: getattr(self.dataset, name))
+
+
 class ZarrDataset(HDMFDataset):
     """A lazy array together with the IO that read it."""
 
@@ -99,6 +103,9 @@ class ZarrDataset(HDMFDataset):
 
     def __len__(self) -> int:
         return self.shape[0]
+
+    chunks, shards = map(_of_dataset, ("chunks", "shards"))
+    compression, compression_opts, shuffle = map(_of_dataset, ("compression", "compression_opts", "shuffle"))
 
 
 class DatasetOfReferences(ZarrDataset, ReferenceResolver, metaclass=ABCMeta):
