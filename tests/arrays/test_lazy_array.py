@@ -328,7 +328,7 @@ def test_a_pickle_is_small_and_opens_in_another_process(large, tmp_path):
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork")
-@pytest.mark.parametrize("is_replaced", [True])
+@pytest.mark.parametrize("is_replaced", [False, True])
 def test_a_child_of_a_writer_notices_a_replaced_store(tmp_path, is_replaced):
     def write(values):
         with ZarrIO(tmp_path / "store", "w") as io:

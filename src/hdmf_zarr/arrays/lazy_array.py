@@ -27,7 +27,8 @@ from hdmf_zarr.compat.codecs import as_numcodecs, compresses, has_numcodecs_twin
 from hdmf_zarr.edit import assignment
 from hdmf_zarr.edit.buffer import ArrayBuffer
 from hdmf_zarr.edit.editor import Editor
-from hdmf_zarr.errors import InvalidStoreError, ReadOnlyError
+from hdmf_zarr.edit.lending import write_through
+from hdmf_zarr.errors import InvalidStoreError, ReadOnlyError, StoreChangedError
 from hdmf_zarr.formats.snapshot import Snapshot
 from hdmf_zarr.formats.zarr3.array_metadata import ArrayMetadata
 from hdmf_zarr.formats.zarr3.snapshot import open_single_array
@@ -203,7 +204,7 @@ class HDMFZarrArray(Comparable, DescribedAsHdf5, ArrayOnDemand):
 
     @property
     def read_only(self) -> bool:
-        return not self.snapshot.is_writable
+        return not (self.snapshot.is_writable or self.snapshot.is_lent)
 
     @property
     def attrs(self) -> NodeAttributes:
@@ -274,12 +275,15 @@ class HDMFZarrArray(Comparable, DescribedAsHdf5, ArrayOnDemand):
         source = self.source
         shape = source.shape
         if len(shape) == 1 and isinstance(key, int | np.integer) and self._cast is None and -shape[0] <= key < shape[0]:
-            return source.item(int(key) % shape[0])
+            try:
+                return source.item(int(key) % shape[0])
+            except StoreChangedError:
+                pass
         if isinstance(key, tuple) and not key and is_null(source.dtype, shape):
             return h5py.Empty(self.dtype)
         selection = parse_selection(key, shape)
         selection.check_fields(self.dtype, self.name)
-        values = self._converted(source.select(selection))
+        values = self._select(selection)
         if len(selection.fields) == 1:
             values = values[selection.fields[0]].copy()
         elif selection.fields:
@@ -295,13 +299,21 @@ class HDMFZarrArray(Comparable, DescribedAsHdf5, ArrayOnDemand):
         "coordinate", lambda _, key: tuple(map(np.atleast_1d, _as_tuple(key)))
     )
 
-    def _converted(self, values: np.ndarray) -> np.ndarray:
-        return values if self._cast is None else values.astype(self._cast)
+    def _select(self, selection: Selection) -> np.ndarray:
+        """All from one revision. A writer's array starts again in the newest, if others have assigned to it."""
+        while True:
+            try:
+                values = self.source.select(selection)
+                return values if self._cast is None else values.astype(self._cast)
+            except StoreChangedError:
+                if (newer := self.snapshot.catch_up(self._path)) is None:
+                    raise
+                self.source = newer
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if copy is False:
             raise ValueError("reading a lazy array always makes a copy")
-        return np.asarray(self._converted(self.source.select(Selection.of_region(grid.whole(self.shape)))), dtype)
+        return np.asarray(self._select(Selection.of_region(grid.whole(self.shape))), dtype)
 
     def __iter__(self) -> Iterator[Any]:
         return (row for block in self.row_blocks() for row in block)
@@ -336,7 +348,12 @@ class HDMFZarrArray(Comparable, DescribedAsHdf5, ArrayOnDemand):
 
     def assign(self, key: Any, value: Any, encode_reference: ReferenceEncoder) -> None:
         """Set values. A column of integers widens to hold them; no other number is ever altered to fit."""
-        assignment.assign(self._editable(), key, value, encode_reference)
+        assign = functools.partial(assignment.assign, key=key, value=value, encode_reference=encode_reference)
+        if self.snapshot.is_lent and self._cast is None:
+            write_through(self.snapshot, self._path, assign)
+            self.source = self.snapshot.catch_up(self._path) or self.source
+        else:
+            assign(self._editable())
 
     def append(self, data: Any, axis: int = 0) -> Shape:
         return self.append_rows(data, assignment.path_element, axis)
