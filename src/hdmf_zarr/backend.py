@@ -14,7 +14,7 @@ from hdmf.backends.errors import UnsupportedOperation
 from hdmf.backends.io import HDMFIO
 from hdmf.build import Builder, BuildManager, DatasetBuilder, GroupBuilder, LinkBuilder, TypeMap
 from hdmf.common import HERD
-from hdmf.container import Container, Data
+from hdmf.container import AbstractContainer, Container, Data
 from hdmf.spec import NamespaceCatalog
 from hdmf.utils import docval, get_docval
 from zarr.abc.store import Store
@@ -32,6 +32,7 @@ from hdmf_zarr.builders.html import array_html
 from hdmf_zarr.builders.paths import own_path
 from hdmf_zarr.builders.reading import ROOT_NAME, BuilderReader, StoredBuilders
 from hdmf_zarr.builders.references import DatasetOfReferences, PendingReferences
+from hdmf_zarr.builders.removal import forget
 from hdmf_zarr.builders.specs import load_namespaces
 from hdmf_zarr.builders.writer import StoreWriter, element_of
 from hdmf_zarr.edit.direct import DirectChanges
@@ -134,16 +135,19 @@ class ZarrIO(HDMFIO):
         """Open the store, unless it is open. Opening it again never replaces it."""
         if self._snapshot is not None:
             return
-        self._pending, self._stored_builders = PendingReferences(), StoredBuilders()
+        self._pending = PendingReferences()
         if self.mode in READ_MODES:
             snapshot = self._open_for_reading()
         else:
-            mode = "a" if self._has_opened and self.mode in CREATE_MODES else self.mode
-            snapshot = self._editor = open_editor(self._place, mode, self._access, force=self._force)
+            snapshot = self._editor = self._open_for_writing()
             self._editor.owner = weakref.ref(self)
             self._editor.guards += self._pending.why_uncommittable, partial(_why_unreadable, weakref.ref(self))
         self._snapshot, self._has_opened, self._root_group = snapshot, True, HDMFZarrGroup(snapshot)
         self._resolver = LinkResolver(snapshot)
+        self._forget_builders()
+
+    def _forget_builders(self) -> None:
+        self._stored_builders = StoredBuilders()
         self._reader = BuilderReader(self._resolver, self._stored_builders, self)
         self._edits: EditTracker | None = None
         self._root: GroupBuilder | None = None
@@ -153,6 +157,51 @@ class ZarrIO(HDMFIO):
 
     def _open_for_reading(self) -> Snapshot:
         return open_snapshot(self._place, self._access, use_consolidated=self.mode == "r", wants_zarr=True)
+
+    def _open_for_writing(self) -> Editor:
+        mode = "a" if self._has_opened and self.mode in CREATE_MODES else self.mode
+        return open_editor(self._place, mode, self._access, force=self._force)
+
+    def flush(self) -> None:
+        """Save the rows and values that were changed in place, and stay open. What is flushed survives a kill."""
+        self._opened("flush")
+        editor = self._editor
+        # As on closing, new rows may need a new column or a new target.
+        if editor and not editor.is_new and not editor.commit_live(if_whole=self._container is not None):
+            self.write(self._container)
+
+    def refresh(self) -> bool:
+        """Move a reader to the newest commit, and say whether there was one. The arrays that it has given out grow.
+
+        If objects, attributes or scalars have changed, the next ``read`` gives new containers that have them.
+        """
+        old: Any = self._opened("refresh")
+        if self._editor is not None:
+            raise UnsupportedOperation(f"Cannot refresh {self.abspath} in mode '{self.mode}'. Please use mode 'r'.")
+        if (snapshot := old.refreshed()) is old:
+            return False
+        self._snapshot, self._root_group = snapshot, HDMFZarrGroup(snapshot)
+        self._resolver.move_home(snapshot)
+        if not snapshot.has_same_nodes(old):
+            self._forget_builders()
+        return True
+
+    @docval(argument("obj", (str, AbstractContainer), "a path, such as /acquisition/raw, or a container that was read"))
+    def remove(self, **kwargs: Any) -> None:
+        """Remove an object with the next commit, which frees its space. It is refused if the rest needs the object."""
+        self._opened("remove from")
+        if (editor := self._editor) is None:
+            raise UnsupportedOperation(
+                f"Cannot remove from {self.abspath} in mode '{self.mode}'. Please use mode 'r+'."
+            )
+        if isinstance(target := kwargs["obj"], str):
+            path = paths.normalize(target)
+        elif entry := self._stored_builders.entry(self.manager.get_builder(target)):
+            path = entry.path
+        else:
+            raise NotFoundError(f"{target.name!r} was not read from {self.abspath}, nor written there")
+        for gone in editor.remove_object(path, partial(_hdmfs_objection, self, before=editor.with_tree(editor.tree))):
+            forget(gone, self.manager, self._stored_builders)
 
     def close(self) -> None:
         """Save the rows and values that were changed in place, and let go of the store. Arrays stay readable."""
@@ -284,6 +333,7 @@ class ZarrIO(HDMFIO):
         arguments.CONSOLIDATE,
         argument("herd", "HERD", "a HERD to add this container's references to", None),
         arguments.EXPANDABLE,
+        arguments.FLUSH_EVERY,
     )
     def write(self, **kwargs: Any) -> None:
         """Write a container, or what has changed in it. All of it is saved, or none."""
@@ -340,6 +390,7 @@ class ZarrIO(HDMFIO):
         arguments.CACHE_SPEC | {"default": False},
         *arguments.PARALLEL,
         arguments.EXPANDABLE,
+        arguments.FLUSH_EVERY,
     )
     def write_builder(self, **kwargs: Any) -> None:
         """Write a root builder and all below it."""
@@ -555,7 +606,10 @@ def _why_unreadable(owner: "weakref.ref[ZarrIO]") -> str | None:
     """After a node or an attribute was changed by hand, only hdmf can tell whether it still makes containers of it."""
     if (io := owner()) is None or (editor := io._editor) is None or not editor.at_risk or editor.is_new:
         return None
+    return _hdmfs_objection(io, editor.with_tree(editor.tree), editor.committed())
 
+
+def _hdmfs_objection(io: ZarrIO, after: Snapshot, before: Snapshot) -> str | None:
     def failure(snapshot: Snapshot) -> Exception | None:
         try:
             with warnings.catch_warnings(action="ignore"), _Trial(snapshot, io.manager.type_map) as trial:
@@ -564,7 +618,7 @@ def _why_unreadable(owner: "weakref.ref[ZarrIO]") -> str | None:
             return error
         return None
 
-    if (error := failure(editor.with_tree(editor.tree))) is None or failure(editor.committed()):
+    if (error := failure(after)) is None or failure(before):
         return None
     return f"hdmf could no longer read it: {(error.__cause__ or error)!s:.300}"
 

@@ -30,14 +30,14 @@ from hdmf_zarr.model.elements import (
 )
 from hdmf_zarr.model.grid import Shape
 from hdmf_zarr.model.json_values import MALFORMED
-from hdmf_zarr.model.nodes import Buffer, arrays_of
+from hdmf_zarr.model.nodes import Buffer
 from hdmf_zarr.plan.layout import plan_layout
 from hdmf_zarr.plan.options import LayoutOptions
 from hdmf_zarr.plan.tasks import ArrayPlan
 
 
 def zarr_view(snapshot: Snapshot) -> "OwnView | MadeView":
-    return OwnView(snapshot) if snapshot.format.is_zarr3 else MadeView(snapshot)
+    return OwnView(snapshot) if snapshot.format.has_documents else MadeView(snapshot)
 
 
 def portable(document: Document) -> Document:
@@ -88,6 +88,8 @@ class OwnView:
         array = self._snapshot.stored(path)
         if not grid.is_inside(coords, array.metadata.object_grid):
             return self._snapshot.view.read(array.key(coords), start, size)
+        if array.inherited:
+            return b"".join(ArrayPlan(path, array.metadata, array).encode_object(coords) or ())[start:][:size]
         try:
             return array.read_range(coords, start, size)
         except OutgrownError:
@@ -97,6 +99,8 @@ class OwnView:
 
     def object_keys(self, under: str) -> Iterable[str]:
         self._snapshot.flush()  # the path may lie inside an array
+        if self._snapshot.base:
+            return _all_object_keys(self, self._snapshot, under)
         place = self._snapshot.view
         found = place.list(paths.key_prefix(under)) if place.traits.can_list else ()
         return (key for key, _ in found if not key.startswith(paths.CONTROL_PREFIX))
@@ -174,9 +178,13 @@ class MadeView:
         return [metadata.encode_chunk(next(loaded)) if data is None else data for data in found]
 
     def object_keys(self, under: str) -> Iterator[str]:
-        wanted = paths.key_prefix(under)
-        for path, _ in arrays_of(self._snapshot.tree):
-            if paths.is_within(path, under) or paths.is_within(under, path):
-                metadata = self.metadata(path)
-                names = map(metadata.object_name, grid.positions(grid.whole(metadata.object_grid)))
-                yield from (key for name in names if (key := paths.key_prefix(path) + name).startswith(wanted))
+        return _all_object_keys(self, self._snapshot, under)
+
+
+def _all_object_keys(view: OwnView | MadeView, snapshot: Snapshot, under: str) -> Iterator[str]:
+    wanted = paths.key_prefix(under)
+    for path in list(snapshot.paths):
+        if not snapshot.is_group(path) and (paths.is_within(path, under) or paths.is_within(under, path)):
+            metadata = view.metadata(path)
+            names = map(metadata.object_name, grid.positions(grid.whole(metadata.object_grid)))
+            yield from (key for name in names if (key := paths.key_prefix(path) + name).startswith(wanted))

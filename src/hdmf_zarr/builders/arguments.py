@@ -48,6 +48,7 @@ WRITING = (
     argument("link_data", bool, "link to arrays of other Zarr stores instead of copying them", True),
     argument("exhaust_dci", bool, "finish each chunk iterator before the next, instead of taking turns", True),
 )
+FLUSH_EVERY = argument("flush_every", (int, float), "commit what iterators have given, every so many seconds", None)
 EXPORT_SOURCE = argument("export_source", str, "the source of the builders, if they are being exported", None)
 EXPANDABLE = argument("expandable", None, "accepted as for HDF5; every Zarr array can grow", None)
 PARALLEL = (
@@ -67,9 +68,10 @@ def access_from(kwargs: dict[str, Any]) -> Access:
 def streaming_from(kwargs: dict[str, Any]) -> Streaming:
     jobs = kwargs.get("number_of_jobs", 1)
     processes = max(1, usable_cores() + 1 + jobs) if jobs < 0 else jobs
-    return Streaming(
-        kwargs["exhaust_dci"], processes, kwargs.get("max_threads_per_process"), kwargs.get("multiprocessing_context")
-    )
+    threads, start_method = kwargs.get("max_threads_per_process"), kwargs.get("multiprocessing_context")
+    if (seconds := kwargs.get("flush_every")) is not None and not seconds >= 0:
+        raise ValueError(f"flush_every is a number of seconds, and cannot be {seconds}")
+    return Streaming(kwargs["exhaust_dci"], processes, threads, start_method, seconds)
 
 
 def anonymous_options(path: Any) -> dict[str, Any] | None:

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import pickle
+import time
 import warnings
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -28,6 +29,8 @@ class Streaming:
     processes: int = 1
     threads_per_process: int | None = None
     start_method: str | None = None
+    #: Commit as the blocks come, at most once in so many seconds.
+    flush_every: float | None = None
 
 
 def pickle_for_workers(iterator: AbstractDataChunkIterator, path: str) -> bytes | None:
@@ -86,6 +89,7 @@ Block = tuple[HDMFZarrArray, Any, Any]
 def fill_arrays(pairs: Sequence[tuple[HDMFZarrArray, AbstractDataChunkIterator]], streaming: Streaming) -> None:
     streams = [_blocks(array, iterator, streaming) for array, iterator in pairs]
     blocks = (block for stream in streams for block in stream) if streaming.one_by_one else _in_turn(streams)
+    store = _store if streaming.flush_every is None else _Live([array for array, _ in pairs], streaming.flush_every)
     with ThreadPoolExecutor(1) as writer:
         writing: Future[None] | None = None
         for array, key, data in blocks:
@@ -93,9 +97,28 @@ def fill_arrays(pairs: Sequence[tuple[HDMFZarrArray, AbstractDataChunkIterator]]
             values = np.array(data) if isinstance(data, np.ndarray) else data
             if writing:
                 writing.result()
-            writing = writer.submit(_store, array, key, values)
+            writing = writer.submit(store, array, key, values)
         if writing:
             writing.result()
+
+
+class _Live:
+    """Stores blocks, and commits when that is due. An array has no more rows than have come, until it ends."""
+
+    def __init__(self, arrays: list[HDMFZarrArray], seconds: float) -> None:
+        self._seconds, self._due = seconds, time.monotonic() + seconds
+        self._rows = {array.name: len(array) for array in arrays if array.shape}
+        self._waiting = [array for array in arrays if array.shape]
+
+    def __call__(self, array: HDMFZarrArray, key: Any, data: Any) -> None:
+        while self._waiting:
+            self._waiting.pop().resize(0, axis=0)
+        if data is None and array.shape and len(array) < self._rows[array.name]:
+            array.resize(self._rows[array.name], axis=0)
+        _store(array, key, data)
+        editor: Editor = array.snapshot.editor()
+        if time.monotonic() >= self._due and editor.commit_live(if_whole=True):
+            self._due = time.monotonic() + self._seconds
 
 
 def _in_turn(streams: list[Iterator[Block]]) -> Iterator[Block]:

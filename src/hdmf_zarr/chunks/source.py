@@ -172,10 +172,11 @@ class ChunkedSource(ArraySource):
             CACHE.drop((self._token, chunk))
 
     def _load(self, chunks: list[Shape], *, keep: bool) -> Sequence[np.ndarray | None]:
+        token = self._token  # another thread may move the array to a new revision meanwhile
         loaded = self.load(chunks)
         for chunk, values in zip(chunks, loaded, strict=True) if keep else ():
             if values is not None:
-                self.remember(chunk, values)
+                CACHE.keep((token, chunk), values)
         return loaded
 
 

@@ -1,5 +1,6 @@
 """An array that is being edited: changed chunks over the stored ones."""
 
+import functools
 import math
 import operator
 from collections import Counter
@@ -17,6 +18,7 @@ from hdmf_zarr.edit.thread_lock import ThreadLock
 from hdmf_zarr.errors import StoreChangedError, UnsupportedDataError
 from hdmf_zarr.formats.zarr3.array import Store, StoredArray, whole_checksum
 from hdmf_zarr.formats.zarr3.array_metadata import MAX_ELEMENT_BYTES, ArrayMetadata, Document
+from hdmf_zarr.formats.zarr3.documents import with_notes
 from hdmf_zarr.formats.zarr3.record import UNKNOWN, ChunkRecord
 from hdmf_zarr.formats.zarr3.shards import MAX_CHUNKS_IN_SHARD, ShardFormat
 from hdmf_zarr.model import grid, paths
@@ -37,6 +39,8 @@ _PARTIAL_BUFFER_BYTES = 256 * MIB
 _WHOLE_CHUNK_BYTES = 1 << 14
 # A chunk that widening takes past the first size is cut into chunks of the second.
 _MAX_WIDENED_BYTES, _CUT_BYTES = 16 * MIB, 2 * MIB
+# A disk gives a file no less.
+_MIN_LIVE_BYTES = 4096
 Result = TypeVar("Result")
 
 
@@ -86,10 +90,14 @@ class ArrayBuffer(StoredArray):
         #: Beyond the array's edge, all chunks are known to hold the fill value.
         self._has_clean_edges = False
         self._document_is_behind = self.was_resized = False
+        #: In an amendment: the text fields are known to be wide enough for the base's rows.
+        self._fits_base = False
+        #: Its chunks were chosen to suit the flushes of a live recording.
+        self._fits_flushes = False
         #: The transaction in which this array was last changed.
         self._changed_in: object = None
 
-    def reload(self, store: Store) -> None:
+    def reload(self, store: Store, *, keeps_chunks: bool = False) -> None:
         super().reload(store)
         self._release(list(self._buffer))
         self._unrecorded, self._document_is_behind, self._has_clean_edges = {}, False, False
@@ -127,6 +135,9 @@ class ArrayBuffer(StoredArray):
 
     def recorded(self, coords: Shape) -> int | None:
         return self._unrecorded[coords] if coords in self._unrecorded else super().recorded(coords)
+
+    def _has_own_values(self) -> bool:
+        return bool(self._buffer or self._unrecorded) or super()._has_own_values()
 
     def objects(self) -> list[Shape]:
         self._update_record()
@@ -206,6 +217,10 @@ class ArrayBuffer(StoredArray):
     def _clean_beyond(self, kept: Shape) -> None:
         """Values beyond the part that is kept must not come back when the array grows over them."""
         self._spill(list(self._buffer))
+        if self.inherited:
+            extent = list(map(min, self.inherited.extent, kept))
+            self.editor.put(self.path, with_notes(self.editor.documents[self.path], base=extent))
+            del self.inherited
         metadata = self.metadata
         counts, whole = (
             grid.grid_shape(kept, metadata.chunks),
@@ -229,7 +244,8 @@ class ArrayBuffer(StoredArray):
         with self._changing(()):
             self.flush()
             metadata = plan_layout(ArrayNode(shape, dtype, None, maxshape=(None, *shape[1:])), LayoutOptions())
-            attributes = dict(self.editor.documents[self.path]["attributes"])
+            document = self.editor.documents[self.path]
+            attributes = dict((with_notes(document, base=None) if self.inherited else document)["attributes"])
             if len(shape) != len(self.metadata.shape):
                 attributes.pop(DIMENSION_LABELS, None)
             self.editor.put(
@@ -254,6 +270,11 @@ class ArrayBuffer(StoredArray):
         with self._changing(()) as transaction:
             self._spill(list(self._buffer))
             parts: Iterable[Buffer] | None = None if data is None else [data]
+            if data is None and self.inherited:  # or the base would show through
+                blank = metadata.encode_chunk(np.full(metadata.chunks, metadata.fill, metadata.dtype))
+                parts = metadata.pack(
+                    (slot, blank) for slot in range(metadata.sharding.slots if metadata.sharding else 1)
+                )
             if data is not None and metadata.sharding:
                 parts = metadata.pack(metadata.sharding.unpack(data).items())
             self._take([coords], [write_object(transaction.stage, self.key(coords), parts, metadata)])
@@ -313,6 +334,8 @@ class ArrayBuffer(StoredArray):
             if needs_escape(values) and not metadata.is_escaped:
                 raise ValueError("another writer made the array, and it cannot hold text that is not UTF-8")
             stored = widened(stored, values)
+            if self.inherited and stored.names and not self._fits_base:
+                stored, self._fits_base = functools.reduce(widened, self.inherited.scan(metadata), stored), True
             if (dtype, stored) == (metadata.dtype, metadata.stored):
                 return metadata
             if stored.itemsize > MAX_ELEMENT_BYTES:
@@ -335,6 +358,10 @@ class ArrayBuffer(StoredArray):
             return wide
 
         self._spill(list(self._buffer))
+        for values in (
+            self.inherited.scan(self.metadata) if self.inherited and wider.dtype.kind != self.dtype.kind else ()
+        ):
+            widen((), values)
         self._write_objects(self.objects(), wider, Carried(self, widen))
         self.metadata, self._document_is_behind = replace(wider, record=self.metadata.record), True
         self.forget_chunks()
@@ -345,12 +372,40 @@ class ArrayBuffer(StoredArray):
         chunks = grid.choose_chunks((None, *shape[1:]), metadata.stored)
         if metadata.sharding or math.prod(metadata.object_grid) > 1 or chunks[0] < 2 * metadata.chunks[0]:
             return
-        everything = Selection.of_region(grid.whole(metadata.shape))
-        values, first = self.select(everything), (0,) * len(shape)
+        self._cut_anew(chunks, None)
+
+    def fit_to_flushes(self, rows_before: int) -> None:
+        """Give a live recording objects of about what one flush adds, while it is small enough to be written again.
+
+        Larger ones would be written over and over, and smaller ones would make many files.
+        """
+        metadata, rest = self.metadata, self.shape[1:]
+        step, row_bytes = self.shape[0] - rows_before, grid.nbytes(rest, metadata.stored)
+        usual = grid.choose_chunks((None, *rest), metadata.stored)
+        is_ours = metadata.chunks in (usual, (max(1, rows_before), *rest)) and not metadata.sharding
+        if step <= 0 or not row_bytes or not (self._fits_flushes or (is_ours and not metadata.chunks_are_pinned)):
+            return
+        rows = min(max(step, -(-_MIN_LIVE_BYTES // row_bytes)), max(1, grid.SHARD_BYTES // row_bytes))
+        now = metadata.object_shape[0]
+        is_amiss = rows > 4 * now if self._fits_flushes else not rows <= now <= 2 * rows
+        if is_amiss and rows_before * row_bytes <= _BUFFER_BYTES and step * row_bytes <= _PARTIAL_BUFFER_BYTES:
+            least = -(-rows // usual[0])
+            count = next((count for count in range(least, 2 * least) if rows % count == 0), least)
+            chunks = (-(-rows // count), *usual[1:])
+            slots = (count, *grid.grid_shape(rest, usual[1:]))
+            with self._changing(None):
+                self._cut_anew(chunks, ShardFormat(slots) if math.prod(slots) > 1 else None)
+                self._update(chunks_are_pinned=True)
+        self._fits_flushes = True
+
+    def _cut_anew(self, chunks: Shape, sharding: ShardFormat | None) -> None:
+        everything = Selection.of_region(grid.whole(self.shape))
+        values, old = self.select(everything), self.objects()
         self._release(list(self._buffer))
-        self._take([first], [Receipt(self.key(first), None)])
+        self._take(old, [Receipt(self.key(coords), None) for coords in old])
+        self._update_record()
         self.forget_chunks()
-        self._update(chunks=chunks)
+        self._update(chunks=chunks, sharding=sharding)
         self._write(everything, values)
 
     # Beside other writers

@@ -3,12 +3,15 @@
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 
+import numpy as np
+
 from hdmf_zarr.edit.tables import names_listed
-from hdmf_zarr.errors import HdmfZarrError, InvalidStoreError
+from hdmf_zarr.errors import HdmfZarrError, InvalidStoreError, NotFoundError, UnsupportedDataError
 from hdmf_zarr.formats.snapshot import Snapshot
 from hdmf_zarr.model import paths
-from hdmf_zarr.model.nodes import LinkNode, references_of, resolve
+from hdmf_zarr.model.nodes import GroupNode, LinkNode, attributes_of, references_of, resolve
 from hdmf_zarr.model.schema import Spec, names_in, required_datasets, specs_by_path
+from hdmf_zarr.plan.planner import Changes
 
 
 def missing_parts(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
@@ -50,3 +53,25 @@ def _flaws(snapshot: Snapshot, changed: Collection[str]) -> Iterator[tuple[str, 
             for reference in [node.target] if isinstance(node, LinkNode) else references_of(node):
                 if not reference.is_external and resolve(tree, reference.path) is None:
                     yield path, f"it refers to {reference.path}, which is not there"
+
+
+def removal(snapshot: Snapshot, path: str) -> tuple[Changes, Snapshot]:
+    """The changes that remove a node or a link, and what would be left."""
+    tree, (parent, name) = snapshot.tree, paths.split(path)
+    if path == paths.ROOT:
+        raise UnsupportedDataError(f"the root of {snapshot.location} cannot be removed")
+    if path not in tree:
+        raise NotFoundError(f"there is no {path} in {snapshot.location}")
+    changes, columns = Changes(replaced=[path]), names_listed(snapshot, parent, "colnames")
+    if columns is not None and name not in columns and "target" in attributes_of(tree[path]):
+        raise UnsupportedDataError(f"cannot remove {path} from {snapshot.location}: remove its column instead")
+    if name in (columns or ()):
+        while "target" in attributes_of(tree.get(index := f"{changes.replaced[-1]}_index")):
+            changes.replaced.append(index)
+    left = {each: node for each, node in tree.items() if not changes.replaces(each)}
+    for listing in "colnames", "categories":
+        if name in (names := names_listed(snapshot, parent, listing) or []):
+            rest = {listing: np.array([other for other in names if other != name], object)}
+            changes.attribute_changes[parent] = rest, set()
+            left[parent] = GroupNode(attributes_of(tree[parent]) | rest)
+    return changes, snapshot.with_tree(left)

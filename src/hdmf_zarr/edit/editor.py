@@ -21,7 +21,7 @@ from hdmf_zarr.commit.lock import FolderLock
 from hdmf_zarr.commit.transaction import Transaction, overtaken_error
 from hdmf_zarr.edit.assigned import Assigned
 from hdmf_zarr.edit.buffer import ArrayBuffer
-from hdmf_zarr.edit.consistency import new_flaw
+from hdmf_zarr.edit.consistency import new_flaw, removal
 from hdmf_zarr.edit.direct import DirectChanges
 from hdmf_zarr.edit.tables import is_category, ragged_mismatch, uneven_column
 from hdmf_zarr.edit.thread_lock import ThreadLock
@@ -322,6 +322,19 @@ class Editor(StoreSnapshot):
                 array.reload(StoreSnapshot(self.place, replace(self.catalog, documents=documents, versions={})))
         self._members = None
 
+    def remove_object(self, path: str, objection: Callable[[Snapshot], str | None]) -> list[str]:
+        """Remove a node or a link unless the file needs it, and give all that goes: a column takes its index along."""
+        with self.lock:
+            if not self.is_writable:
+                super().editor()
+            changes, after = removal(self, path)
+            if problem := new_flaw(self, after, ()) or objection(after):
+                raise UnsupportedDataError(f"cannot remove {path} from {self.location}: {problem}")
+            self.note_direct_change(paths.split(path)[0], is_risky=False)
+            self.apply(changes)
+            self.direct.replaced.update(changes.replaced)
+            return changes.replaced
+
     def remove_directly(self, path: str) -> None:
         self.direct.replaced.add(path)
         self.at_risk.add(path)
@@ -480,6 +493,19 @@ class Editor(StoreSnapshot):
             torn.append(new_flaw(self.committed(), self, self.at_risk))
         return next(filter(None, itertools.chain(torn, (guard() for guard in self.guards))), None)
 
+    def commit_live(self, *, if_whole: bool) -> bool:
+        """One of many commits of a recording. With ``if_whole``, give ``False`` where a commit would be refused."""
+        with self.lock:
+            if not self.is_writable:
+                super().editor()
+            for path, array in list(self._arrays.items()):
+                if array.was_resized and path in self._touched and array.shape:
+                    array.fit_to_flushes((self._committed.get(path, {}).get("shape") or [0])[0])
+            if if_whole and self.is_dirty and self.why_uncommittable():
+                return False
+            self.commit()
+            return True
+
     def commit(self, *, consolidate: bool | None = None) -> None:
         """Make all changes so far permanent, at once."""
         with self.lock:
@@ -527,6 +553,8 @@ class Editor(StoreSnapshot):
             return None
         if self._clashes_with(self._elsewhere):
             raise overtaken_error(self.place)
+        if self.base:
+            return self.base.root(self.documents | self._elsewhere)  # type: ignore[no-any-return]
         groups = () if self._elsewhere else {paths.split(path)[0] for path in self._changed}
         self.documents |= (renamed := rename_dimensions(self.documents, groups))
         self._changed |= renamed.keys() | (catalog.nested_copies - self._elsewhere.keys())
@@ -581,6 +609,8 @@ class Editor(StoreSnapshot):
                     array.reload(self)
             if self._folder_lock:
                 self._folder_lock.release()
+            for release in self.release:
+                release()
             # From now on others may write, so the arrays still in use have to be watched.
             self.catalog.versions = self._versions_of(self._arrays)
 

@@ -14,7 +14,7 @@ def write_through(lent: Any, path: str, assign: Callable[[ArrayBuffer], None]) -
     """Save one assignment to an array of the snapshot ``lent``. Of two that overlap, the later stands."""
     attempts = _ATTEMPTS
     while True:
-        with join_store(lent.place) as editor:
+        with join_store(lent.place, base=lent.base) as editor:
             lent.check_same_array(path, editor)
             try:
                 assign(editor.buffer(path))

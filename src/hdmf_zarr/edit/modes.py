@@ -17,13 +17,16 @@ from hdmf_zarr.errors import (
     InvalidStoreError,
     StoreLockedError,
 )
+from hdmf_zarr.formats.amendment import Base
 from hdmf_zarr.formats.existing import Existing, check_all_is_ours, existing_at, no_store_error
+from hdmf_zarr.formats.snapshot import Snapshot
 from hdmf_zarr.formats.zarr3.catalog import Catalog, read_catalog
 from hdmf_zarr.formats.zarr3.documents import group_document
 from hdmf_zarr.formats.zarr3.journal import pending_in
 from hdmf_zarr.formats.zarr3.snapshot import before_opening
 from hdmf_zarr.model import paths
 from hdmf_zarr.places.access import Access
+from hdmf_zarr.places.locations import contains
 from hdmf_zarr.places.place import Place
 
 READ_MODES = ("r", "r-")
@@ -51,8 +54,13 @@ def open_editor(
     return editor
 
 
-def join_store(place: Place, access: Access | None = None, *, trusts_root: bool = True) -> Editor:
-    """Become one of the writers of a store, whichever others it has, in this process too."""
+def join_store(
+    place: Place, access: Access | None = None, *, trusts_root: bool = True, base: Base | None = None
+) -> Editor:
+    """Become one of the writers of a store, whichever others it has, in this process too.
+
+    ``base`` saves opening that of an amendment again.
+    """
     with ExitStack() as on_error:
         lock = _lock_folder(place, on_error, is_shared=True)
         finish_commits(place)
@@ -61,8 +69,10 @@ def join_store(place: Place, access: Access | None = None, *, trusts_root: bool 
             warnings.warn(message, HdmfZarrWarning, stacklevel=2)
         if (catalog := catalog_to_build_on(place, trusts_root=trusts_root)) is None:
             raise no_store_error(place)
+        catalog.base = base if catalog.amendment else None
+        editor = Editor(place, catalog, access or Access(), lock)
         on_error.pop_all()
-        return Editor(place, catalog, access or Access(), lock)
+        return editor
 
 
 def create_store(
@@ -86,6 +96,29 @@ def create_store(
         transaction.start(token, resume=resume)
         on_error.pop_all()
     editor = Editor(place, Catalog(place, {paths.ROOT: group_document({})}), access or Access(), lock, transaction)
+    _opened.add(editor)
+    return editor
+
+
+def open_amendment(place: Place, base: Snapshot, access: Access) -> Editor:
+    """Go on with the amendment of ``base`` that is there, or begin one. It takes over the snapshot."""
+    if contains(base.location, place.location) or contains(place.location, base.location):
+        raise DestinationError(f"cannot amend {base.location} in {place.location}: the one lies inside the other")
+    if _prepare_to_write(place) in (Existing.NOTHING, Existing.UNFINISHED):
+        fresh = Base.of(base, place.location, access)
+        with create_store(place, access, replace=True) as first:
+            first.base, first.documents = fresh, fresh.documents
+    else:
+        fresh = None
+    if (found := existing_at(place)) is not Existing.STORE:
+        raise DestinationError(f"{place.location} already exists, and is {found.value}")
+    with ExitStack() as on_error:
+        editor = on_error.enter_context(join_store(place, access, base=fresh))
+        if editor.base is None or editor.base.location != base.location:
+            what = f"amends {editor.base.location}" if editor.base else "is a whole store"
+            raise DestinationError(f"{place.location} already exists, and {what}")
+        on_error.pop_all()
+    editor.release.append(base.close)
     _opened.add(editor)
     return editor
 

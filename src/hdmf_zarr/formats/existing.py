@@ -66,6 +66,10 @@ def existing_at(place: Place) -> Existing:
     return Existing.NOTHING if is_empty else Existing.FOREIGN_FOLDER
 
 
+def is_litter(key: str) -> bool:
+    return _LITTER.fullmatch(key.rpartition("/")[2]) is not None
+
+
 def _is_other_json(data: Buffer | None) -> bool:
     """What is no JSON at all may be the root of a damaged store."""
     with suppress(*MALFORMED):

@@ -26,6 +26,9 @@ class LinkResolver:
             if snapshot is not self.home and snapshot.format.reads_as_zarr:
                 snapshot.close()
 
+    def move_home(self, newer: Snapshot) -> None:
+        self.home = self._opened[newer.location] = newer
+
     def snapshot_at(self, location: str | None) -> Snapshot:
         return self._opened.get(location or "", self.home)
 

@@ -18,6 +18,9 @@ def outline(snapshot: Snapshot, depth: int | None = None) -> Iterator[str]:
     yield f"{snapshot.location}  {snapshot.format.name}, {format_size(total)} of values{on_disk}"
     if namespaces := cached_namespaces(tree):
         yield "schemas: " + ", ".join(f"{name} {paths.split(path)[1]}" for name, path in namespaces.items())
+    if snapshot.base:
+        yield f"amends {snapshot.base.location}"
+        yield from (f"  {how} {path}" for path, how in snapshot.base.changes(snapshot.documents))  # type: ignore[attr-defined]
     schemas = schema_group(tree)
     for path in sorted(tree, key=paths.order):
         level = path.count("/") if path != paths.ROOT else 0

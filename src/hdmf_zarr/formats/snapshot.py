@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from hdmf_zarr.chunks.source import ChunkedSource, as_chunked
-from hdmf_zarr.errors import IncompleteConversionError, ReadOnlyError
+from hdmf_zarr.errors import IncompleteConversionError, ReadOnlyError, UnsupportedDataError
 from hdmf_zarr.formats.table import Format
 from hdmf_zarr.model import grid, paths
 from hdmf_zarr.model.grid import Shape
@@ -60,6 +60,10 @@ class Snapshot:
     is_writable = is_dirty = is_new = False
     #: A writer has sent it to this process, so its arrays take assignments, and go on to the newest values.
     is_lent = False
+    #: A digest of all its content, where the format keeps one.
+    seal: str | None = None
+    #: What it amends, if it is an amendment.
+    base: Any = None
 
     def __init__(
         self,
@@ -196,6 +200,10 @@ class Snapshot:
     def with_tree(self, tree: Tree) -> "Snapshot":
         """Other nodes that count as read from here."""
         return Snapshot(self.format, self.place, self.access, tree, skipped=self.skipped)
+
+    def refreshed(self) -> "Snapshot":
+        """The newest revision, to which its arrays move on. Itself, if there is no newer."""
+        raise UnsupportedDataError(f"cannot refresh {self.location}: it is in the {self.format.name} format")
 
     def editor(self) -> Any:
         """The editor that this is, ready for a change."""

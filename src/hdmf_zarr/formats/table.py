@@ -21,6 +21,8 @@ class Format:
     signatures: tuple[bytes, ...] = ()
     #: It is stored as Zarr v3, so any Zarr reader takes its keys as they are, and can follow a link into it.
     is_zarr3: bool = False
+    #: Its snapshot has a Zarr v3 document for each node, and can be edited.
+    has_documents: bool = False
     #: It says where the chunks of other files lie.
     is_index: bool = False
     #: It is Zarr, or was made to be read as Zarr, so the IO classes open it.
@@ -29,7 +31,9 @@ class Format:
     refers_outside: bool = True
 
 
-ZARR3 = Format("Zarr v3", "zarr3.snapshot", is_store=True, is_zarr3=True)
+ZARR3 = Format("Zarr v3", "zarr3.snapshot", is_store=True, is_zarr3=True, has_documents=True)
+#: It is kept as a Zarr v3 store is, and found when one is looked for.
+AMENDMENT = Format("amendment", "zarr3.snapshot", is_store=True, has_documents=True)
 ZARR2 = Format("Zarr v2", "zarr2.snapshot", is_store=True)
 INDEX = Format(
     "chunk index", "index.snapshot", suffixes=(".idx", ".index"), signatures=(INDEX_SIGNATURE,), is_index=True

@@ -15,7 +15,7 @@ from hdmf.backends import io as hdmf_io
 from hdmf.backends.hdf5 import HDF5IO
 from hdmf.backends.io import HDMFIO
 from hdmf.build import Builder, BuildManager, GroupBuilder
-from hdmf.common import DynamicTableRegion, VectorData, VectorIndex
+from hdmf.common import DynamicTable, DynamicTableRegion, VectorData, VectorIndex
 from hdmf.container import AbstractContainer, Data
 from hdmf.data_utils import DataIO, GenericDataChunkIterator
 
@@ -119,6 +119,28 @@ def _extend(container: Data, rows: Any, **options: Any) -> None:
         data.extend(rows)
     else:
         type(container).extend(container, rows, **options)
+
+
+def disown(parent: AbstractContainer, child: AbstractContainer) -> None:
+    """``reset_parent`` looks for the child with ``==``, which a table's ids take for a search of their values."""
+    parent._AbstractContainer__children = [other for other in parent.children if other is not child]
+    child._AbstractContainer__parent = None
+    parent.set_modified()
+
+
+def forget_column(table: AbstractContainer, column: AbstractContainer) -> None:
+    """A table has no method to drop a column, and keeps three private lists of them."""
+    if not isinstance(table, DynamicTable):
+        return
+    table._DynamicTable__indices.pop(column.name, None)
+    if vars(table).get(column.name) is column:
+        delattr(table, column.name)
+    if column.name in table.colnames:
+        names = table.fields["colnames"] = tuple(name for name in table.colnames if name != column.name)
+        table._DynamicTable__df_cols = [table.id, *(table[name] for name in names)]
+        table._DynamicTable__colids = {name: number for number, name in enumerate(names, 1)}
+        if any(spec["name"] == column.name for spec in table.__columns__):
+            table._init_class_columns()
 
 
 def flatten_archive(path: str) -> None:

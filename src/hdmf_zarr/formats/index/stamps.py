@@ -15,6 +15,7 @@ MAX_SUMMED_LOCAL_BYTES = 256 * MIB
 MAX_SUMMED_REMOTE_BYTES = MIB
 _BLOCK_BYTES = 4 * MIB
 _SAMPLE_COUNT, _SAMPLE_BYTES = 16, 4096
+_OTHER_TIME = "its modification time differs"
 
 
 @dataclass(frozen=True)
@@ -46,29 +47,28 @@ class Stamp:
 
     def check(self, file: File, url: str | None, index: str, *, is_vouched_for: bool = False) -> None:
         """Raise unless ``file`` is the one stamped. ``is_vouched_for`` says that the caller named this copy."""
-        if problem := self._difference(file, url, is_vouched_for):
-            raise SourceError(f"{file.location} has changed since {index} was made from it: {problem}")
+        if problem := self.difference(file, url, is_vouched_for=is_vouched_for):
+            copy = " or, if it is an exact copy, give its location as index_source (--index-source)"
+            raise SourceError(
+                f"{file.location} has changed since {index} was made from it: {problem}. "
+                f"Index it again{copy if problem == _OTHER_TIME else ''}"
+            )
 
-    def _difference(self, file: File, url: str | None, is_vouched_for: bool) -> str | None:
+    def difference(self, file: File, url: str | None, *, is_vouched_for: bool = False) -> str | None:
         if file.size != self.size:
-            return f"it has {file.size} bytes, and had {self.size}. Index it again"
+            return f"it has {file.size} bytes, and had {self.size}"
         if self.etag is not None and file.etag == self.etag and url == self.url:
             return None
         times = (file.status.st_mtime_ns, file.status.st_ctime_ns) if file.status else None
         is_untouched = times == (self.modified, self.changed)
         can_compare = self.checksum is not None and _is_small(file) and not is_untouched
         if (_checksum(file) != self.checksum) if can_compare else (_sample_checksum(file) != self.sample_checksum):
-            return "its content differs. Index it again"
+            return "its content differs"
         if can_compare:
             return None
         if self.etag is not None and file.etag is not None and url == self.url:
-            return "its ETag differs. Index it again"
-        if times and self.modified not in (None, times[0]) and not is_vouched_for:
-            return (
-                "its modification time differs. Index it again or, if it is an exact copy, "
-                "give its location as index_source (--index-source)"
-            )
-        return None
+            return "its ETag differs"
+        return _OTHER_TIME if times and self.modified not in (None, times[0]) and not is_vouched_for else None
 
 
 def _is_small(file: File) -> bool:

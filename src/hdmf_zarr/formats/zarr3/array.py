@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from hdmf_zarr.chunks.cache import CACHE
+from hdmf_zarr.chunks.selection import Selection
 from hdmf_zarr.chunks.source import ChunkedSource, batch_size
 from hdmf_zarr.codecs.chain import MissingCodecError
 from hdmf_zarr.codecs.compression import BYTE_CODECS, MAX_CHUNK_BYTES
@@ -18,7 +19,7 @@ from hdmf_zarr.formats.zarr3.array_metadata import ArrayMetadata
 from hdmf_zarr.formats.zarr3.record import UNKNOWN
 from hdmf_zarr.formats.zarr3.shards import ABSENT, ShardFormat
 from hdmf_zarr.model import grid, paths
-from hdmf_zarr.model.grid import Shape
+from hdmf_zarr.model.grid import Region, Shape
 from hdmf_zarr.model.nodes import Buffer, Codec, EncodedChunks
 from hdmf_zarr.places.file import LOCAL_GAP_BYTES, REMOTE_GAP_BYTES, read_ranges
 from hdmf_zarr.places.place import Place
@@ -37,6 +38,8 @@ class Store(Protocol):
     def successor(self, path: str, opened: ArrayMetadata, key: str, *, is_suspect: bool) -> Any: ...
 
     def part(self, path: str) -> Any: ...
+
+    def inherited(self, path: str) -> Any: ...
 
 
 class OutgrownError(StoreChangedError):
@@ -82,22 +85,52 @@ class StoredArray(MetadataSource, EncodedChunks):
     def metadata(self) -> ArrayMetadata:  # type: ignore[override]
         return self.store.metadata(self.path)
 
-    def reload(self, store: Store) -> None:
+    def reload(self, store: Store, *, keeps_chunks: bool = False) -> None:
         """Stand for the array that this store now has at its path."""
         self.store = store
-        vars(self).pop("metadata", None)
-        self.forget_chunks()
+        for name in "metadata", "inherited":
+            vars(self).pop(name, None)
+        if not keeps_chunks:
+            self.forget_chunks()
+
+    # In an amendment
+
+    @cached_property
+    def inherited(self) -> Any:
+        """The base's array, which has the chunks that this one lacks."""
+        return self.metadata and self.store.inherited(self.path)
+
+    def whole_base(self) -> ChunkedSource | None:
+        """The same, if nothing of it is changed. It then reads in its own ways, which are quicker."""
+        is_whole = self.inherited and not self._has_own_values() and self.inherited.is_all_of(self.metadata)
+        return self.inherited.source if is_whole else None
+
+    def _has_own_values(self) -> bool:
+        return bool(self.metadata.record)
+
+    def select(self, selection: Selection) -> np.ndarray:
+        return super().select(selection) if (base := self.whole_base()) is None else base.select(selection)
+
+    def read(self, region: Region) -> np.ndarray:
+        return super().read(region) if (base := self.whole_base()) is None else base.read(region)
+
+    def _from_base(self, chunk: Shape) -> np.ndarray | None:
+        return self.inherited.values(grid.block_region(chunk, self.chunks, self.shape), self.metadata)  # type: ignore[no-any-return]
+
+    # Reading
 
     def __reduce__(self) -> Any:
         return StoredArray, (self.store.part(self.path), self.path)
 
     def load(self, chunks: list[Shape]) -> list[np.ndarray | None]:
+        if self.inherited and self.recorded(self.object_of(chunks[0])) is None:
+            return list(map(self._from_base, chunks))
         try:
             found = zip(chunks, self._fetch(chunks), strict=True)
         except OutgrownError as error:
             regions = (grid.block_region(chunk, self.chunks, self.shape) for chunk in chunks)
             return [self._narrowed(error.newer.read(region)) for region in regions]
-        return [None if data is None else self.decode(chunk, data) for chunk, data in found]
+        return [self.inherited and self._from_base(at) if data is None else self.decode(at, data) for at, data in found]
 
     def _narrowed(self, values: np.ndarray) -> np.ndarray:
         """A type is only ever widened, so old values fit the old type exactly."""
@@ -115,6 +148,8 @@ class StoredArray(MetadataSource, EncodedChunks):
     # As the source of another array
 
     def encoded(self) -> EncodedChunks | None:
+        if self.inherited:
+            return None if (base := self.whole_base()) is None else base.encoded()
         return None if self.dtype.kind in "OV" else self
 
     @property
@@ -132,6 +167,8 @@ class StoredArray(MetadataSource, EncodedChunks):
         return found
 
     def occupied(self) -> tuple[Shape, np.ndarray] | None:
+        if self.inherited:
+            return None if (base := self.whole_base()) is None else base.occupied()
         if math.prod(self.metadata.object_grid) <= 1 or not self._may_have_gaps():
             return None
         return self.metadata.object_shape, np.array(self.objects(), np.int64).reshape(-1, len(self.shape))

@@ -42,7 +42,7 @@ from hdmf_zarr.model.nodes import Buffer, Codec
 Document = dict[str, Any]
 
 REFERENCE_DTYPE = "object_reference"
-_KEPT_NOTES = ("attributes", "history")
+_KEPT_NOTES = ("attributes", "history", "base")
 MAX_AXES = 32
 MAX_ELEMENT_BYTES = 1 << 26
 # An index must have a size that is known beforehand.

@@ -16,6 +16,7 @@ from hdmf_zarr.errors import (
 )
 from hdmf_zarr.formats.zarr3.array_metadata import ArrayMetadata, Document
 from hdmf_zarr.formats.zarr3.documents import (
+    AMENDMENT,
     CONSOLIDATED,
     COPIES,
     MAX_DOCUMENT_BYTES,
@@ -28,6 +29,7 @@ from hdmf_zarr.formats.zarr3.documents import (
     is_group,
     is_our_root,
     is_sealed,
+    seal_of,
     take_consolidated,
 )
 from hdmf_zarr.formats.zarr3.journal import COMMIT, JournalKeys, lost_journal_error, pending_in, sealed_changes
@@ -66,6 +68,10 @@ class Catalog:
     root: bytes | None = field(default=None, repr=False)
     #: The checksums in the chunk records count. They do not once another writer has saved the root.
     is_sealed: bool = True
+    seal: str | None = None
+    #: What the root says of an amendment, until that has been laid over its ``base``.
+    amendment: Any = None
+    base: Any = None
     #: Those that a sealed root holds.
     copies: Copies = field(default_factory=dict, repr=False)
     #: A commit is not yet in place, and nobody is at work on it.
@@ -155,6 +161,9 @@ def _read_once(place: Place, use_consolidated: bool) -> Catalog | None:
         catalog.copies = consolidated[COPIES]
     catalog.root = None if in_place is None else bytes(in_place)
     catalog.head = (catalog.root or b"")[:ROOT_HEAD_BYTES]
+    catalog.seal, catalog.amendment = seal_of(data) if catalog.is_sealed else None, root.get(AMENDMENT)
+    if catalog.amendment is not None:
+        return catalog
     if copy is not None and (pending or not place.traits.is_local):
         return catalog
     if not place.traits.can_list:

@@ -18,10 +18,12 @@ MAX_DOCUMENT_BYTES = 1 << 28
 CONSOLIDATED = "consolidated_metadata"
 #: The key, in that, of the copies of small objects: in base64, by the array's path and the object's name.
 COPIES = "hdmf_zarr_objects"
+#: The field that makes a root that of an amendment. No other reader understands it, so all have to refuse it.
+AMENDMENT = "hdmf_zarr_amendment"
 Copies = dict[str, dict[str, str]]
 
 ROOT_NOTES = ("digest", "nodes", "pending", "format")
-_GROUP_KEYS = frozenset({"zarr_format", "node_type", "attributes", CONSOLIDATED})
+_GROUP_KEYS = frozenset({"zarr_format", "node_type", "attributes", CONSOLIDATED, AMENDMENT})
 _CONSOLIDATED_START = f',"{CONSOLIDATED}":{{"kind":"inline","must_understand":false,"metadata":{{'
 # Other writers indent, so this start shows that we were the last to write a root.
 _OUR_ROOT_START = b'{"zarr_format":3,"node_type":"group",'
@@ -105,6 +107,11 @@ def _with_digest(rest: bytes) -> bytes:
 
 def _digest(data: bytes) -> bytes:
     return hashlib.sha256(data).hexdigest()[:16].encode()
+
+
+def seal_of(root: Buffer) -> str:
+    """The digest that a sealed root starts with."""
+    return bytes(root[len(_SEALED_START) : _REST - 2]).decode()
 
 
 def is_sealed(data: Buffer) -> bool:

@@ -9,14 +9,16 @@ from hdmf_zarr.chunks.source import ChunkedSource
 from hdmf_zarr.codecs.chain import compressors_of
 from hdmf_zarr.codecs.equivalents import core_compressors
 from hdmf_zarr.errors import DamagedChunkError, HdmfZarrError, InvalidStoreError, ReadOnlyError, StoreChangedError
+from hdmf_zarr.formats.amendment import Base, Inherited
 from hdmf_zarr.formats.snapshot import Address, Probe, Snapshot
-from hdmf_zarr.formats.table import ZARR3
+from hdmf_zarr.formats.table import AMENDMENT, ZARR3
 from hdmf_zarr.formats.zarr3 import first_reads
 from hdmf_zarr.formats.zarr3.array import OutgrownError, StoredArray, whole_checksum
 from hdmf_zarr.formats.zarr3.array_metadata import ArrayMetadata, Document
 from hdmf_zarr.formats.zarr3.catalog import Catalog, RootWatch, catalog_faults, read_catalog
 from hdmf_zarr.formats.zarr3.documents import (
     ROOT_HEAD_BYTES,
+    ROOT_NOTES,
     decode_document,
     group_document,
     is_group,
@@ -27,7 +29,7 @@ from hdmf_zarr.formats.zarr3.history import has_only_grown, is_same_array, is_un
 from hdmf_zarr.formats.zarr3.journal import JournalView
 from hdmf_zarr.formats.zarr3.record import UNKNOWN
 from hdmf_zarr.model import grid, paths
-from hdmf_zarr.model.attributes import decode_attributes, labels_in, map_attribute_references
+from hdmf_zarr.model.attributes import DTYPE, RESERVED, decode_attributes, labels_in, map_attribute_references
 from hdmf_zarr.model.grid import Shape
 from hdmf_zarr.model.json_values import MALFORMED
 from hdmf_zarr.model.nodes import ArrayNode, GroupNode, Layout, LinkNode, Tree
@@ -65,11 +67,21 @@ class StoreSnapshot(Snapshot):
     _read_only_because = "was opened for reading only"
 
     def __init__(self, place: Place, catalog: Catalog, access: Access | None = None) -> None:
-        super().__init__(ZARR3, place, access or Access())
-        self.catalog, self.documents = catalog, catalog.documents
+        super().__init__(AMENDMENT if catalog.base or catalog.amendment else ZARR3, place, access or Access())
+        if catalog.amendment is not None:
+            self._lay_over_base(catalog)
+        self.catalog, self.documents, self.base, self.seal = catalog, catalog.documents, catalog.base, catalog.seal
         self._folder = self._folder_identity()
         self._watch = RootWatch(place, catalog.head)
         self._newest: StoreSnapshot | None = None
+
+    def _lay_over_base(self, catalog: Catalog) -> None:
+        """``catalog.base`` may be one that is open already."""
+        base = Base.named_in(catalog.amendment, self.location, self.access)
+        if not catalog.base or (catalog.base.source, catalog.base.stamp) != (base.source, base.stamp):
+            catalog.base = base
+            self.release.append(base.close)
+        catalog.documents, catalog.amendment = catalog.base.under(catalog.amendment), None
 
     @property
     def view(self) -> Place:
@@ -133,6 +145,8 @@ class StoreSnapshot(Snapshot):
     def node(self, path: str) -> ArrayNode:
         array: Any = self.array(path)
         metadata = array.metadata
+        if array.whole_base() is not None:
+            return replace(self.base.snapshot.node(path), source=array, labels=self.labels(path), found={})
         compressors = compressors_of(metadata.codecs)
         layout = Layout(
             chunks=metadata.chunks,
@@ -153,6 +167,9 @@ class StoreSnapshot(Snapshot):
         except ValueError as error:
             raise InvalidStoreError(f"cannot read {path} in {self.location}: {error}") from error
 
+    def inherited(self, path: str) -> Inherited | None:
+        return self.base and self.base.inherited(path, self.documents[path])  # type: ignore[no-any-return]
+
     def _trusted(self, document: Document) -> Document:
         return document if self.catalog.is_sealed else without_object_checksums(document)
 
@@ -172,6 +189,10 @@ class StoreSnapshot(Snapshot):
         """See that ``documents`` and ``view`` show all there is, as they always do unless this is an editor."""
 
     def prefetch(self, nodes: Iterable[str]) -> None:
+        if self.base:
+            nodes = list(nodes)
+            self.base.snapshot.prefetch([path for path in nodes if self.inherited(path)])
+            nodes = [path for path in nodes if not self.inherited(path)]
         if self.view.traits.concurrency and not self.is_dirty:
             first_reads.prefetch(self, nodes)
 
@@ -237,7 +258,8 @@ class StoreSnapshot(Snapshot):
     def _open_again(self) -> "StoreSnapshot | None":
         with suppress(InvalidStoreError):
             if catalog := read_catalog(self.place, is_quiet=True):
-                return StoreSnapshot(self.place, catalog)
+                catalog.base = self.base if catalog.amendment else None
+                return StoreSnapshot(self.place, catalog, self.access)
         return None
 
     def _folder_identity(self) -> int | None:
@@ -245,7 +267,7 @@ class StoreSnapshot(Snapshot):
         return version.inode if version else None
 
     def metadata_faults(self) -> Iterator[tuple[str, str]]:
-        faults = list(catalog_faults(self.catalog))
+        faults = list(self.base.snapshot.metadata_faults() if self.base else catalog_faults(self.catalog))
         # Documents that a commit has changed since say nothing of this revision.
         return iter(faults if self.is_newest() else ())
 
@@ -284,7 +306,8 @@ class StoreSnapshot(Snapshot):
                 on_read(grid.nbytes(grid.region_shape(region), array.dtype))
             return array.foreign_fault(coords) if coords in array.foreign else None
 
-        return list(filter(None, parallel_map(check, array.objects(), jobs)))
+        of_base = self.base.snapshot.chunk_faults(path, jobs, on_read) if array.inherited else []
+        return [*of_base, *filter(None, parallel_map(check, array.objects(), jobs))]
 
     # Its life
 
@@ -296,6 +319,35 @@ class StoreSnapshot(Snapshot):
         # Its arrays refer back to it, and would keep its documents until a full collection.
         self._arrays, self._tree = {}, None
 
+    def refreshed(self) -> "StoreSnapshot":
+        if self.is_newest():
+            return self
+        if (now := self._open_again()) is None:
+            raise StoreChangedError(f"cannot refresh {self.location}: there is no store there any more")
+        now.release, self.release = [*now.release, *self.release], []
+        for path, array in self._arrays.items() if self.is_same_store(now) else ():
+            if now.shape(path) is not None and self._owners(path) == now._owners(path):
+                now._arrays[path] = array
+                self.stored(path).reload(now, keeps_chunks=self.documents[path] == now.documents[path])
+        return now
+
+    def has_same_nodes(self, older: "StoreSnapshot") -> bool:
+        """Whether builders made of the older revision are right for this one. They hold all but arrays' values."""
+
+        def held(document: Document) -> Any:
+            notes = document["attributes"].get(RESERVED, {})
+            if not document.get("shape"):
+                return document["attributes"] | {RESERVED: {key: notes[key] for key in notes.keys() - set(ROOT_NOTES)}}
+            return document["attributes"] | {RESERVED: notes.get("attributes"), DTYPE: None}
+
+        pairs = ((document, older.documents[path]) for path, document in self.documents.items())
+        is_same = self.documents.keys() == older.documents.keys() and self.is_same_store(older)
+        return is_same and all(new == old or held(new) == held(old) for new, old in pairs)
+
+    def _owners(self, path: str) -> list[Any]:
+        """Tells an array from one of another object that has taken its name."""
+        return [self.documents[each]["attributes"].get("object_id") for each in (path, paths.split(path)[0])]
+
     def part(self, path: str) -> "StoreSnapshot":
         root = group_document({"object_id": self.documents[ROOT]["attributes"].get("object_id")})
         return self._copy({ROOT: root, path: self.documents[path]})
@@ -303,7 +355,7 @@ class StoreSnapshot(Snapshot):
     def _copy(self, documents: dict[str, Document]) -> "StoreSnapshot":
         versions = {path: self.catalog.versions[path] for path in documents if path in self.catalog.versions}
         catalog = Catalog(self.view, documents, versions, head=self.catalog.head, is_sealed=self.catalog.is_sealed)
-        other = StoreSnapshot(self.place, catalog)
+        other = StoreSnapshot(self.place, replace(catalog, base=self.base))
         other._folder, other.is_lent = self._folder, self.is_lent
         return other
 
@@ -314,13 +366,15 @@ class StoreSnapshot(Snapshot):
         versions = {path: version and tuple(version) for path, version in found.items()}
         revision = {"documents": self.documents, "versions": versions, "folder": self._folder, "journal": journal}
         revision |= {"head": self.catalog.head, "is_sealed": self.catalog.is_sealed, "is_lent": self.is_lent}
+        revision |= {"base": self.base.address()} if self.base else {}
         return self.place.address(), Access().address(), revision
 
     @classmethod
     def at(cls, place: Place, revision: dict[str, Any]) -> "StoreSnapshot":
         view = JournalView(place, *revision["journal"]) if revision["journal"] else place
         known = {name: revision[name] for name in ("documents", "versions", "head", "is_sealed") if name in revision}
-        snapshot = StoreSnapshot(place, Catalog(view, **known))
+        base = Base.at(place.location, revision["base"]) if "base" in revision else None
+        snapshot = StoreSnapshot(place, Catalog(view, **known, base=base))
         snapshot._folder, snapshot.is_lent = revision["folder"], revision.get("is_lent", False)
         allowed = "only takes assigned values" if snapshot.is_lent else "is read-only"
         snapshot._read_only_because = f"was sent to this process as a pickle, which {allowed}"
