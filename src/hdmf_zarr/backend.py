@@ -184,7 +184,7 @@ class ZarrIO(HDMFIO):
         self._resolver.move_home(snapshot)
         if not snapshot.has_same_nodes(old):
             self._forget_builders()
-        return True
+        return snapshot.seal is None or snapshot.seal != old.seal  # a commit shows twice: as it counts, and in place
 
     @docval(argument("obj", (str, AbstractContainer), "a path, such as /acquisition/raw, or a container that was read"))
     def remove(self, **kwargs: Any) -> None:
