@@ -500,10 +500,16 @@ class ZarrIO(HDMFIO):
 
     @docval(argument("builder", Builder, "the builder"))
     def get_builder_exists_on_disk(self, **kwargs: Any) -> bool:
-        """Whether the store has a node at the builder's path."""
+        """Whether the store has a node at the builder's path now, or will have with the next commit."""
         path, home = self._path_of(kwargs["builder"]), self._resolver.home
         parent, name = paths.split(path)
-        return path in home.paths or (parent in home.paths and home.is_group(parent) and name in home.links(parent))
+        is_link = parent in home.paths and home.is_group(parent) and name in home.links(parent)
+        if path not in home.paths and not is_link:
+            return False
+        saved = self._editor.committed() if self._editor else home
+        holder = parent if is_link else path
+        is_unsaved = home.is_new or holder not in saved.paths
+        return is_unsaved or saved.still_has(holder)
 
     @docval(argument("builder", Builder, "the builder"), argument("filepath", str, "the store, if not this one", None))
     def get_builder_disk_path(self, **kwargs: Any) -> str:

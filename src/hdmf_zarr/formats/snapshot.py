@@ -60,6 +60,8 @@ class Snapshot:
     is_writable = is_dirty = is_new = False
     #: A writer has sent it to this process, so its arrays take assignments, and go on to the newest values.
     is_lent = False
+    #: A writer may add rows to its file meanwhile, and leaves those that it shows where they are.
+    may_grow = False
     #: A digest of all its content, where the format keeps one.
     seal: str | None = None
     #: What it amends, if it is an amendment.
@@ -166,6 +168,13 @@ class Snapshot:
         """Fetch at once what hdmf will look into as it reads these nodes, unless opening has done that."""
 
     # Checks
+
+    def still_has(self, path: str) -> bool:
+        """Whether one of its nodes is in its place now. Other software may have deleted that of a store."""
+        if not self.format.is_store:
+            return True
+        place, names = getattr(self, "view", self.place), (paths.METADATA_NAME, ".zarray", ".zgroup")
+        return any(place.read(paths.key_prefix(path) + name, 0, 1) is not None for name in names)
 
     def check_whole(self, under: str = ROOT) -> None:
         """Refuse to copy a part of which something could not be read."""
