@@ -11,19 +11,9 @@ from hdmf_zarr import NWBZarrIO, convert, verify
 from hdmf_zarr import open_nwb as open_anything
 from tests.support.files import open_nwb, series
 from tests.support.oracle import assert_same_contents, contents, plain
-from tests.support.shared_data import data_files
+from tests.support.shared_data import data_files, readable
 
 pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.parametrize("path", data_files("real/*.nwb"))]
-
-
-def readable(path):
-    """An IO that has not read anything yet, on a file that pynwb can read."""
-    try:
-        with NWBHDF5IO(path, "r") as io:
-            io.read()
-    except Exception as error:
-        pytest.skip(f"pynwb cannot read it: {error!r:.80}")
-    return NWBHDF5IO(path, "r")
 
 
 def validation_errors(io):

@@ -8,6 +8,7 @@ import os
 from pathlib import Path
 
 import pytest
+from pynwb import NWBHDF5IO
 
 DATA = Path(os.environ.get("HDMF_ZARR_TEST_DATA") or Path(__file__).parents[3] / "shared" / "data")
 
@@ -16,3 +17,13 @@ def data_files(pattern):
     """Parameters for ``pytest.mark.parametrize``: one for each file that matches."""
     found = [pytest.param(path, id=path.name) for path in sorted(DATA.glob(pattern))]
     return found or [pytest.param(None, marks=pytest.mark.skip(reason=f"there is no {pattern} in {DATA}"))]
+
+
+def readable(path):
+    """An IO that has not read anything yet, on a file that pynwb can read."""
+    try:
+        with NWBHDF5IO(path, "r") as io:
+            io.read()
+    except Exception as error:
+        pytest.skip(f"pynwb cannot read it: {error!r:.80}")
+    return NWBHDF5IO(path, "r")

@@ -1,7 +1,7 @@
 """The subcommands: for each, a function that adds its arguments and one that runs it with them, by name."""
 
 import os
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from hdmf_zarr.cli.options import (
     add_jobs,
     add_storage_options,
     byte_size,
+    count,
     json_object,
 )
 from hdmf_zarr.errors import DestinationError
@@ -132,6 +133,49 @@ def _info(store: str, depth: int | None, **access: Any) -> int:
     return 0
 
 
+def _table_arguments(add: AddArgument) -> None:
+    add("places", metavar="PLACES", nargs="+", help="files and stores of any format, folders, prefixes or globs")
+    add("name", metavar="NAME", help="a table, such as units or intervals/trials; `sessions` has a row for each file")
+    add("-c", "--columns", action="append", metavar="A,B", help="only these columns; may be repeated")
+    add("-n", "--limit", type=count, metavar="N", help="only the first rows (default: all, but 30 on a terminal)")
+    add("-o", "--output", metavar="FILE", help="write a .parquet or a .csv file, instead of printing")
+    add("--overwrite", action="store_true", help="replace that file, once the new one is whole")
+    add("--skip-bad", action="store_true", help="leave out files that cannot be read, or lack the table")
+    add("--cache", metavar="FOLDER", help="keep what is fetched from URLs there, for the next run")
+    add_access_options(add)
+
+
+def _table(
+    places: list[str],
+    name: str,
+    columns: list[str] | None,
+    limit: int | None,
+    output: str | None,
+    overwrite: bool,
+    skip_bad: bool,
+    **access: Any,
+) -> int:
+    """Print one table of many files, or write it as Parquet or CSV."""
+    from hdmf_zarr.places.access import Access
+    from hdmf_zarr.tables import require
+
+    require("pyarrow")
+    from hdmf_zarr.cli import table_output
+    from hdmf_zarr.query.scan import Scan
+
+    write = None if output is None else table_output.writer_for(output, overwrite=overwrite)
+    wanted = columns and [column for text in columns for column in table_output.column_names(text)]
+    scan = Scan(places, name, Access.of(**access), columns=wanted, skip_bad=skip_bad)
+    names, shown = scan.with_origin(wanted), None if write or limit is not None else table_output.rows_to_show()
+    with closing(scan.batches(names, limit=shown or limit)) as batches:
+        if write:
+            write(scan.schema_of(names), batches)
+            print(printable(f"wrote {output}"))
+        else:
+            table_output.show(scan.schema_of(names), batches, is_cut=bool(shown))
+    return 0
+
+
 def _verify_arguments(add: AddArgument) -> None:
     add("store", metavar="STORE", help="a Zarr store or a chunk index")
     add("--against", metavar="SOURCE", help="compare every value with this file")
@@ -191,6 +235,7 @@ COMMANDS = {
     "convert": (_convert_arguments, _convert),
     "index": (_index_arguments, _index),
     "info": (_info_arguments, _info),
+    "table": (_table_arguments, _table),
     "verify": (_verify_arguments, _verify),
     "recover": (_recover_arguments, _recover),
     "sample": (_sample_arguments, _sample),

@@ -18,6 +18,12 @@ def byte_size(text: str) -> int:
     return int(float(match[1]) * _UNITS[match[2] or ""])
 
 
+def count(text: str) -> int:
+    if not text.strip().isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 0 or more")
+    return int(text)
+
+
 def json_object(text: str) -> dict[str, Any]:
     try:
         found = json.loads(text)

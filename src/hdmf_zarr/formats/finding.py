@@ -78,8 +78,10 @@ def matching(
             yield prefix, rest or ["*"]
             yield from ((f"{prefix}{name}/", parts) for name in folders(prefix) if may_enter(prefix + name))
         else:
-            names = (folders if rest else ends or folders)(prefix)
-            yield from ((f"{prefix}{name}/", rest) for name in names if fnmatchcase(name, head))
+            names = list((folders if rest else ends or folders)(prefix))
+            # A name such as "day[1]" does not match itself.
+            matches = [head] if "[" in head and head in names else [name for name in names if fnmatchcase(name, head)]
+            yield from ((f"{prefix}{name}/", rest) for name in matches)
 
     found, level = set(), [("", pattern.rstrip("/").split("/"))]
     while level:

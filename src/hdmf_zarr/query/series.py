@@ -32,15 +32,18 @@ class Series:
         assert self.timestamps is not None
         return _read(self.timestamps, slice(start, stop)).astype(np.float64, copy=False)
 
+    def start_and_rate(self) -> tuple[float, float]:
+        assert self.starting_time is not None
+        rate = self.store.attributes(self.path, "starting_time").get("rate", np.nan)
+        return float(_read(self.starting_time).item()), float(np.asarray(rate).item())
+
     def clock(self) -> Clock:
         shape = self.data.shape
         try:
             if not shape or not shape[0]:
                 raise ValueError("it has no rows of data")
             if self.timestamps is None:
-                assert self.starting_time is not None
-                rate = self.store.attributes(self.path, "starting_time").get("rate", np.nan)
-                return RegularClock.of(float(_read(self.starting_time).item()), float(rate), shape[0])
+                return RegularClock.of(*self.start_and_rate(), shape[0])
             if self.timestamps.shape != shape[:1]:
                 raise ValueError(f"it has {shape[0]} rows, but timestamps of shape {self.timestamps.shape}")
             return StampedClock.of(self.stamps, shape[0])
@@ -72,10 +75,10 @@ class NWBStore(OpenFile):
             raise KeyError(f"{self.location} has no TimeSeries {name!r}; it has {self._series_named(None)}")
         return matches[0]
 
-    def series(self, path: str) -> Series:
+    def series(self, path: str, *, numbers_only: bool = True) -> Series:
         names = ("data", "timestamps", "starting_time", "channel_conversion")
         data, *others = (self.array(path, name) for name in names)
-        if data is None or data.dtype.kind not in "biufc":
+        if data is None or (numbers_only and data.dtype.kind not in "biufc"):
             raise UnsupportedDataError(f"the data of {path} in {self.location} is not an array of numbers")
         return Series(self, path, data, *others)
 
