@@ -1,4 +1,4 @@
-"""Random writes, edits, refusals, exports and reopenings of one store, held against a model in memory."""
+"""Random writes, edits, flushes, refusals, exports and reopenings of a store or an amendment, against a model."""
 
 import copy
 import shutil
@@ -15,7 +15,11 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from hdmf_zarr import ZarrDataIO, ZarrIO, verify
+from hdmf_zarr.edit.modes import open_amendment
 from hdmf_zarr.errors import HdmfZarrError, HdmfZarrWarning, StoreChangedError
+from hdmf_zarr.formats.opening import open_snapshot
+from hdmf_zarr.places.access import Access
+from hdmf_zarr.places.opening import open_place
 
 LAYOUTS = [{}, {"chunks": (2, 2)}, {"chunks": (1, 3), "shards": (4, 3)}, {"chunks": (3, 1), "shards": (6, 2)}]
 picks, lengths = st.integers(0, 50), st.integers(0, 9)
@@ -29,15 +33,19 @@ def content_of(root):
 class OneStore(RuleBasedStateMachine):
     """``model`` is what the open IO has to show, and ``saved`` what the store has."""
 
-    @initialize()
-    def create(self):
-        self.folder = Path(tempfile.mkdtemp())
+    @initialize(amends=st.booleans(), layout=st.sampled_from(LAYOUTS))
+    def create(self, amends, layout):
+        self.folder, self.amends = Path(tempfile.mkdtemp()), amends
         self.path, self.count, self.readers = str(self.folder / "store.zarr"), 0, []
-        self.model, self.notes, self.saved = {}, {}, ({}, {})
+        self.model, self.notes = {"array0": self.fresh((5, 3)).astype("i2")} if amends else {}, {}
         #: The arrays in which an old value has changed, for each commit so far and for the next.
-        self.changed = [set()]
-        with ZarrIO(self.path, "w") as io:
-            io.write_builder(GroupBuilder("root"))
+        self.changed = []
+        datasets = [DatasetBuilder(name, ZarrDataIO(values.copy(), **layout)) for name, values in self.model.items()]
+        with ZarrIO(self.folder / "base.zarr" if amends else self.path, "w") as io:
+            io.write_builder(GroupBuilder("root", datasets=datasets))
+        if amends:
+            open_amendment(open_place(self.path), open_snapshot(self.folder / "base.zarr", Access()), Access()).close()
+        self.note_commit()
         self.open()
 
     def teardown(self):
@@ -53,7 +61,9 @@ class OneStore(RuleBasedStateMachine):
         self.io.close()
         self.note_commit()
         assert verify(self.path) == []
-        assert content_of(zarr.open_group(self.path, mode="r")) == self.expected()
+        with ZarrIO(self.path, "r") as io:
+            store = io._file.store if self.amends else self.path
+            assert content_of(zarr.open_group(store, mode="r")) == self.expected()
 
     def note_commit(self):
         self.saved = copy.deepcopy((self.model, self.notes))
@@ -87,6 +97,11 @@ class OneStore(RuleBasedStateMachine):
     @rule(consolidates=st.booleans())
     def write(self, consolidates=True):
         self.io.write_builder(self.root, consolidate_metadata=consolidates)
+        self.note_commit()
+
+    @rule()
+    def flush(self):
+        self.io.flush()
         self.note_commit()
 
     @has_arrays
@@ -177,6 +192,15 @@ class OneStore(RuleBasedStateMachine):
                     assert io._file[name][...].tolist() == values.tolist()
                 except StoreChangedError:
                     assert any(name in names for names in self.changed[commits:-1])
+
+    @precondition(lambda self: self.readers)
+    @rule()
+    def refresh_reader(self):
+        io, saved, _ = self.readers[0]
+        held = {name: io._file[name] for name in saved}
+        io.refresh()
+        assert all(array[...].tolist() == self.saved[0][name].tolist() for name, array in held.items())
+        self.readers[0] = io, self.saved[0], len(self.changed) - 1
 
     @rule()
     def read_own_changes(self):

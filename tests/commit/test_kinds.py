@@ -19,7 +19,11 @@ from hdmf.data_utils import DataChunkIterator
 
 from hdmf_zarr import NWBZarrIO, ZarrDataIO, ZarrIO, verify
 from hdmf_zarr.cli import main
+from hdmf_zarr.edit.modes import open_amendment
 from hdmf_zarr.errors import IncompleteStoreError, NotFoundError, StoreLockedError
+from hdmf_zarr.formats.opening import open_snapshot
+from hdmf_zarr.places.access import Access
+from hdmf_zarr.places.opening import open_place
 from tests.support.files import load
 
 CHANGES_TO_DISK = ("write", "replace", "rename", "unlink", "mkdir", "rmdir", "fsync")
@@ -58,6 +62,14 @@ def append(store):
         table["count"].data[0] = 9
         table.add_column("label", "text", data=["a", "b", "c"])
         io.write(table, cache_spec=False)
+
+
+def flush(store):
+    with ZarrIO(store, "r+", manager=get_manager()) as io:
+        table = io.read()
+        table.add_row(count=3, spikes=list(range(300)))
+        table["count"].data[0] = 9
+        io.flush()
 
 
 def state(store, mode="r"):
@@ -104,13 +116,17 @@ def before_each_change(action):
         yield
 
 
-@pytest.fixture(params=["first write", "overwrite", "overwrite in two renames", "append"])
+@pytest.fixture(params=["first write", "overwrite", "overwrite in two renames", "append", "flush of an amendment"])
 def scenario(request, tmp_path, monkeypatch):
     """A folder with the starting state, the write, and the contents before and after it."""
     start = tmp_path / "start"
     start.mkdir()
     if request.param == "first write":
         return start, write_other, None, OTHER
+    if request.param.endswith("amendment"):
+        write_old(base := tmp_path / "base")
+        open_amendment(open_place(start / "store"), open_snapshot(base, Access()), Access()).close()
+        return start, flush, OLD, {name: APPENDED[name] for name in OLD}
     write_old(start / "store")
     if request.param.endswith("renames"):
         monkeypatch.setattr("hdmf_zarr.commit.folder_swap._exchange", lambda left, right: False)

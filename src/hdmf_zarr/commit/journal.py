@@ -4,16 +4,19 @@ A commit swaps the root twice. The first swap keeps the old documents and names 
 and no other can begin. Then the objects move. The second swap brings the new documents.
 
 Anyone may finish a journal, so a writer that stalls must not undo later commits when it wakes. It cannot, because each
-of its steps needs something that the finisher has used up: a staged object, the guard, or the root that it expects.
+of its steps needs something that the finisher has used up: a staged object, the guard, or the version that it expects.
 """
 
+import itertools
 import json
 import math
 import os
 import secrets
 import time
+from base64 import b64encode
 from collections.abc import Iterable
 from contextlib import suppress
+from typing import Any
 
 from hdmf_zarr.commit.claim import WRITER, Claim, busy_error, writer_in
 from hdmf_zarr.commit.transaction import Transaction, overtaken_error, remove_markers
@@ -31,8 +34,9 @@ from hdmf_zarr.formats.zarr3.journal import (
     pending_in,
     sealed_changes,
 )
+from hdmf_zarr.model.nodes import Buffer
 from hdmf_zarr.model.paths import CONTROL_PREFIX, METADATA_NAME
-from hdmf_zarr.places.place import Place
+from hdmf_zarr.places.place import Place, Prefixed, gathered
 from hdmf_zarr.plan.tasks import Receipt
 from hdmf_zarr.runtime import presence
 from hdmf_zarr.runtime.presence import Presence
@@ -41,6 +45,7 @@ from hdmf_zarr.runtime.threads import run_parallel
 #: A live writer is given this long to put its commit in place: on a disk, and elsewhere.
 _PATIENCE_SECONDS = (3.0, 300.0)
 _POLL_SECONDS = (0.005, 0.1)
+_MAX_HELD, _MAX_HELD_BYTES = 128, 1 << 17
 # In the form of a writer's name, and of no machine.
 _REPLACEMENT = "00000000-0-"
 _FINISHED = "put in place a write that was saved but interrupted"
@@ -62,7 +67,7 @@ class Journal(Transaction):
         self.claim = Claim(place, WRITER, place.location) if replaces and place.traits.is_shared else None
         self._name = self._name_of_replacement() if replaces else self._presence.name
         self.view = JournalView(place, deleted=self._old_keys(), keys=JournalKeys.of(self._name))
-        self.stage = self.view.pending
+        self.stage = _HoldingStage(self.view) if place.traits.has_stamps and not replaces else self.view.pending
         place.write(self.view.keys.guard, [])
 
     def _name_of_replacement(self) -> str:
@@ -104,7 +109,9 @@ class Journal(Transaction):
                 f"nothing was saved to {place.location}: a folder that would change is on another disk, through a "
                 "link or a mount, and cannot change together with the rest"
             )
-        changes = {"write": sorted(view.written), "delete": sorted(view.deleted - view.written)}
+        changes: dict[str, Any] = {"write": sorted(view.written), "delete": sorted(view.deleted - view.written)}
+        changes |= {"held": {key: b64encode(data).decode() for key, data in view.held.items()}} if view.held else {}
+        seen = {key: place.last_seen(key) for key in view.held}
         parts = {keys.root: root, keys.changes: json.dumps(changes).encode()}
         run_parallel(lambda key: place.write(key, [parts[key]]), list(parts), place.traits.jobs)
         place.make_durable([*parts, keys.guard, *(keys.staged + key for key in view.written)])
@@ -116,7 +123,7 @@ class Journal(Transaction):
         self._counts = True
         try:
             place.make_durable([])
-            _put_in_place(view, root, marked)
+            _put_in_place(view, root, marked, seen)
         except Exception as error:
             raise IncompleteStoreError(
                 f"{place.location}: the changes are saved, but putting them in place failed ({error}); "
@@ -157,7 +164,7 @@ class Journal(Transaction):
             else:
                 time.sleep(_POLL_SECONDS[not is_local])
         if changes is not None:
-            _move(view := sealed_changes(place, JournalKeys(), changes))
+            _move(view := sealed_changes(place, JournalKeys(), changes), b"", {})
             place.promote(view.keys.root, METADATA_NAME)
             place.make_durable([METADATA_NAME])
             place.delete(COMMIT)
@@ -205,26 +212,30 @@ def _take_over(place: Place, found: bytes, pending: Pending, *, insists: bool) -
         marked = with_pending(found, Pending(pending.journal, Writer(own.name, time.time())).to_json())
         if not place.swap(METADATA_NAME, marked, found):
             return None
-        _put_in_place(sealed_changes(place, keys, changes), bytes(root), marked)
+        _put_in_place(sealed_changes(place, keys, changes), bytes(root), marked, None)
         return _FINISHED
     finally:
         own.end()
 
 
-def _put_in_place(view: JournalView, root: bytes, marked: bytes) -> None:
-    """This can be repeated until it is done."""
-    place = view.base
-    _move(view)
-    if not place.traits.is_local:  # where moving is copying
-        place.delete_many(sorted(view.keys.staged + key for key in view.written - {METADATA_NAME}))
+def _put_in_place(view: JournalView, root: bytes, marked: bytes, seen: dict[str, Any] | None) -> None:
+    """This can be repeated until it is done. ``seen`` is what the journal's own writer saw of the held keys."""
+    place, keys = view.base, view.keys
+    _move(view, marked, seen or {})
+    staged = sorted(keys.staged + key for key in view.written - view.held.keys() - {METADATA_NAME})
+    if staged and not place.traits.is_local:  # where moving is copying
+        place.delete_many(staged)
     # If the root has changed, another writer has taken over, and still needs the journal.
     if place.swap(METADATA_NAME, root, marked):
         place.make_durable([])
         with suppress(OSError):  # the next writer tidies up
-            place.delete_all(view.keys.changes.rpartition("/")[0] + "/")
+            if seen:
+                place.delete_many([keys.changes, keys.root])
+            else:
+                place.delete_all(keys.changes.rpartition("/")[0] + "/")
 
 
-def _move(view: JournalView) -> None:
+def _move(view: JournalView, marked: bytes, seen: dict[str, Any]) -> None:
     """Deletions, then chunks, then the nodes' documents."""
     place, keys, written = view.base, view.keys, view.written - {METADATA_NAME}
     deleted = sorted(view.deleted - view.written)
@@ -233,7 +244,43 @@ def _move(view: JournalView) -> None:
     else:
         place.delete_while(keys.guard, deleted)
         place.delete_all(keys.guard.rpartition("/")[0] + "/") if deleted else place.delete(keys.guard)
+
+    def move(key: str) -> None:
+        if key not in view.held:
+            return place.promote(keys.staged + key, key)
+        # A held object is not used up. So it goes only over what was seen while the root still named no later commit.
+        is_done = key in seen and place.write_if(key, view.held[key], seen[key])
+        while not is_done:
+            found = place.read(key)
+            is_done = place.read(METADATA_NAME) != marked or place.swap(key, view.held[key], found and bytes(found))
+
     documents = {key for key in written if key.rpartition("/")[2] == METADATA_NAME}
     for batch in written - documents, documents:
-        run_parallel(lambda key: place.promote(keys.staged + key, key), sorted(batch), place.traits.jobs)
+        run_parallel(move, sorted(batch), place.traits.jobs)
     place.make_durable([*written, *deleted])
+
+
+class _HoldingStage(Prefixed):
+    """Keeps small objects in memory, for the list of changes. In another process it is a plain stage."""
+
+    def __init__(self, view: JournalView) -> None:
+        super().__init__(view.base, view.keys.staged)
+        self._held, self._staged = view.held, set[str]()
+
+    def write(self, key: str, parts: Iterable[Buffer]) -> None:
+        pieces = gathered(parts, _MAX_HELD_BYTES)
+        first = next(pieces, b"")
+        if (
+            len(first) < _MAX_HELD_BYTES
+            and key not in self._staged
+            and (key in self._held or len(self._held) < _MAX_HELD)
+        ):
+            self._held[key] = bytes(first)
+        else:
+            self._staged.add(key)
+            super().write(key, itertools.chain([first], pieces))
+            self._held.pop(key, None)
+
+    def delete(self, key: str) -> None:
+        if self._held.pop(key, None) is None:
+            super().delete(key)

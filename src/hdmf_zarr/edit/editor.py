@@ -30,7 +30,7 @@ from hdmf_zarr.formats.existing import Existing, foreign_keys
 from hdmf_zarr.formats.snapshot import Address, Snapshot
 from hdmf_zarr.formats.zarr3.array import StoredArray
 from hdmf_zarr.formats.zarr3.array_metadata import ArrayMetadata, Document
-from hdmf_zarr.formats.zarr3.catalog import Catalog, RootWatch, read_catalog, same_meaning
+from hdmf_zarr.formats.zarr3.catalog import Catalog, RootWatch, same_meaning
 from hdmf_zarr.formats.zarr3.documents import (
     CONSOLIDATED,
     MAX_DOCUMENT_BYTES,
@@ -452,7 +452,7 @@ class Editor(StoreSnapshot):
 
     def _take_root(self, root: bytes | None) -> None:
         self.catalog.root, self.catalog.head = root, (root or b"")[:ROOT_HEAD_BYTES]
-        self._watch = RootWatch(self.place, self.catalog.head)
+        self._watch, self.catalog.listing = RootWatch(self.place, self.catalog.head), None
         if self._transaction:
             self._transaction.base = root
 
@@ -645,17 +645,6 @@ class Editor(StoreSnapshot):
             other.catalog = replace(other.catalog, place=self.place, versions=self._versions_of(documents))
             self.has_lent = other.is_lent = self.place.traits.is_shared
         return other
-
-
-def catalog_to_build_on(place: Place, *, trusts_root: bool = True, is_quiet: bool = False) -> Catalog | None:
-    """The newest revision, once all of it is in place."""
-    # Only locally is a stale consolidated copy noticed, and building on one would lose what it lacks.
-    use_consolidated = trusts_root and place.traits.is_local
-    while (catalog := read_catalog(place, use_consolidated=use_consolidated, is_quiet=is_quiet)) and (
-        catalog.place is not place
-    ):
-        finish_commits(place)
-    return catalog
 
 
 def _kept_alive(executor: Executor, transaction: Transaction) -> Executor:

@@ -9,7 +9,7 @@ from functools import partial
 
 from hdmf_zarr.commit.kinds import begin_transaction, bring_back, finish_commits, remove_remains
 from hdmf_zarr.commit.lock import FolderLock
-from hdmf_zarr.edit.editor import Editor, catalog_to_build_on
+from hdmf_zarr.edit.editor import Editor
 from hdmf_zarr.errors import (
     DestinationError,
     HdmfZarrWarning,
@@ -20,7 +20,7 @@ from hdmf_zarr.errors import (
 from hdmf_zarr.formats.amendment import Base
 from hdmf_zarr.formats.existing import Existing, check_all_is_ours, existing_at, no_store_error
 from hdmf_zarr.formats.snapshot import Snapshot
-from hdmf_zarr.formats.zarr3.catalog import Catalog, read_catalog
+from hdmf_zarr.formats.zarr3.catalog import Catalog, agrees_with_listing, read_catalog, warn_of_faults
 from hdmf_zarr.formats.zarr3.documents import group_document
 from hdmf_zarr.formats.zarr3.journal import pending_in
 from hdmf_zarr.formats.zarr3.snapshot import before_opening
@@ -63,16 +63,26 @@ def join_store(
     """
     with ExitStack() as on_error:
         lock = _lock_folder(place, on_error, is_shared=True)
-        finish_commits(place)
+        catalog = _catalog_to_build_on(place, trusts_root=trusts_root)
         if remove_remains(place):
             message = f"an earlier writer of {place.location} ended without saving its last changes, which are lost"
             warnings.warn(message, HdmfZarrWarning, stacklevel=2)
-        if (catalog := catalog_to_build_on(place, trusts_root=trusts_root)) is None:
-            raise no_store_error(place)
         catalog.base = base if catalog.amendment else None
         editor = Editor(place, catalog, access or Access(), lock)
         on_error.pop_all()
         return editor
+
+
+def _catalog_to_build_on(place: Place, *, trusts_root: bool) -> Catalog:
+    """The newest revision, once it is in place. Building on a stale consolidated copy would lose what that lacks."""
+    while catalog := read_catalog(place, use_consolidated=trusts_root, is_quiet=True):
+        if catalog.place is not place:
+            finish_commits(place)
+        elif not trusts_root or place.traits.is_local or catalog.amendment or agrees_with_listing(catalog):
+            return warn_of_faults(catalog)
+        else:
+            trusts_root = False
+    raise no_store_error(place)
 
 
 def create_store(

@@ -48,11 +48,13 @@ class Existing(Enum):
 def existing_at(place: Place) -> Existing:
     if place.traits.is_local and not os.path.isdir(place.location):
         return Existing.FILE if os.path.lexists(place.location) else Existing.NOTHING
-    keys = [paths.METADATA_NAME, COMMIT, UNFINISHED, ".zgroup", ".zarray"]
-    root, commit, unfinished, *legacy = parallel_map(lambda key: place.read(key, 0, 64), keys, place.traits.jobs)
-    if root is not None and not is_our_root(root) and _is_other_json(place.read(paths.METADATA_NAME)):
-        return Existing.FOREIGN_FOLDER
-    if root is not None or commit is not None:
+    if (root := place.read(paths.METADATA_NAME, 0, 64)) is not None:
+        is_foreign = not is_our_root(root) and _is_other_json(place.read(paths.METADATA_NAME))
+        return Existing.FOREIGN_FOLDER if is_foreign else Existing.STORE
+    keys = [COMMIT, UNFINISHED, ".zgroup", ".zarray"]
+    commit, unfinished, *legacy = parallel_map(lambda key: place.read(key, 0, 64), keys, place.traits.jobs)
+    # A first write that ends just now writes its root, and then removes its marker.
+    if commit is not None or (unfinished is None and place.read(paths.METADATA_NAME, 0, 1) is not None):
         return Existing.STORE
     if unfinished is not None:
         return Existing.UNFINISHED

@@ -169,6 +169,14 @@ class Place(ABC):
             self.write(key, [data])
             return True
 
+    def last_seen(self, key: str) -> Any:
+        """For ``write_if``: what this process last saw under a key. It costs no request."""
+        return None
+
+    def write_if(self, key: str, data: bytes, seen: Any) -> bool:
+        """Write, in one request, if the key is still as it was seen. A place that cannot says no."""
+        return False
+
     def remove_drafts(self, key: str) -> None:  # noqa: B027
         """What an interrupted ``swap`` has left."""
 

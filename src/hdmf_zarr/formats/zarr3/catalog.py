@@ -1,9 +1,10 @@
 """Reading all of a store's metadata documents: from the root alone, wherever that can be trusted."""
 
+import hashlib
 import re
 import time
 import warnings
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -35,6 +36,7 @@ from hdmf_zarr.formats.zarr3.documents import (
 from hdmf_zarr.formats.zarr3.journal import COMMIT, JournalKeys, lost_journal_error, pending_in, sealed_changes
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.attributes import RESERVED
+from hdmf_zarr.model.json_values import MALFORMED
 from hdmf_zarr.model.nodes import Buffer
 from hdmf_zarr.places.place import Place
 from hdmf_zarr.places.remote.retries import RequestError
@@ -72,6 +74,8 @@ class Catalog:
     #: What the root says of an amendment, until that has been laid over its ``base``.
     amendment: Any = None
     base: Any = None
+    #: The stamp of each key, if the place has been listed.
+    listing: dict[str, Hashable] | None = field(default=None, repr=False)
     #: Those that a sealed root holds.
     copies: Copies = field(default_factory=dict, repr=False)
     #: A commit is not yet in place, and nobody is at work on it.
@@ -86,8 +90,11 @@ def read_catalog(place: Place, *, use_consolidated: bool = True, is_quiet: bool 
             break
     else:
         raise StoreChangedError(f"{place.location} kept changing while it was being opened")
-    if catalog is None or is_quiet:
-        return catalog
+    return catalog if catalog is None or is_quiet else warn_of_faults(catalog)
+
+
+def warn_of_faults(catalog: Catalog) -> Catalog:
+    place = catalog.place
     if catalog.is_interrupted:
         message = (
             f"a write to {place.location} is not yet in place, and has died; other readers need `hdmf-zarr recover`"
@@ -244,6 +251,34 @@ def _walk(catalog: Catalog, copy: dict[str, Document] | None, root_version: Any)
             catalog.documents = paths.in_order(documents)
             return
     raise InvalidStoreError(f"{place.location} has groups nested more than {paths.MAX_DEPTH} deep")
+
+
+def agrees_with_listing(catalog: Catalog) -> bool:
+    """Whether a bucket has just the documents of the consolidated copy. That saves asking for each."""
+    place, documents = catalog.place, catalog.documents
+    if not (catalog.is_sealed and place.traits.has_stamps and place.traits.can_list):
+        return False
+    if count_pages(documents) > len(documents):
+        return False
+    listing = catalog.listing = dict(place.stamps())
+    expected = {paths.metadata_key(path): encode_document(document) for path, document in documents.items()}
+    expected[paths.METADATA_NAME] = catalog.root or b""
+    found = {key for key in listing if paths.split(key)[1] == paths.METADATA_NAME and paths.CONTROL_PREFIX not in key}
+    return found == expected.keys() and all(is_listed_as(listing, *item) for item in expected.items())
+
+
+def is_listed_as(listing: Mapping[str, Hashable], key: str, data: Buffer) -> bool:
+    """S3's ETag for an object that was put whole is its MD5."""
+    return hashlib.md5(data, usedforsecurity=False).hexdigest() in str(listing.get(key))
+
+
+def count_pages(documents: Mapping[str, Document]) -> int:
+    """How many more requests than one a listing of the store takes."""
+    count = len(documents)
+    for document in documents.values():
+        with suppress(*MALFORMED):
+            count += sum(stop - start for start, stop in document["attributes"][RESERVED]["chunks"]["runs"])
+    return count // 1000
 
 
 def _is_unchanged(copied: Document, version: Any, root_version: Any) -> bool:

@@ -3,19 +3,17 @@
 The copies lie inside the consolidated metadata, which any other writer makes anew, and count only in a sealed root.
 """
 
-import hashlib
 import itertools
 from base64 import b64decode, b64encode
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
 from hdmf_zarr.errors import HdmfZarrError, StorageError
 from hdmf_zarr.formats.zarr3.array import StoredArray
-from hdmf_zarr.formats.zarr3.array_metadata import Document
+from hdmf_zarr.formats.zarr3.catalog import count_pages, is_listed_as
 from hdmf_zarr.formats.zarr3.documents import Copies
 from hdmf_zarr.model import grid, paths
-from hdmf_zarr.model.attributes import RESERVED
 from hdmf_zarr.model.grid import MIB, Shape
 from hdmf_zarr.model.json_values import MALFORMED
 from hdmf_zarr.model.nodes import Buffer
@@ -26,8 +24,8 @@ from hdmf_zarr.runtime.threads import parallel_map
 _MAX_PREFETCHED_BYTES, _MAX_OBJECTS = 8 * MIB, 16
 #: For the copies of one array, and for all.
 _MAX_COPY_BYTES, _MAX_COPIES_BYTES = MIB // 4, 8 * MIB
-# A page of a listing holds this many keys, and takes as long as so many requests side by side.
-_PAGE_KEYS, _REQUESTS_PER_PAGE = 1000, 20
+# A page of a listing takes as long as so many requests side by side.
+_REQUESTS_PER_PAGE = 20
 
 
 def prefetch(store: Any, nodes: Iterable[str]) -> None:
@@ -98,23 +96,10 @@ def _current_copies(store: Any, wanted: list[tuple[StoredArray, Shape]]) -> dict
     place: Place = store.view
     if not copies or not place.traits.can_list:
         return copies
-    if _count_keys(store.documents) // _PAGE_KEYS * _REQUESTS_PER_PAGE > len(copies):
+    if store.catalog.listing is None and count_pages(store.documents) * _REQUESTS_PER_PAGE > len(copies):
         return {}
     try:
-        stamps: dict[str, Any] = dict(place.stamps())
+        listing = store.catalog.listing or dict(place.stamps())
     except StorageError:  # a public bucket need not allow it, and is then no more than a web server
         return copies
-    return {key: data for key, data in copies.items() if _md5(data) in str(stamps.get(key))}
-
-
-def _md5(data: Buffer) -> str:
-    """S3's ETag for an object that was put whole."""
-    return hashlib.md5(data, usedforsecurity=False).hexdigest()
-
-
-def _count_keys(documents: Mapping[str, Document]) -> int:
-    count = len(documents)
-    for document in documents.values():
-        with suppress(*MALFORMED):
-            count += sum(stop - start for start, stop in document["attributes"][RESERVED]["chunks"]["runs"])
-    return count
+    return {key: data for key, data in copies.items() if is_listed_as(listing, key, data)}

@@ -8,6 +8,7 @@ import json
 import math
 import os
 import time
+from base64 import b64decode
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -82,8 +83,15 @@ class JournalView(Place):
     """A store as it will be once the changes of one journal are in place."""
 
     def __init__(
-        self, base: Place, written: Iterable[str] = (), deleted: Iterable[str] = (), keys: Iterable[str] = ()
+        self,
+        base: Place,
+        written: Iterable[str] = (),
+        deleted: Iterable[str] = (),
+        keys: Iterable[str] = (),
+        held: Any = (),
     ) -> None:
+        #: Small objects that go into the list of changes, which saves staging and moving each.
+        self.held: dict[str, bytes] = dict(held)
         self.base, self.keys = base, JournalKeys(*keys)
         self.pending = Prefixed(base, self.keys.staged)
         self.written, self.deleted = set(written), set(deleted)
@@ -103,6 +111,8 @@ class JournalView(Place):
         return question(key) if answer is None else answer
 
     def read(self, key: str, start: int = 0, size: int | None = None) -> Buffer | None:
+        if (data := self.held.get(key)) is not None:
+            return data[start:][:size]
         return self._ask(lambda key: self.base.read(key, start, size), key)
 
     def version(self, key: str) -> Hashable:
@@ -110,6 +120,7 @@ class JournalView(Place):
 
     def list(self, prefix: str) -> Iterator[tuple[str, int]]:
         staged = {key: size for key, size in self.pending.list(prefix) if key in self.written}
+        staged |= {key: len(data) for key, data in list(self.held.items()) if key.startswith(prefix)}
         sizes = {key: size for key, size in self.base.list(prefix) if key not in self.deleted or key in self.written}
         return ((key, size) for key, size in (sizes | staged).items() if not key.startswith(CONTROL_PREFIX))
 
@@ -125,7 +136,8 @@ def sealed_changes(base: Place, keys: JournalKeys, data: Buffer) -> JournalView:
         if all(
             isinstance(changes[kind], list) and all(map(is_safe_key, changes[kind])) for kind in ("write", "delete")
         ):
-            return JournalView(base, changes["write"], changes["delete"], keys)
+            held = {key: b64decode(changes["held"][key]) for key in changes["write"] if key in changes.get("held", ())}
+            return JournalView(base, changes["write"], changes["delete"], keys, held)
     except MALFORMED:
         pass
     raise InvalidStoreError(f"{base.location}: the journal {keys.changes} is malformed")

@@ -39,6 +39,7 @@ class RemotePlace(Place):
         #: What each key that was read in part last looked like, and how often that has changed.
         self._seen: dict[str, tuple[Hashable, int]] = {}
         self._times: Lru[float] = Lru(4096)
+        self._entries_seen: Lru[ObjectInfo] = Lru(1 << 14)
 
     def address(self) -> PlaceAddress:
         return "remote", location_parts(self.location), vars(self._service.connection)
@@ -54,6 +55,7 @@ class RemotePlace(Place):
                 data, entry = self._read_part(key, start, size)
                 stamp, changes = self._seen.get(key, (entry.stamp, 0))
                 self._seen[key] = entry.stamp, changes + (stamp != entry.stamp)
+            self._entries_seen.put(key, entry)
             self._times.put(key, max(entry.modified, self._times.get(key) or 0))
             return data
         self._times.drop(key)
@@ -107,7 +109,9 @@ class RemotePlace(Place):
         return names, {entry.key[len(prefix) :]: entry.size for entry in self._relative(entries, prefix)}
 
     def stamps(self) -> Iterable[tuple[str, Hashable]]:
-        return ((entry.key, entry.stamp) for entry in self._entries("")) if self.traits.can_list else ()
+        for entry in self._entries("") if self.traits.can_list else ():
+            self._entries_seen.put(entry.key, entry)
+            yield entry.key, entry.stamp
 
     def list(self, prefix: str) -> Iterator[tuple[str, int]]:
         return ((entry.key, entry.size) for entry in self._entries(prefix))
@@ -172,6 +176,16 @@ class RemotePlace(Place):
         if not _honours_conditions[kind]:
             warn_of_unsafe_swaps(service.name)
         return True
+
+    def last_seen(self, key: str) -> ObjectInfo | None:
+        return self._entries_seen.get(key)
+
+    def write_if(self, key: str, data: bytes, seen: ObjectInfo | None) -> bool:
+        service = self._writer()
+        if not _honours_conditions.get((service.name, seen is None), True):
+            self.write(key, [data])
+            return True
+        return _succeeds(partial(service.call, "write", key, "put_if", service.full(key), data, seen))
 
     def promote(self, source: str, target: str) -> None:
         # Another writer that finishes the same commit may delete the source at any moment.
