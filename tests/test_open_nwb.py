@@ -4,13 +4,15 @@ import pickle
 import shutil
 
 import h5py
+import numpy as np
 import pynwb
 import pytest
+from hdmf.backends.hdf5 import H5DataIO
 from pynwb import NWBHDF5IO
 
 from hdmf_zarr import NWBZarrIO, convert, index_hdf5, open_nwb, verify
 from hdmf_zarr.cli import main
-from hdmf_zarr.errors import InvalidStoreError, NotFoundError, ReadOnlyError
+from hdmf_zarr.errors import InvalidStoreError, NotFoundError, ReadOnlyError, StoreChangedError
 from tests.formats.zarr2.stores import from_hdf5
 from tests.support.files import nwbfile_with, save, series
 from tests.support.hdf5 import hdf5_file
@@ -120,3 +122,57 @@ def test_mistakes(tmp_path, files):
         open_nwb(files / "a.nwb", "r")
     with pytest.raises(TypeError, match="only reads"):
         open_nwb(files / "a.zarr", mode="w")
+
+
+@pytest.fixture(scope="module")
+def large(tmp_path_factory):
+    """A movie of 50,000 chunks, and 40 series whose metadata lies far apart."""
+    folder, movie = tmp_path_factory.mktemp("large"), np.arange(50_000 * 64, dtype="u4").reshape(-1, 8, 8)
+    members = [series(f"sweep{n}", np.full(60_000, n, "f8")) for n in range(40)]
+    save(nwbfile_with(series("movie", H5DataIO(movie, chunks=(1, 8, 8))), *members), folder / "a.nwb")
+    return folder
+
+
+def traffic(web):
+    return len(web.requests), sum(request.sent_bytes for request in web.requests)
+
+
+def test_opening_and_one_frame_fetch_little(large, web, capsys):
+    web.root = large
+    with open_nwb(f"{web.url}/a.nwb") as io:
+        data = io.read().acquisition["movie"].data
+        assert traffic(web)[1] < (large / "a.nwb").stat().st_size / 4
+        web.reset()
+        assert (data.chunks, data.attrs["resolution"], data[31_234][0, 1]) == ((1, 8, 8), -1, 31_234 * 64 + 1)
+    assert traffic(web)[0] <= 4
+    assert traffic(web)[1] < 150_000
+    web.reset()
+    assert main(["info", f"{web.url}/a.nwb"]) == 0
+    assert "(50000, 8, 8)" in capsys.readouterr().out
+    assert traffic(web)[1] < (large / "a.nwb").stat().st_size / 4
+
+
+def test_from_a_cache_it_takes_one_request_until_the_file_changes(large, web, tmp_path):
+    def read():
+        web.reset()
+        with open_nwb(f"{web.url}/a.nwb", cache=tmp_path / "cache") as io:
+            found = io.read().acquisition
+            return found["movie"].data[40_000][0, 0], found["sweep7"].data[5], found["sweep7"].description
+
+    shutil.copy(large / "a.nwb", tmp_path)
+    assert read() == read() == (40_000 * 64, 7, "no description")
+    assert len(web.requests) == 1
+    with h5py.File(tmp_path / "a.nwb", "r+") as file:
+        file["acquisition/sweep7/data"][5], file["acquisition/sweep7"].attrs["description"] = 8, "new"
+    assert read() == (40_000 * 64, 8, "new")
+
+
+def test_a_file_that_has_changed_since_it_was_opened_is_refused(large, web, tmp_path):
+    path = shutil.copy(large / "a.nwb", tmp_path)
+    with open_nwb(f"{web.url}/a.nwb") as far, open_nwb(path) as near:
+        movies = [io.read().acquisition["movie"].data for io in (far, near)]
+    with h5py.File(path, "r+") as file:
+        file["more"] = np.arange(10_000)
+    for movie in movies:
+        with pytest.raises(StoreChangedError, match=r"a\.nwb has changed"):
+            movie[20_000]

@@ -136,7 +136,7 @@ class MadeView:
             self._made[path] = with_links(document, snapshot.links(path)), None
         elif path not in self._made:
             # The names of an array's dimensions depend on the other arrays of its group.
-            group, width = paths.split(path)[0], field_width(max(map(len, snapshot.tree)))
+            group, width = paths.split(path)[0], field_width(snapshot.longest_path)
             made = {
                 other: self._array(other, width) for other in snapshot.members(group) if not snapshot.is_group(other)
             }

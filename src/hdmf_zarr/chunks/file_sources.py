@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from hdmf_zarr.chunks.source import ChunkedSource, batch_size
+from hdmf_zarr.chunks.source import WHOLE_CHUNK_BYTES, ChunkedSource, batch_size
 from hdmf_zarr.codecs.chain import Chain
 from hdmf_zarr.errors import SourceError
 from hdmf_zarr.model import grid
@@ -109,6 +109,7 @@ class ManifestSource(ChunkedSource, EncodedChunks):
         #: The rows that the last chunks along the first axis hold, if they are not full.
         self._last_rows = self.shape[0] % self.chunks[0] if self.shape else 0
         self._pads_last_chunks = False
+        self.reads_parts = len(self.codecs) == 1 and self.file.size > 0 and self.chunk_bytes > WHOLE_CHUNK_BYTES
 
     def encoded(self) -> EncodedChunks:
         return self
@@ -177,6 +178,8 @@ class ManifestSource(ChunkedSource, EncodedChunks):
         return loaded
 
     def read(self, region: Region) -> np.ndarray:
+        if self.reads_parts and (values := self._read_rows(region)) is not None:
+            return values
         if not self.sweeps or 0 in grid.region_shape(region):
             return super().read(region)
         values, touched = np.empty(grid.region_shape(region), self.dtype), grid.covering(region, self.chunks)
@@ -185,6 +188,27 @@ class ManifestSource(ChunkedSource, EncodedChunks):
             positions = grid.placed(block, touched)
             extent = tuple(slice(a.start * n, a.stop * n) for a, n in zip(positions, self.chunks, strict=True))
             place_block(values, region, self._tiles(positions), extent)
+        return values
+
+    def _read_rows(self, region: Region) -> np.ndarray | None:
+        """From chunks that are stored as they are, only the rows of a region. ``None`` if one is of another size."""
+        values = np.empty(grid.region_shape(region), self.dtype)
+        if not values.size:
+            return values
+        coords = grid.position_array(grid.covering(region, self.chunks))
+        is_stored, entries = self._entries(coords)
+        if (entries.sizes != self.chunk_bytes).any():
+            return None
+        if not is_stored.all():
+            values[...] = self.fill
+        corners, row_bytes = coords[is_stored] * self.chunks, self.chunk_bytes // self.chunks[0]
+        starts = np.maximum(corners[:, 0], region[0].start)
+        counts = np.minimum(corners[:, 0] + self.chunks[0], region[0].stop) - starts
+        found = self.file.read_ranges(entries.offsets + (starts - corners[:, 0]) * row_bytes, counts * row_bytes)
+        for data, corner, start in zip(found, corners.tolist(), starts.tolist(), strict=True):
+            rows = Chain(self.codecs, self.dtype, (len(data) // row_bytes, *self.chunks[1:])).decode(data)
+            extent = tuple(slice(at, at + n) for at, n in zip([start, *corner[1:]], rows.shape, strict=True))
+            place_block(values, region, rows, extent)
         return values
 
     def _tiles(self, positions: Region) -> np.ndarray:

@@ -26,7 +26,9 @@ _FEW_CHUNKS = 16
 _SWEEP_BYTES = 32 * MIB
 _MAX_RAW_CHUNK_BYTES = 64 * MIB
 _REMOTE_ROW_GAP_BYTES = MIB // 4
-_STRIP_BYTES, _MAX_WHOLE_ROW_BYTES, _MAX_AHEAD_BYTES = MIB // 16, MIB // 4, 4 * MIB
+_STRIP_BYTES, _MAX_AHEAD_BYTES = MIB // 16, 4 * MIB
+#: Up to this size, a part of a chunk or of a row takes as long to fetch as all of it.
+WHOLE_CHUNK_BYTES = MIB // 4
 
 
 class ChunkedSource(ArraySource):
@@ -47,6 +49,8 @@ class ChunkedSource(ArraySource):
     batch_size = 1
     #: ``read`` has a quicker way of its own through a large region.
     sweeps = False
+    #: ``read`` fetches only the rows that it is asked for, and not the large chunks that they lie in.
+    reads_parts = False
 
     def __init__(self) -> None:
         self.forget_chunks()
@@ -187,15 +191,18 @@ def batch_size(chunk_bytes: int, nbytes: int = BATCH_BYTES, most: int = BATCH_CH
 def as_chunked(node: ArrayNode, path: str) -> ChunkedSource:
     """A node's source if it has chunks of its own that suit the cache, or else a grid laid over it."""
     source, chunks = node.source, node.layout.chunks
+    is_far = source is not None and is_url(source.location or "") and node.shape and 0 not in node.shape
+    if is_far and isinstance(source, ChunkedSource) and source.reads_parts and source.chunks[0] > 1:
+        rows = max(1, _STRIP_BYTES * source.chunks[0] // source.chunk_bytes)
+        return _Strips(node, path, (rows, *source.chunks[1:]), 0)
     if chunks and grid.nbytes(chunks, node.dtype) > _MAX_RAW_CHUNK_BYTES and not node.layout.compressors:
-        return _Gridded(node, path, None)
+        return Gridded(node, path, None)
     if isinstance(source, ChunkedSource):
         return source
-    is_far = source is not None and is_url(source.location or "") and node.shape and 0 not in node.shape
-    return _Strips(node, path) if is_far and not chunks else _Gridded(node, path, chunks)
+    return _Strips.of_one_piece(node, path) if is_far and not chunks else Gridded(node, path, chunks)
 
 
-class _Gridded(ChunkedSource):
+class Gridded(ChunkedSource):
     """For sources that read any region equally well, such as a contiguous dataset, or one that only HDF5 reads."""
 
     sweeps = True
@@ -234,19 +241,26 @@ class _Gridded(ChunkedSource):
         return [self.read(grid.block_region(chunk, self.chunks, self.shape)) for chunk in chunks]
 
 
-class _Strips(_Gridded):
-    """For a remote array that lies in one piece: small chunks that each do too, so a small read is a small request."""
+class _Strips(Gridded):
+    """For remote values that are stored as they are: small chunks, so that a small read is a small request."""
 
-    def __init__(self, node: ArrayNode, path: str) -> None:
-        item, row = grid.nbytes((), node.dtype), grid.nbytes(node.shape[1:], node.dtype)
-        size = row if _STRIP_BYTES < row <= _MAX_WHOLE_ROW_BYTES else _STRIP_BYTES
-        super().__init__(node, path, grid.group_chunks(node.shape, (1,) * len(node.shape), max(1, size // item)))
-        self.batch_size = batch_size(self.chunk_bytes)
-        self._grid = grid.grid_shape(self.shape, self.chunks)
-        #: Strips that follow each other along this axis do so in the file.
-        self._axis = max((axis for axis, count in enumerate(self._grid) if count > 1), default=0)
+    def __init__(self, node: ArrayNode, path: str, chunks: Shape, axis: int) -> None:
+        """Strips that follow each other along ``axis`` do so in the file."""
+        super().__init__(node, path, chunks)
+        self.batch_size, self._grid, self._axis = (
+            batch_size(self.chunk_bytes),
+            grid.grid_shape(self.shape, chunks),
+            axis,
+        )
         #: The strip after the last that was loaded, and how many more than it asks for a read of that one gets.
         self._next: tuple[Shape | None, int] = None, 0
+
+    @classmethod
+    def of_one_piece(cls, node: ArrayNode, path: str) -> "_Strips":
+        item, row = grid.nbytes((), node.dtype), grid.nbytes(node.shape[1:], node.dtype)
+        size = row if _STRIP_BYTES < row <= WHOLE_CHUNK_BYTES else _STRIP_BYTES
+        chunks = grid.group_chunks(node.shape, (1,) * len(node.shape), max(1, size // item))
+        return cls(node, path, chunks, max((n for n, step in enumerate(chunks) if step < node.shape[n]), default=0))
 
     def load(self, chunks: list[Shape]) -> list[np.ndarray]:
         runs: list[list[Shape]] = []

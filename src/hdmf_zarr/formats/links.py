@@ -21,9 +21,9 @@ class LinkResolver:
         self._opened = {home.location: home}
 
     def close(self) -> None:
-        """Let go of the files that it has opened, where their arrays stay readable after that."""
+        """Let go of the files that it has opened. Their arrays stay readable."""
         for snapshot in self._opened.values():
-            if snapshot is not self.home and snapshot.format.reads_as_zarr:
+            if snapshot is not self.home:
                 snapshot.close()
 
     def move_home(self, newer: Snapshot) -> None:

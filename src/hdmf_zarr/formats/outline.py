@@ -12,7 +12,7 @@ from hdmf_zarr.runtime.display import format_size
 
 
 def outline(snapshot: Snapshot, depth: int | None = None) -> Iterator[str]:
-    tree, stored = snapshot.tree, _stored_sizes(snapshot)
+    tree, stored = snapshot.browse(), _stored_sizes(snapshot)
     total = sum(grid.nbytes(node.shape, node.dtype) for _, node in arrays_of(tree))
     on_disk = f", {format_size(sum(stored.values()))} stored" if stored else ""
     yield f"{snapshot.location}  {snapshot.format.name}, {format_size(total)} of values{on_disk}"

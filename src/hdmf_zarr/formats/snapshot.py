@@ -94,6 +94,22 @@ class Snapshot:
         assert self._tree is not None
         return self._tree
 
+    def browse(self) -> Tree:
+        """All nodes as the accessors give them, without what a format does to make ``tree`` ready for a copy."""
+        tree: Tree = {}
+        for path in sorted(self.paths, key=paths.order):
+            tree[path] = node = GroupNode() if self.is_group(path) else self.node(path)
+            node.attributes = self.attributes(path)
+            if self.is_group(path):
+                tree |= {paths.join(path, name): link for name, link in self.links(path).items()}
+        return tree
+
+    @cached_property
+    def longest_path(self) -> int:
+        """In characters, links included."""
+        groups = filter(self.is_group, self.paths)
+        return max(map(len, [*self.paths, *(paths.join(path, name) for path in groups for name in self.links(path))]))
+
     @property
     def paths(self) -> Collection[str]:
         return self._paths

@@ -81,9 +81,10 @@ class BlockCache(File):
             self._blocks.put((offset + at) // BLOCK_BYTES, bytes(view[at : at + BLOCK_BYTES]))
 
     def prefetch(self, spans: Iterable[Span], ahead: int, limit: int) -> bool:
-        """Fetch these side by side, each with up to ``ahead`` more bytes, unless that comes to more than ``limit``."""
-        needed = sorted({number for span in spans for number in _blocks_of(*span) if number not in self._blocks})
-        runs = _joined([range(number, number + 1) for number in needed], 0)
+        """Fetch these side by side, with up to ``ahead`` bytes after each and fewer before, unless past ``limit``."""
+        if sum(map(len, wanted := _runs_of(spans))) * BLOCK_BYTES > limit:
+            return False
+        runs = _joined([range(n, n + 1) for run in wanted for n in run if n not in self._blocks], 0)
         if len(runs) > self.concurrency:
             runs = _joined(runs, _WORTH_A_REQUEST_BYTES // BLOCK_BYTES)
         spare = min(ahead, _SPARE_BYTES // max(1, len(runs))) // BLOCK_BYTES
@@ -101,13 +102,24 @@ class BlockCache(File):
         return True
 
     def _extended(self, run: range, most: int) -> range:
-        """As far as the first block that is held already."""
-        beyond = range(run.stop, min(run.stop + most, -(-self.size // BLOCK_BYTES)))
-        return range(run.start, next(filter(self._blocks.__contains__, beyond), beyond.stop))
+        """In each direction, no further than a block that is held already."""
+        before = range(run.start - 1, max(0, run.start - most // 2) - 1, -1)
+        after = range(run.stop, min(run.stop + most, -(-self.size // BLOCK_BYTES)))
+        start, stop = (next(filter(self._blocks.__contains__, side), side.stop) for side in (before, after))
+        return range(start + 1, stop)
 
 
 def _blocks_of(offset: int, size: int) -> range:
     return range(offset // BLOCK_BYTES, -(-(offset + size) // BLOCK_BYTES))
+
+
+def _runs_of(spans: Iterable[Span]) -> list[range]:
+    return _joined(sorted((_blocks_of(*span) for span in spans), key=lambda run: run.start), 0)
+
+
+def covering(spans: Iterable[Span]) -> list[Span]:
+    """As few spans of whole blocks as hold all these."""
+    return [(run.start * BLOCK_BYTES, len(run) * BLOCK_BYTES) for run in _runs_of(spans)]
 
 
 def _joined(runs: list[range], gap: int) -> list[range]:

@@ -12,6 +12,7 @@ from hdmf_zarr.chunks.file_sources import ChunkManifest, ContiguousSource, Manif
 from hdmf_zarr.codecs.chain import serializer_for
 from hdmf_zarr.codecs.equivalents import core_compressors
 from hdmf_zarr.errors import SourceError, UnsupportedDataError
+from hdmf_zarr.formats.hdf5.calls import HDF5_ERRORS, raw_name, reading
 from hdmf_zarr.formats.hdf5.chunks import counts_user_block, has_chunk_iter, list_chunks
 from hdmf_zarr.formats.hdf5.external_data import OutsideFiles, external_files, virtual_files
 from hdmf_zarr.formats.hdf5.file import Hdf5File, address_form, element_and_axes
@@ -32,8 +33,6 @@ from hdmf_zarr.model.references import NULL, distinct_references
 from hdmf_zarr.model.text import as_text
 from hdmf_zarr.places.file import File
 from hdmf_zarr.workarounds.h5py import HDF5_LOCK
-
-HDF5_ERRORS = (OSError, RuntimeError, KeyError, TypeError, ValueError)
 
 
 class H5pySource(ArraySource):
@@ -69,15 +68,13 @@ class H5pySource(ArraySource):
         return {self.file.path_at(address, self.path) for address in addresses} - {NULL}
 
     def _read_addresses(self, region: Region) -> tuple[np.ndarray, np.dtype]:
-        try:
-            with HDF5_LOCK:
-                return self._open_and_read(region)
-        except HDF5_ERRORS as error:
-            raise SourceError(f"cannot read {self.path} in {self.location}: {error}") from error
+        self.file.foresee(self.path, region)
+        with reading(self.path, self.file.location), HDF5_LOCK:
+            return self._open_and_read(region)
 
     def _open_and_read(self, region: Region) -> tuple[np.ndarray, np.dtype]:
         access = self.outside.access_properties() if self.outside else None
-        dataset_id = h5py.h5d.open(self.file.handle.id, self.path.encode(), access)
+        dataset_id = h5py.h5d.open(self.file.handle.id, raw_name(self.path), access)
         return read_region(dataset_id, region), element_and_axes(dataset_id.dtype)[0]
 
 
@@ -125,8 +122,18 @@ class DirectChunks(File):
             raise SourceError(f"cannot read {self._path} in {self.location}: {error}") from error
 
 
-def array_node(file: Hdf5File, dataset_id: Any, path: str, *, max_listed_chunks: int | None = None) -> ArrayNode:
-    """A node without attributes. A dataset of more than ``max_listed_chunks`` is left to HDF5 to read."""
+def array_node(
+    file: Hdf5File,
+    dataset_id: Any,
+    path: str,
+    *,
+    max_listed_chunks: int | None = None,
+    some_chunks: ChunkManifest | None = None,
+) -> ArrayNode:
+    """A node without attributes. A dataset of more than ``max_listed_chunks`` is left to HDF5 to read.
+
+    Given ``some_chunks``, none are listed, and the node is right for just the chunks that were looked for.
+    """
     space, file_type = dataset_id.get_space(), dataset_id.get_type()
     own_shape, native = space.shape, file_type.dtype
     dtype, axes = element_and_axes(native)
@@ -156,7 +163,8 @@ def array_node(file: Hdf5File, dataset_id: Any, path: str, *, max_listed_chunks:
             max_listed_chunks is None
             or math.prod(grid.grid_shape(node.shape, node.layout.chunks or ())) <= max_listed_chunks
         )
-        _describe_chunked(file, dataset_id, path, node, filters_of(properties), is_plain=is_plain, is_listed=is_listed)
+        filters = filters_of(properties)
+        _describe_chunked(file, dataset_id, path, node, filters, some_chunks, is_plain=is_plain, is_listed=is_listed)
     elif storage == h5py.h5d.VIRTUAL:
         node.source = H5pySource(file, path, outside=virtual_files(file, dataset_id, path))
     elif properties.get_external_count():
@@ -198,6 +206,7 @@ def _describe_chunked(
     path: str,
     node: ArrayNode,
     filters: list[Filter],
+    some_chunks: ChunkManifest | None,
     *,
     is_plain: bool,
     is_listed: bool,
@@ -210,7 +219,7 @@ def _describe_chunked(
         node.layout = replace(node.layout, compressors=core_compressors(codecs, stored_dtype(node.dtype)) or None)
     manifest = None
     if is_listed and is_plain and (codecs is not None or has_chunk_iter(dataset_id)):
-        manifest = list_chunks(dataset_id, path, node.shape, chunks)
+        manifest = list_chunks(dataset_id, path, node.shape, chunks) if some_chunks is None else some_chunks
     if manifest is not None and codecs is not None:
         node.source = _manifest_source(file, dataset_id, path, node, codecs, manifest)
         return

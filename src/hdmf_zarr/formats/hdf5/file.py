@@ -3,16 +3,26 @@
 import functools
 import io
 import os
-from functools import cached_property
 from typing import Any
 
 import h5py
 import numpy as np
 
-from hdmf_zarr.errors import HdmfZarrError, NotFoundError, SourceError, UnsupportedDataError
+from hdmf_zarr.errors import (
+    HdmfZarrError,
+    NotFoundError,
+    SourceError,
+    StorageError,
+    StoreChangedError,
+    UnsupportedDataError,
+)
+from hdmf_zarr.formats.hdf5.calls import address_of, reading
+from hdmf_zarr.formats.hdf5.directory import Directory
+from hdmf_zarr.formats.hdf5.scout.errands import Scout
 from hdmf_zarr.formats.table import HDF5_SIGNATURE
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.dtypes import REGION, Kind, fields_of, kind_of, logical_dtype, tags
+from hdmf_zarr.model.grid import Region
 from hdmf_zarr.model.references import NULL, Reference
 from hdmf_zarr.model.text import object_array, text_array
 from hdmf_zarr.places.block_cache import BlockCache, BlockReader
@@ -20,6 +30,7 @@ from hdmf_zarr.places.file import File, LocalFile, read_ranges
 from hdmf_zarr.places.locations import canonical
 from hdmf_zarr.places.opening import open_file
 from hdmf_zarr.places.urls import is_url
+from hdmf_zarr.workarounds.h5py import HDF5_LOCK
 
 _CHUNK_CACHE_BYTES = 32 << 20
 
@@ -52,18 +63,71 @@ def _open_handle(source: Any, *, swmr: bool = False) -> h5py.File:
     return _open_handle(source, swmr=True)
 
 
+class _Handle:
+    """HDF5's handle of a file. Once it is closed, the next use opens it again, if it is still the same file."""
+
+    def __init__(self, opened: h5py.File, location: str, raw: File | None, reader: BlockReader | None) -> None:
+        self._opened: h5py.File | None = opened
+        self._location, self._raw, self._reader = location, raw, reader
+
+    def get(self) -> h5py.File:
+        if (opened := self._opened) is None:
+            with HDF5_LOCK:
+                opened = self._opened = self._opened or self._open_again()
+        return opened
+
+    def root(self) -> Any:
+        return h5py.h5g.open(self.get().id, b"/")
+
+    def _open_again(self) -> h5py.File:
+        if self._raw is None:
+            raise SourceError(f"cannot read {self._location}: it has been closed")
+        if self._reader is None:
+            self._raw.read(0, 1)  # which refuses a file that has changed
+        with reading(paths.ROOT, self._location):
+            return _open_handle(self._reader or self._location)
+
+    def close(self) -> None:
+        with HDF5_LOCK:
+            opened, self._opened = self._opened, None
+            if opened is not None:
+                opened.close()
+        if self._raw is not None:
+            self._raw.close()
+
+
 class Hdf5File:
-    def __init__(self, handle: h5py.File, location: str | None = None, raw: File | None = None) -> None:
-        self.handle = handle
+    def __init__(
+        self,
+        handle: h5py.File,
+        location: str | None = None,
+        raw: File | None = None,
+        reader: BlockReader | None = None,
+        scout: Scout | None = None,
+    ) -> None:
         self.location = location or canonical(handle.filename)
         if handle.mode != "r":
             handle.flush()
         #: The file's bytes, where they can be read without HDF5 and its global lock.
         self.raw = raw or _same_file_on_disk(handle, self.location)
+        #: What HDF5 reads a remote file through, and what fetches ahead of that.
+        self.reader, self.scout = reader, scout or Scout()
+        self._handle = _Handle(handle, self.location, self.raw, reader)
+        self.open_root, self.close = self._handle.root, self._handle.close
+        self.directory = Directory(self.open_root, self.location, self.scout)
+
+    @property
+    def handle(self) -> h5py.File:
+        return self._handle.get()
 
     @property
     def is_swmr(self) -> bool:
         return bool(self.handle.swmr_mode)
+
+    def foresee(self, path: str, region: Region) -> None:
+        """Fetch together what HDF5 needs to read a region of a remote dataset. Call it before taking the lock."""
+        if self.is_remote and (found := self.directory.find(path)):
+            self.scout.values(found.address, region)
 
     @property
     def is_remote(self) -> bool:
@@ -82,50 +146,41 @@ class Hdf5File:
     @classmethod
     def of(cls, file: File) -> "Hdf5File":
         """HDF5 reads a remote file's metadata through a cache of blocks."""
-        location, cache = file.location, None
+        location, cache, reader, scout = file.location, None, None, None
         if is_url(location):
             cache = file if isinstance(file, BlockCache) else BlockCache(file)
+            reader, scout = BlockReader(cache), Scout(cache)
+            scout.root()
         try:
-            handle = _open_handle(location if cache is None else BlockReader(cache))
+            handle = _open_handle(reader or location)
         except HdmfZarrError:
             raise
         except OSError as error:
             cause = str(error).partition("(")[2].rpartition(")")[0] or str(error)
             cause = "it is not an HDF5 file" if "signature not found" in cause else cause
             raise SourceError(f"cannot read {location}: {cause}") from error
-        return cls(handle, location, cache)
+        return cls(handle, location, cache, reader, scout)
 
     def __reduce__(self) -> Any:
         return (Hdf5File.open, (self.location,)) if self.raw is None else (Hdf5File.of, (self.raw,))
 
-    @cached_property
-    def paths_by_address(self) -> dict[int, str]:
-        """Each object's first path, in the order in which ``read_tree`` comes to them."""
-        root = h5py.h5g.open(self.handle.id, b"/")
-        found = {h5py.h5o.get_info(root).addr: paths.ROOT}
-
-        def note(name: bytes, link: Any) -> None:
-            if link.type == h5py.h5l.TYPE_HARD:
-                found.setdefault(link.u, "/" + name.decode(errors="surrogateescape"))
-
-        root.links.visit(note, info=True)
-        return found
-
     def path_at(self, address: int, holder: str) -> str:
         if address in (0, 2**64 - 1):
             return NULL
-        if address not in self.paths_by_address:
+        if (path := self.directory.path_at(address, holder or paths.ROOT)) is None:
             raise UnsupportedDataError(
                 f"{holder} in {self.location} has a reference to an object that no longer exists"
             )
-        return self.paths_by_address[address]
+        return path
 
     def element_for(self, reference: h5py.Reference, holder: str) -> str:
         if not reference:
             return NULL
         try:
             target = h5py.h5r.dereference(reference, self.handle.id)
-            path = self.path_at(h5py.h5o.get_info(target).addr, holder)
+            path = self.path_at(address_of(target), holder)
+        except (StorageError, StoreChangedError):
+            raise
         except (KeyError, ValueError, OSError, RuntimeError):
             return self.path_at(-1, holder)
         if not isinstance(reference, h5py.RegionReference):

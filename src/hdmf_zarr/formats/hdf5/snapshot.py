@@ -12,27 +12,21 @@ import h5py
 import numpy as np
 
 from hdmf_zarr.errors import HdmfZarrError, HdmfZarrWarning, InvalidStoreError, SourceError, UnsupportedDataError
-from hdmf_zarr.formats.hdf5.datasets import HDF5_ERRORS, H5pySource, array_node
-from hdmf_zarr.formats.hdf5.directory import Directory, raw_name, reading
-from hdmf_zarr.formats.hdf5.file import Hdf5File, element_and_axes, is_hdf5
+from hdmf_zarr.formats.hdf5.attributes import read_attributes
+from hdmf_zarr.formats.hdf5.calls import HDF5_ERRORS, raw_name, reading
+from hdmf_zarr.formats.hdf5.datasets import H5pySource, array_node
+from hdmf_zarr.formats.hdf5.file import Hdf5File, is_hdf5
 from hdmf_zarr.formats.hdf5.sought import lazy_node
 from hdmf_zarr.formats.snapshot import Probe, Snapshot
 from hdmf_zarr.formats.table import HDF5
 from hdmf_zarr.model import paths
-from hdmf_zarr.model.attributes import SPEC_LOCATION, NoValue, scalar_of
-from hdmf_zarr.model.dtypes import REFERENCE, TEXT, Kind, kind_of
 from hdmf_zarr.model.grid import Region, Shape
 from hdmf_zarr.model.nodes import ArrayNode, ArraySource, GroupNode, LinkNode, Tree, arrays_of
-from hdmf_zarr.model.references import NULL, Reference
-from hdmf_zarr.model.schema import spec_location
-from hdmf_zarr.model.text import as_text
+from hdmf_zarr.model.references import Reference
 from hdmf_zarr.places.access import Access
 from hdmf_zarr.places.locations import absolute_source, canonical, split_location
 from hdmf_zarr.places.place import Place
 from hdmf_zarr.workarounds.h5py import HDF5_LOCK
-
-_TEXT_IN_MEMORY = h5py.h5t.py_create(h5py.string_dtype())
-_FLOAT64 = h5py.h5t.NATIVE_DOUBLE
 
 
 def open_snapshot(probe: Probe) -> Snapshot | None:
@@ -43,7 +37,7 @@ def open_snapshot(probe: Probe) -> Snapshot | None:
             f"{probe.file.location} is an HDF5 file, not a Zarr store; read it with open_nwb, or convert it or index it"
         )
     file = Hdf5File.of(probe.file)
-    return Hdf5Snapshot(file, probe.place, probe.access, release=[file.handle.close])
+    return Hdf5Snapshot(file, probe.place, probe.access, release=[file.close])
 
 
 class Hdf5Snapshot(Snapshot):
@@ -62,7 +56,7 @@ class Hdf5Snapshot(Snapshot):
         release: Iterable[Callable[[], object]] = (),
     ) -> None:
         super().__init__(HDF5, place, access, release=release)
-        self.file, self._max_listed_chunks, self._directory = file, max_listed_chunks, Directory(file)
+        self.file, self._max_listed_chunks, self._directory = file, max_listed_chunks, file.directory
         self._nodes: dict[str, ArrayNode] = {}
         self._attributes: dict[str, dict[str, Any]] = {}
         self._links_by_group: dict[str, dict[str, LinkNode]] = {}
@@ -86,22 +80,20 @@ class Hdf5Snapshot(Snapshot):
     def links(self, group: str) -> Mapping[str, LinkNode]:
         if group not in self._links_by_group:
             found = {}
+            self._directory.members(group)  # which fetches their headers together
             for name, link in self._directory.links(group).items():
                 with reading(path := paths.join(group, name), self.location):
                     if link.kind != h5py.h5l.TYPE_HARD:
-                        root = h5py.h5g.open(self.file.handle.id, b"/")
-                        found[name] = _link(self.file, root, raw_name(path), link.kind, path)
-                    elif path not in self._directory and self.file.paths_by_address[link.address] != path:
-                        found[name] = LinkNode(Reference(self.file.paths_by_address[link.address]))
+                        found[name] = _link(self.file, self.file.open_root(), raw_name(path), link.kind, path)
+                    elif path not in self._directory and self._directory.first_paths()[link.address] != path:
+                        found[name] = LinkNode(Reference(self._directory.first_paths()[link.address]))
             self._links_by_group[group] = found
         return self._links_by_group[group]
 
     def attributes(self, path: str) -> dict[str, Any]:
         if path not in self._attributes:
-            self._directory[path]
-            with reading(path, self.location), HDF5_LOCK:
-                found = read_attributes(self.file, h5py.h5o.open(self.file.handle.id, raw_name(path)), path)
-            self._attributes[path] = _as_root(found) if path == paths.ROOT else found
+            self.file.scout.nodes([self._directory[path].address])
+            self._attributes[path] = read_attributes(self.file, path)
         return {
             name: copy.deepcopy(value) if isinstance(value, np.ndarray) else value
             for name, value in self._attributes[path].items()
@@ -117,10 +109,18 @@ class Hdf5Snapshot(Snapshot):
         if self._tree is not None:
             return super().node(path)
         if path not in self._nodes:
-            self._directory[path]
+            self.file.scout.nodes([self._directory[path].address])
             with reading(path, self.location), HDF5_LOCK:
                 self._nodes[path] = lazy_node(self.file, h5py.h5d.open(self.file.handle.id, raw_name(path)), path)
         return replace(self._nodes[path], attributes={})
+
+    def prefetch(self, nodes: Iterable[str]) -> None:
+        if not self.file.is_remote:
+            return
+        if paths.ROOT in (wanted := nodes if nodes is self.paths else list(nodes)):
+            self.file.scout.structure(with_first_reads=True)
+        else:
+            self.file.scout.nodes(found.address for found in map(self._directory.find, wanted) if found)
 
     def second_opinion(self) -> Tree:
         return self.tree | {
@@ -148,18 +148,19 @@ class _SecondOpinion(ArraySource):
 def read_tree(file: Hdf5File, *, max_listed_chunks: int | None = None) -> Tree:
     """Every node, with bulk data left in the file. A second hard link to an object becomes a soft link."""
     path = paths.ROOT
+    file.scout.structure(with_indexes=max_listed_chunks is None)
     try:
-        root = h5py.h5g.open(file.handle.id, b"/")
+        root = file.open_root()
         entries: list[tuple[bytes, int, int]] = []
         root.links.visit(lambda name, link: entries.append((name, link.type, link.u)), info=True)
-        tree: Tree = {path: GroupNode(_as_root(read_attributes(file, root, path)))}
+        tree: Tree = {path: GroupNode(read_attributes(file, path))}
         for name, kind, address in entries:
             path = "/" + name.decode(errors="surrogateescape")
             paths.check_name(*paths.split(path))
             if kind != h5py.h5l.TYPE_HARD:
                 tree[path] = _link(file, root, name, kind, path)
-            elif file.paths_by_address[address] != path:
-                tree[path] = LinkNode(Reference(file.paths_by_address[address]))
+            elif file.directory.first_paths()[address] != path:
+                tree[path] = LinkNode(Reference(file.directory.first_paths()[address]))
             else:
                 with HDF5_LOCK:
                     if node := _object(file, h5py.h5o.open(root, name), path, max_listed_chunks):
@@ -171,14 +172,8 @@ def read_tree(file: Hdf5File, *, max_listed_chunks: int | None = None) -> Tree:
     return tree
 
 
-def _as_root(attributes: dict[str, Any]) -> dict[str, Any]:
-    """HDF5 has a reference to the cached schemas where a store has their path."""
-    location = spec_location(attributes)
-    return attributes | {SPEC_LOCATION: location[1:]} if location else attributes
-
-
 def _object(file: Hdf5File, object_id: Any, path: str, max_listed_chunks: int | None) -> Any:
-    attributes = read_attributes(file, object_id, path)
+    attributes = read_attributes(file, path)
     if isinstance(object_id, h5py.h5g.GroupID):
         return GroupNode(attributes)
     if isinstance(object_id, h5py.h5d.DatasetID):
@@ -207,36 +202,3 @@ def _link(file: Hdf5File, root: Any, name: bytes, kind: int, path: str) -> LinkN
         with suppress(*HDF5_ERRORS):
             found = canonical(os.fsdecode(h5py.h5f.get_name(h5py.h5o.open(root, name))))
     return LinkNode(Reference(target) if found == file.location else Reference(target, found))
-
-
-def read_attributes(file: Hdf5File, object_id: Any, path: str) -> dict[str, Any]:
-    attributes = {}
-    for position in range(h5py.h5a.get_num_attrs(object_id)):
-        attribute = h5py.h5a.open(object_id, index=position)
-        attributes[attribute.name.decode()] = _attribute_value(file, attribute, path)
-    return attributes
-
-
-def _attribute_value(file: Hdf5File, attribute: Any, path: str) -> Any:
-    shape, file_type = attribute.shape, attribute.get_type()
-    # Nearly all attributes are one string or one float, and h5py's general route is slow to find that out.
-    if shape == () and isinstance(file_type, h5py.h5t.TypeStringID) and file_type.is_variable_str():
-        values = np.empty((), TEXT)
-        attribute.read(values, mtype=_TEXT_IN_MEMORY)
-        return as_text(values.item() or "")
-    if shape == () and isinstance(file_type, h5py.h5t.TypeFloatID) and file_type == _FLOAT64:
-        values = np.empty((), np.float64)
-        attribute.read(values, mtype=_FLOAT64)
-        return values[()]
-    native = file_type.dtype
-    dtype = element_and_axes(native)[0]
-    if shape is None:
-        return NoValue(dtype)
-    values = np.zeros(shape, native)
-    attribute.read(values, mtype=h5py.h5t.py_create(native))
-    values = file.to_logical(values, dtype, path).astype(dtype)
-    if values.ndim or kind_of(dtype) is Kind.RAGGED:
-        return values
-    if kind_of(dtype) is Kind.REFERENCE:
-        return Reference.from_element(values.item()) if dtype is REFERENCE and values.item() != NULL else values
-    return values if dtype.names else scalar_of(values)

@@ -11,10 +11,10 @@ import numpy as np
 
 from hdmf_zarr.chunks.file_sources import ChunkManifest, ContiguousSource, ManifestSource
 from hdmf_zarr.errors import SourceError
+from hdmf_zarr.formats.hdf5.attributes import read_attributes
 from hdmf_zarr.formats.hdf5.chunks import has_chunk_iter
 from hdmf_zarr.formats.hdf5.datasets import array_node
 from hdmf_zarr.formats.hdf5.file import Hdf5File, is_hdf5
-from hdmf_zarr.formats.hdf5.snapshot import read_attributes
 from hdmf_zarr.formats.index.source_files import SourceFile, is_hard_linked, open_source_file
 from hdmf_zarr.formats.index.stamps import Stamp
 from hdmf_zarr.formats.table import HDF5_SUFFIXES
@@ -132,7 +132,7 @@ def _agrees(hdf5: Hdf5File, path: str, manifest: ChunkManifest, tree: Tree) -> b
     parent = paths.split(path)[0]
     ours, holder, dataset = tree[path], tree[parent], hdf5.handle[path]
     assert isinstance(ours, ArrayNode) and isinstance(holder, GroupNode)
-    ids = {each.get("object_id") for each in (holder.attributes, read_attributes(hdf5, dataset.parent.id, parent))}
+    ids = {each.get("object_id") for each in (holder.attributes, read_attributes(hdf5, parent))}
     if len(ids - {None}) > 1 or not isinstance(dataset, h5py.Dataset):
         return False
     theirs = array_node(hdf5, dataset.id, path, max_listed_chunks=None if has_chunk_iter(dataset.id) else 0)
