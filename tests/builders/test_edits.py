@@ -86,3 +86,10 @@ def test_a_refused_write_can_be_mended(example_store):
         nwbfile.acquisition.pop("zarr.json")
         io.write(nwbfile)
     assert set(load(example_store).acquisition) == {"lfp", "speed", "series"}
+
+
+def test_a_new_member_is_saved_although_the_file_is_read_again(example_store):
+    with NWBZarrIO(example_store, "r+") as io:
+        io.read().add_acquisition(series("added"))
+        io.write(io.read())
+    assert "added" in load(example_store).acquisition

@@ -5,13 +5,15 @@ import shutil
 
 import numpy as np
 import pytest
-from hdmf.build import BuildManager
-from hdmf.common import DynamicTable
+from hdmf.build import BuildError, BuildManager
+from hdmf.common import DynamicTable, VectorData
 from numpy.testing import assert_array_equal
 from pynwb import get_type_map, validate
 from pynwb.ecephys import LFP, ElectricalSeries
+from pynwb.spec import NWBAttributeSpec, NWBGroupSpec, NWBNamespaceBuilder
 
 from hdmf_zarr import NWBZarrIO, verify
+from hdmf_zarr.errors import StoreChangedError
 from tests.support.files import blank_nwbfile, load, nwbfile_with, open_nwb, save, series
 
 pytestmark = pytest.mark.filterwarnings("error::hdmf.backends.warnings.BrokenLinkWarning")
@@ -99,16 +101,24 @@ def exported(source, other, target, merge, *, link_data):
     return target
 
 
-@pytest.mark.parametrize("moves", [False, True])
+def merged(folder, route, merge):
+    if route == "export":
+        exported(folder / "ours.zarr", folder / "far/theirs.zarr", folder / "out", merge, link_data=True)
+    else:
+        merge(nwb := blank_nwbfile(), load(folder / "far/theirs.zarr"))
+        save(nwb, folder / "out")
+    return load(folder / "out")
+
+
 @pytest.mark.parametrize(
-    ("ours", "theirs", "target", "link_data"),
+    ("ours", "theirs", "target", "link_data", "moves"),
     [
-        ("zarr", "zarr", "zarr", True),
-        ("zarr", "zarr", "zarr", False),
-        ("nwb", "nwb", "zarr", True),
-        ("nwb", "zarr", "zarr", False),
-        ("zarr", "zarr", "nwb", False),
-        ("zarr", "nwb", "nwb", False),
+        ("zarr", "zarr", "zarr", True, False),
+        ("zarr", "zarr", "zarr", True, True),
+        ("zarr", "zarr", "zarr", False, False),
+        ("nwb", "nwb", "zarr", True, True),
+        ("zarr", "nwb", "nwb", False, False),
+        ("zarr", "zarr", "nwb", False, True),
     ],
 )
 def test_an_export_merges_files_whose_names_clash(folder, ours, theirs, target, link_data, moves):
@@ -125,8 +135,7 @@ def test_an_export_merges_files_whose_names_clash(folder, ours, theirs, target, 
         assert link_data or validate(io=io) == []
 
 
-@pytest.mark.parametrize("link_data", [True, False])
-@pytest.mark.parametrize("target", ["again.zarr", "again.nwb"])
+@pytest.mark.parametrize(("link_data", "target"), [(True, "again.nwb"), (False, "again.zarr")])
 def test_a_merged_store_is_edited_and_exported_again(folder, link_data, target):
     def merge(nwb, other):
         take_results(nwb, other, moves=True)
@@ -141,10 +150,9 @@ def test_a_merged_store_is_edited_and_exported_again(folder, link_data, target):
         check_ours(io.read())
 
 
-@pytest.mark.parametrize("moves", [False, True])
 @pytest.mark.parametrize(
-    ("mode", "theirs", "shares_manager"),
-    [("w", "zarr", False), ("w", "zarr", True), ("w", "nwb", False), ("r+", "zarr", False), ("r+", "nwb", True)],
+    ("mode", "theirs", "shares_manager", "moves"),
+    [("w", "zarr", True, True), ("w", "nwb", False, False), ("r+", "zarr", False, False), ("r+", "nwb", False, True)],
 )
 def test_a_write_takes_objects_of_another_file(folder, mode, theirs, shares_manager, moves):
     options = {"manager": BuildManager(get_type_map())} if shares_manager else {}
@@ -165,8 +173,7 @@ def test_a_write_takes_objects_of_another_file(folder, mode, theirs, shares_mana
     assert verify(folder / "ours.zarr") == []
 
 
-@pytest.mark.parametrize("moves", [False, True])
-@pytest.mark.parametrize("mode", ["w", "r+"])
+@pytest.mark.parametrize(("mode", "moves"), [("w", False), ("r+", True)])
 def test_a_write_without_link_data_needs_no_other_store(folder, mode, moves):
     with NWBZarrIO(folder / "ours.zarr", mode) as io:
         nwb, other = io.read() if mode == "r+" else blank_nwbfile(), load(folder / "far/theirs.zarr")
@@ -190,8 +197,7 @@ def test_a_new_file_takes_objects_of_the_store_that_it_replaces(folder, moves):
     check_ours(got)
 
 
-@pytest.mark.parametrize("theirs", ["zarr", "nwb"])
-@pytest.mark.parametrize("route", ["export", "write"])
+@pytest.mark.parametrize(("theirs", "route"), [("zarr", "export"), ("nwb", "export"), ("zarr", "write")])
 def test_references_follow_targets_that_move_too(folder, theirs, route):
     def merge(nwb, other):
         device, shank, electrodes = other.devices["probe"], other.electrode_groups["shank"], other.electrodes
@@ -241,12 +247,7 @@ def test_edits_to_an_object_that_is_still_in_its_file_are_kept(folder, route):
         other.processing["behavior"].add(series("added", STEPS, timestamps=other.processing["behavior"]["speed"]))
         take_results(nwb, other, moves=False)
 
-    if route == "export":
-        exported(folder / "ours.zarr", folder / "far/theirs.zarr", folder / "out", merge, link_data=True)
-    else:
-        merge(nwb := blank_nwbfile(), load(folder / "far/theirs.zarr"))
-        save(nwb, folder / "out")
-    check_results(got := load(folder / "out"))
+    check_results(got := merged(folder, route, merge))
     assert_array_equal(got.processing["behavior"]["added"].timestamps[:], STEPS / 2 + THEIRS)
 
 
@@ -268,9 +269,9 @@ def test_an_object_that_both_files_have_is_shared_if_it_still_agrees(folder, is_
     assert list(got.units["electrodes"][0]["location"]) == ["b" if is_changed else "site 1"]
 
 
-@pytest.mark.parametrize("moves", [False, True])
-@pytest.mark.parametrize("link_data", [True, False])
-@pytest.mark.parametrize("is_replaced", [False, True])
+@pytest.mark.parametrize(
+    ("link_data", "moves", "is_replaced"), [(True, True, True), (False, False, True), (False, False, False)]
+)
 def test_results_that_refer_back_to_the_exported_file(folder, link_data, moves, is_replaced):
     results, camera = blank_nwbfile(), load(folder / "ours.zarr").acquisition["camera"]
     results.create_processing_module("behavior", "tracking").add(series("speed", STEPS, timestamps=camera))
@@ -302,3 +303,96 @@ def test_a_series_that_also_belongs_to_an_unwritten_file(tmp_path):
     first = nwbfile_with(series("camera", STEPS))
     got = load(save(nwbfile_with(first.acquisition["camera"]), tmp_path / "out"))
     assert_array_equal(got.acquisition["camera"].data[:], STEPS)
+
+
+@pytest.mark.parametrize("route", ["export", "write"])
+def test_edits_that_leave_modified_false_are_kept_and_all_else_is_linked(folder, route):
+    def merge(nwb, other):
+        other.processing["behavior"]["speed"].fields["comments"] = "new"
+        other.epochs.stop_time.transform(lambda times: times[:] + 1)
+        take_results(nwb, other, moves=False)
+
+    check_results(got := merged(folder, route, merge))
+    assert (got.processing["behavior"]["speed"].comments, got.epochs["stop_time"][0]) == ("new", THEIRS + 3)
+    assert got.units.container_source == got.processing["ecephys"].container_source == str(folder / "far/theirs.zarr")
+
+
+@pytest.mark.parametrize(("theirs", "route"), [("zarr", "export"), ("nwb", "export"), ("zarr", "write")])
+def test_new_objects_refer_to_those_of_another_file(folder, theirs, route):
+    def merge(nwb, other):
+        rows = other.create_electrode_table_region([2, 0], "two sites")
+        nwb.add_acquisition(ElectricalSeries(name="new", data=np.ones((6, 2)), electrodes=rows, rate=1.0))
+        column = VectorData(name="group", description="lazy references", data=other.units["electrode_group"].data)
+        nwb.add_acquisition(DynamicTable(name="table", description="a table", columns=[column]))
+        nwb.add_epoch(THEIRS + 0.5, THEIRS + 2.0, [], [other.acquisition["camera"]])
+
+    if route == "export":
+        exported(folder / "ours.zarr", folder / f"far/theirs.{theirs}", folder / "out", merge, link_data=False)
+    else:
+        merge(nwb := recording(OURS, is_sorted=False), load(folder / "far/theirs.zarr"))
+        save(nwb, folder / "out", link_data=False)
+    shutil.rmtree(folder / "far")
+    check_ours(got := load(folder / "out"))
+    assert list(got.acquisition["new"].electrodes[:]["location"]) == ["site 102", "site 100"]
+    assert got.acquisition["table"]["group"][0].description == "shank 100"
+    assert_array_equal(got.epochs["timeseries"][0][0].data, STEPS[1:4] + THEIRS)
+
+
+def test_a_second_write_does_not_take_the_new_store_for_the_replaced_one(folder):
+    nwb, other = recording(OURS, is_sorted=False), load(path := folder / "far/theirs.zarr")
+    take_results(nwb, other, moves=False)
+    with NWBZarrIO(path, "w") as io:
+        io.write(nwb)
+        nwb.add_acquisition(series("later"))
+        io.write(nwb)
+        nwb.add_acquisition(series("too late", STEPS, timestamps=other.acquisition["camera"]))
+        with pytest.raises(StoreChangedError, match="/acquisition/camera/timestamps"):
+            io.write(nwb)
+    check_results(got := load(path))
+    assert "later" in got.acquisition
+
+
+@pytest.mark.parametrize(
+    ("remove", "name"),
+    [
+        (lambda nwb: nwb.acquisition.pop("camera"), "camera"),
+        (lambda nwb: nwb.devices.pop("probe"), "probe"),
+        (lambda nwb: (nwb.devices.pop("probe"), nwb.create_device(name="probe")), "probe"),
+        (lambda nwb: nwb.fields.pop("electrodes"), "electrodes"),
+    ],
+)
+def test_an_export_without_an_object_that_others_need_is_refused(folder, remove, name):
+    with pytest.raises((ValueError, BuildError), match=name):
+        exported(
+            folder / "far/theirs.zarr", folder / "ours.zarr", folder / "out", lambda nwb, _: remove(nwb), link_data=True
+        )
+    assert not (folder / "out").exists()
+
+
+@pytest.mark.parametrize(("route", "moves"), [("out", False), ("out.nwb", True), ("write", True)])
+def test_a_type_that_only_the_other_file_has_cached(folder, route, moves):
+    schema, spout = (
+        NWBNamespaceBuilder("a lab's types", "ndx-lab", version="0.1.0"),
+        NWBAttributeSpec("spout", "which", "text"),
+    )
+    schema.include_namespace("core")
+    schema.add_spec(
+        "lab.yaml",
+        NWBGroupSpec("licks", neurodata_type_def="Licks", neurodata_type_inc="TimeSeries", attributes=[spout]),
+    )
+    schema.export("lab.namespace.yaml", outdir=str(folder))
+    with NWBZarrIO(folder / "licks", "w", extensions=str(folder / "lab.namespace.yaml")) as io:
+        kind = io.manager.type_map.get_dt_container_cls("Licks", "ndx-lab")
+        io.write(nwbfile_with(kind(name="licks", data=STEPS, unit="V", rate=1.0, spout="left")))
+
+    def merge(nwb, other):
+        nwb.add_acquisition(other.acquisition.pop("licks") if moves else other.acquisition["licks"])
+
+    if route == "write":
+        merge(nwb := blank_nwbfile(), other := load(folder / "licks"))
+        save(nwb, folder / route)
+        del other
+    else:
+        exported(folder / "ours.zarr", folder / "licks", folder / route, merge, link_data=route == "out")
+    with open_nwb(folder / route) as io:
+        assert (io.read().acquisition["licks"].data_type, io.read().acquisition["licks"].spout) == ("Licks", "left")

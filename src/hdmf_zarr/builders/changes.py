@@ -7,7 +7,7 @@ from typing import Any
 
 import h5py
 import numpy as np
-from hdmf.build import Builder, DatasetBuilder, LinkBuilder
+from hdmf.build import Builder, DatasetBuilder, LinkBuilder, ReferenceBuilder
 from hdmf.data_utils import DataIO
 from hdmf.query import HDMFDataset
 from hdmf.term_set import TermSetWrapper
@@ -15,7 +15,7 @@ from hdmf.term_set import TermSetWrapper
 from hdmf_zarr.arrays.lazy_array import HDMFZarrArray
 from hdmf_zarr.builders.dataio import rewrapped
 from hdmf_zarr.builders.datasets import TARGETS, Dataset, DatasetMaker
-from hdmf_zarr.builders.paths import BuilderPaths
+from hdmf_zarr.builders.paths import BuilderPaths, is_lent
 from hdmf_zarr.builders.reading import Entry, StoredBuilders
 from hdmf_zarr.errors import DestinationError, HdmfZarrError, UnsupportedDataError
 from hdmf_zarr.formats.snapshot import Snapshot
@@ -75,7 +75,7 @@ class ChangeCollector:
     def _add(self, builder: Builder, path: str, data: Any) -> None:
         exists, entry = self._exists(path), self._stored_builders.entry(builder)
         if isinstance(builder, LinkBuilder):
-            if not (exists and entry):
+            if not (exists and entry) or self._has_passed_on(builder.builder):
                 self._add_link(path, self._paths.reference_to(builder.builder))
         elif (
             exists
@@ -89,6 +89,11 @@ class ChangeCollector:
             self._add_dataset(builder, path, builder.data if data is None else data)
         else:
             self._add_group(builder, path)
+
+    def _has_passed_on(self, target: Builder) -> bool:
+        """Whether shared data goes to one of its borrowers in this write."""
+        entry = self._stored_builders.entry(target)
+        return entry is not None and is_lent(target) and self._paths.known_path(target) != entry.path
 
     def _exists(self, path: str) -> bool:
         if self._base is None or self._changes.replaces(path):
@@ -113,13 +118,14 @@ class ChangeCollector:
     def _note_changes(self, entry: Entry) -> None:
         now, before = entry.builder.attributes, entry.attributes
         changed = {
-            name: value
-            for name, value in now.items()
-            if name not in before
-            or (value is not before[name] and not same_value(self._attribute(value), self._attribute(before[name])))
+            name: value for name, value in now.items() if name not in before or not self._is_same(value, before[name])
         }
         if changed or before.keys() - now.keys():
             self._changes.attribute_changes[entry.path] = self.attributes(changed), before.keys() - now.keys()
+
+    def _is_same(self, value: Any, before: Any) -> bool:
+        ours, theirs = (item.builder if isinstance(item, ReferenceBuilder) else item for item in (value, before))
+        return ours is theirs or same_value(self._attribute(ours), self._attribute(theirs))
 
     def _add_link(self, path: str, target: Reference) -> None:
         stored = self._stored_link(path) if self._exists(path) else None

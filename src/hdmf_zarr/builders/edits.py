@@ -5,11 +5,15 @@ hdmf rebuilds only containers that are marked as modified, and then keeps the da
 
 import warnings
 from collections.abc import Iterator
+from datetime import date
+from numbers import Number
 from typing import Any
 
-from hdmf.build import Builder, BuildManager, DatasetBuilder, GroupBuilder, LinkBuilder
+import numpy as np
+from hdmf.build import Builder, BuildManager, DatasetBuilder, GroupBuilder, LinkBuilder, TypeMap
 from hdmf.container import AbstractContainer, Data
 from hdmf.data_utils import DataIO
+from hdmf.query import HDMFDataset
 from hdmf.spec import AttributeSpec, DatasetSpec
 from hdmf.term_set import TermSetWrapper
 
@@ -103,9 +107,44 @@ def take_out(group: Builder | None, name: str, only: Builder | None = None) -> N
                 del members[name], group.obj_type[name]
 
 
+def differs_from(container: AbstractContainer, unedited: AbstractContainer, type_map: TypeMap) -> bool:
+    """Whether it, or any child, holds other values than a second container that was made of the same builder."""
+    mapper, ours, theirs = type_map.get_map(container), _values(container), _values(unedited)
+    stored = (name for name in ours | theirs if name is _DATA or mapper.get_attr_spec(name) is not None)
+    if container.object_id != unedited.object_id or not all(
+        _alike(ours.get(name), theirs.get(name)) for name in stored
+    ):
+        return True
+    twins = {child.object_id: child for child in unedited.children}
+    return any(
+        child.object_id not in twins or differs_from(child, twins[child.object_id], type_map)
+        for child in container.children
+    )
+
+
+def _alike(ours: Any, theirs: Any) -> bool:
+    """Lazy arrays are the very same objects, so none is read."""
+    if ours is theirs or type(ours) is not type(theirs):
+        return ours is theirs
+    if isinstance(ours, AbstractContainer):
+        return bool(ours.object_id == theirs.object_id)
+    if isinstance(ours, HDMFDataset):
+        return ours.dataset is theirs.dataset
+    if isinstance(ours, dict):
+        return ours.keys() == theirs.keys() and all(_alike(value, theirs[key]) for key, value in ours.items())
+    if isinstance(ours, list | tuple):
+        return len(ours) == len(theirs) and all(map(_alike, ours, theirs))
+    if isinstance(ours, np.ndarray):
+        return _alike(ours.tolist(), theirs.tolist())
+    return isinstance(ours, str | bytes | Number | np.generic | date) and repr(ours) == repr(theirs)
+
+
+def _values(container: AbstractContainer) -> dict[Any, Any]:
+    return {**container.fields, _DATA: container.data} if isinstance(container, Data) else dict(container.fields)
+
+
 def _state(container: AbstractContainer) -> State:
-    values = {**container.fields, _DATA: container.data} if isinstance(container, Data) else container.fields
-    return {key: (value, _parts(value)) for key, value in values.items()}
+    return {key: (value, _parts(value)) for key, value in _values(container).items()}
 
 
 def _parts(value: Any) -> list[Any]:
@@ -113,6 +152,8 @@ def _parts(value: Any) -> list[Any]:
     if isinstance(value, DataIO | TermSetWrapper):
         inner = value.data if isinstance(value, DataIO) else value.value
         return [inner, *_parts(inner)]
+    if isinstance(value, dict):  # reading a container again clears the mark that a new member gave it
+        return list(value.values())
     if not isinstance(value, list):
         return []
     if not any(issubclass(kind, list) for kind in set(map(type, value))):

@@ -4,6 +4,7 @@ hdmf goes by a container's ``modified`` and ``container_source``, which do not s
 skips what a moved container holds, and links to paths at which this file has nothing, or something else.
 """
 
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from typing import Any
 from hdmf.build import Builder, BuildManager, DatasetBuilder, GroupBuilder, LinkBuilder, TypeMap
 from hdmf.container import AbstractContainer
 
-from hdmf_zarr.builders.edits import take_out
+from hdmf_zarr.builders.edits import differs_from, take_out
 from hdmf_zarr.builders.paths import own_path
 from hdmf_zarr.errors import UnsupportedDataError
 from hdmf_zarr.model import paths
@@ -55,6 +56,10 @@ class Guests:
         self._members: set[int] = set()
         self._roles: dict[int, _Role] = {}
         self._done: set[int] = set()
+        #: For each manager that has read a linked container, one that reads it again.
+        self._unedited: dict[BuildManager, BuildManager] = {}
+        #: This IO has made the store, and by an earlier write: what other IOs read at its place is gone.
+        self._is_own_store = self._has_replaced = False
         #: The next look-up is the manager's own, of the container that it is about to build.
         self._is_hdmf_asking = False
 
@@ -65,6 +70,8 @@ class Guests:
         self._takes_all = is_new and self._home == source and self._get_builder(root) is None
         self._roles = {key: role for key, role in self._roles.items() if role is not _Role.LINKED}
         self._done.clear()
+        self._unedited.clear()
+        self._has_replaced, self._is_own_store = self._is_own_store and not is_new, self._is_own_store or is_new
         self._managers = [self._read_by, *(io.manager for io in workarounds.living_ios() if io.manager is not None)]
         if is_new and self._home is None:
             _mark_those_from(source, root)
@@ -84,6 +91,10 @@ class Guests:
         return id(target) in self._loans
 
     @property
+    def has_any(self) -> bool:
+        return bool(self._stand_ins or self._done)
+
+    @property
     def has_taken(self) -> bool:
         """Whether the last build wrote an object of another file."""
         return bool(self._done)
@@ -96,7 +107,7 @@ class Guests:
         if id(builder) not in self._containers:
             return None
         container = self._containers[id(builder)][0]
-        if (found := self._stand_in(container)) is None:
+        if (found := self._stand_in(container)) is None or (self._has_replaced and found.source == self._source):
             raise ValueError(f"it refers to {container.name!r}, which is not in the file")
         return found
 
@@ -104,6 +115,8 @@ class Guests:
 
     def _build(self, container: AbstractContainer, *arguments: Any, **options: Any) -> Any:
         role = self._role(container)
+        if role is _Role.LINKED and self._has_unmarked_edits(container):
+            role = self._roles[id(container)] = _Role.TAKEN
         if role is _Role.LINKED:
             return self._stand_in(container)
         if role is _Role.OWN:
@@ -192,13 +205,24 @@ class Guests:
         return above is None
 
     def _is_loose(self, container: AbstractContainer) -> bool:
-        if container is self._root:
-            return self._takes_all
+        if container is self._root or self._roles.get(id(container)) is _Role.TAKEN:
+            return container is not self._root or self._takes_all
         if (origin := self._origin(container)) is None or self._has_moved(container):
             return True
         # What was written, and not read, stays marked as modified.
         is_edited = container.modified and origin.builder.location is not None
         return is_edited and container.container_source != self._home and own_path(origin.builder) != paths.ROOT
+
+    def _has_unmarked_edits(self, container: AbstractContainer) -> bool:
+        """``modified`` stays false after ``transform``, ``set_data_io`` and a change of a field."""
+        origin = self._origin(container)
+        if origin is None or origin.builder.location is None or origin.builder.parent is None:
+            return False
+        if container.container_source == self._home:
+            return False
+        manager = self._unedited.setdefault(origin.manager, BuildManager(origin.manager.type_map))
+        with warnings.catch_warnings(action="ignore"):  # the caller has had them all once
+            return differs_from(container, manager.construct(origin.builder), manager.type_map)
 
     def _origin(self, container: AbstractContainer) -> _Origin | None:
         origin = self._origins.get(id(container), (None, None))[1]
@@ -225,7 +249,7 @@ class Guests:
 
     def _borrow(self, stored: DatasetBuilder) -> DatasetBuilder:
         """A dataset of another file becomes the borrower's own, which ``link_data`` then links or copies."""
-        if stored.source == self._source == self._home:
+        if stored.source == self._source == self._home and not self._is_own_store:
             return stored
         if (loan := self._stand_ins.get(id(stored))) is None:
             loan = DatasetBuilder(

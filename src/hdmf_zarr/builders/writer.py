@@ -18,6 +18,7 @@ from hdmf_zarr.formats.snapshot import Snapshot
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.attributes import REFERENCE_FIELDS, SPEC_LOCATION
 from hdmf_zarr.model.elements import MIN_REFERENCE_WIDTH, field_width
+from hdmf_zarr.model.nodes import external_references
 from hdmf_zarr.model.schema import DEFAULT_SPEC_GROUP, spec_location
 from hdmf_zarr.places.locations import canonical, stored_reference
 from hdmf_zarr.plan.planner import Changes
@@ -55,11 +56,15 @@ class StoreWriter:
         if cache_spec:
             self.cache_specs(changes, manager, manager.namespace_catalog.namespaces)
         changes.is_partial = path != paths.ROOT
-        # Links that were asked for stay, as in HDF5. What an object needs of the file that it came from is data.
-        copies_links = bool(guests and guests.has_taken and not link_data)
-        self.apply(changes, streaming, copies_links=copies_links)
+        self.apply(changes, streaming, copies_links=not link_data and self._needs_other_files(changes))
         for written, at in changes.placed:
             self._stored_builders.record(written, at)
+
+    def _needs_other_files(self, changes: Changes) -> bool:
+        """Whether objects that are being written do. Mere links to whole objects stay links, as in HDF5."""
+        if self._guests is None or not self._guests.has_any:
+            return False
+        return self._guests.has_taken or any(map(external_references, changes.tree.values()))
 
     def _belongs_at(self, link: LinkBuilder, placed: Collection[int]) -> bool:
         assert self._guests is not None

@@ -10,6 +10,7 @@ import h5py
 import numpy as np
 import zarr
 from hdmf.build import Builder, BuildManager, GroupBuilder
+from hdmf.build.errors import OrphanContainerBuildError
 from hdmf.container import AbstractContainer, Data
 from hdmf.data_utils import AbstractDataChunkIterator, DataIO
 from hdmf.query import HDMFDataset, ReferenceResolver
@@ -108,6 +109,10 @@ def _kept_as_read(
     """hdmf reads some objects of older files that it cannot build again. Their own builders then have to do."""
     if failed is None or failed is root or failed.modified or read_by.get_builder(failed) is None:
         raise error
+    if isinstance(error, OrphanContainerBuildError) and any(
+        container.parent is None and builder.parent is not None for container, builder in containers_of(read_by)
+    ):
+        raise error  # it links to an object that was removed
     message = f"{failed.name!r} is exported as it was read, because hdmf cannot build it again: {error!s:.200}"
     warnings.warn(message, HdmfZarrWarning, stacklevel=2)
     return [container for container in _descendants(failed) if read_by.get_builder(container) is not None]

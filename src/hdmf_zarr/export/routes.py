@@ -25,6 +25,7 @@ from hdmf_zarr.builders.paths import BuilderPaths, is_lent, own_path, place
 from hdmf_zarr.builders.reading import StoredBuilders
 from hdmf_zarr.builders.specs import namespaces_to_cache, outdated_schemas
 from hdmf_zarr.builders.writer import StoreWriter
+from hdmf_zarr.errors import UnsupportedDataError
 from hdmf_zarr.export.merging import Merge, restore_file_detail
 from hdmf_zarr.export.rebuild import Rebuilt, rebuild
 from hdmf_zarr.formats.hdf5.file import Hdf5File
@@ -114,7 +115,10 @@ class Export:
             moves = {old: new for old, new in moves.items() if new is not None or old in usual.tree}
         if pending := getattr(self.io, "_pending", None):
             # Rows that were added in place hold placeholders for targets that are not in the store yet.
-            moves |= {mark: _path_of(target, rebuilt, new_places) for mark, target in pending.targets.items()}
+            for mark, target in pending.targets.items():
+                if (path := _path_of(target, rebuilt, new_places)) is None:
+                    raise UnsupportedDataError(f"a new row refers to {target.name!r}, which is not in the file; add it")
+                moves[mark] = path
         built, self._moves = self._of_rebuilt(rebuilt, new_places, moves), moves
         if self.file is None:
             return built, True
