@@ -43,3 +43,23 @@ def test_its_text_is_str_and_it_can_be_pickled_and_written(tmp_path, zarr_format
 
 def test_a_scalar(tmp_path):
     assert HDMFZarrArray(zarr.create_array(tmp_path, shape=(), dtype="i4", fill_value=3))[()] == 3
+
+
+@pytest.mark.parametrize(
+    ("use", "expected"),
+    [
+        (len, 3),
+        (list, [0, 1, 2]),
+        (lambda data: (data.chunks, data.read_only), ((3,), False)),
+        (lambda data: dict(data.attrs), {}),
+        (lambda data: data.metadata.shape, (3,)),
+        (lambda data: data in {data}, True),
+        (lambda data: data.append([3]), (4,)),
+        (lambda data: data.__setitem__(0, 5) or data[0], 5),
+        (lambda data: hasattr(data, "absent"), False),
+    ],
+)
+def test_a_zarr_array_can_be_given_the_class(use, expected):
+    data = zarr.create_array(MemoryStore(), data=np.arange(3))
+    data.__class__ = HDMFZarrArray
+    assert use(data) == expected

@@ -7,14 +7,11 @@ from hdmf_zarr.chunks.selection import parse_selection
 from hdmf_zarr.codecs.chain import SERIALIZERS, configuration, settings, short_name
 from hdmf_zarr.compat.codecs import compresses
 from hdmf_zarr.model import grid
-from hdmf_zarr.model.grid import Region, Shape
+from hdmf_zarr.model.grid import Region
 from hdmf_zarr.model.nodes import Codec
 
 
 class DescribedAsHdf5:
-    shape: Shape
-    chunks: Shape
-
     scaleoffset = external = None
     is_virtual = is_scale = False
 
@@ -55,7 +52,7 @@ class DescribedAsHdf5:
         """Whether it has that checksum. Every array that is written here has a CRC-32C in its place."""
         return any(short_name(spec) == "fletcher32" for spec in self._packing())
 
-    def iter_chunks(self, sel: Any = None) -> Iterator[Region]:
+    def iter_chunks(self: Any, sel: Any = None) -> Iterator[Region]:
         """The slices of each chunk, or of its part that lies in ``sel``."""
         region = parse_selection(... if sel is None else sel, self.shape).as_region()
         if region is None:

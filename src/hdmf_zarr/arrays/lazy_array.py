@@ -39,7 +39,7 @@ from hdmf_zarr.model.grid import Shape
 from hdmf_zarr.model.nodes import Codec
 from hdmf_zarr.pickles import restore
 from hdmf_zarr.places.opening import open_place
-from hdmf_zarr.workarounds.zarr import ArrayOnDemand
+from hdmf_zarr.workarounds.zarr import ArrayOnDemand, take_async_array
 
 
 def _as_tuple(selection: Any) -> tuple[Any, ...]:
@@ -79,26 +79,32 @@ def _selection_methods(kind: str, key_for: Callable[[Any, Any], tuple[Any, ...]]
     return getter, setter
 
 
-class HDMFZarrArray(Comparable, DescribedAsHdf5, ArrayOnDemand):
+class HDMFZarrArray(ArrayOnDemand, Comparable, DescribedAsHdf5):
     """An array of a snapshot. Reads bypass zarr-python; the rest of its API works as usual."""
 
     def __new__(cls, array: Any = None, dtype: Any = None, *, _async_array: Any = None) -> "HDMFZarrArray":
         from hdmf_zarr.arrays.wrapped_array import WrappedArray, needs_wrapping  # its subclass
 
-        array = _async_array if array is None else array
-        return object.__new__(WrappedArray if array is not None and needs_wrapping(array) else cls)
+        is_wrapped = _async_array is not None or (array is not None and needs_wrapping(array))
+        return object.__new__(WrappedArray if is_wrapped else cls)
 
-    def __init__(self, array: Any = None, dtype: Any = None, *, _async_array: Any = None) -> None:
-        """Wrap an array of ours, or a zarr ``Array`` or ``AsyncArray``. ``_async_array`` is zarr's name for that."""
-        array = _async_array if array is None else array
-        if array is None:
-            raise TypeError("HDMFZarrArray needs an array to wrap")
-        self._wrap(array, dtype)
-
-    def _wrap(self, array: Any, dtype: Any) -> None:
+    def __init__(self, array: Any, dtype: Any = None) -> None:
+        """Wrap an array of ours, or a zarr ``Array`` or ``AsyncArray``."""
         stored = stored_array(array)
         assert stored is not None
         self._bind(stored.snapshot, stored._path, stored.source, dtype)
+
+    def _adopt(self) -> None:
+        """hdmf-zarr 0.14's class has no state of its own, so programs give it to a zarr array as its ``__class__``."""
+        if (array := take_async_array(self)) is not None:
+            from hdmf_zarr.arrays.wrapped_array import WrappedArray
+
+            self.__class__ = WrappedArray
+            WrappedArray.__init__(self, array)  # type: ignore[arg-type]
+
+    def __getattr__(self, name: str) -> Any:
+        self._adopt()
+        return object.__getattribute__(self, name)
 
     @classmethod
     def at(cls, snapshot: Snapshot, path: str, dtype: Any = None) -> "HDMFZarrArray":
@@ -237,18 +243,25 @@ class HDMFZarrArray(Comparable, DescribedAsHdf5, ArrayOnDemand):
             raise TypeError("a scalar array has no length")
         return self.shape[0]
 
+    # zarr's class has its own, and has to be the first base for ``__class__`` to be assignable.
+    __eq__, __hash__ = Comparable.__eq__, Comparable.__hash__
+
     def __bool__(self) -> bool:
         return True
 
+    @property
+    def _location(self) -> str | None:
+        return self._snapshot.location
+
     def _identity(self) -> tuple[Any, ...]:
-        return self._snapshot.location, self._path, str(self._cast)
+        return self._location, self._path, str(self._cast)
 
     def __repr__(self) -> str:
         try:
             facts = f"shape={self.shape} dtype={self.dtype}"
         except InvalidStoreError:
             facts = "unreadable"
-        return f"<HDMFZarrArray {self._identity()[0]}{self.name} {facts}>"
+        return f"<HDMFZarrArray {self._location}{self.name} {facts}>"
 
     def __reduce__(self) -> Any:
         return restore, ("array", self.snapshot.part(self._path), self._path, self._cast)
@@ -344,6 +357,7 @@ class HDMFZarrArray(Comparable, DescribedAsHdf5, ArrayOnDemand):
         return editor.buffer(self._path)
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        self._adopt()
         self.assign(key, value, assignment.path_element)
 
     def assign(self, key: Any, value: Any, encode_reference: ReferenceEncoder) -> None:
@@ -356,6 +370,7 @@ class HDMFZarrArray(Comparable, DescribedAsHdf5, ArrayOnDemand):
             assign(self._editable())
 
     def append(self, data: Any, axis: int = 0) -> Shape:
+        self._adopt()
         return self.append_rows(data, assignment.path_element, axis)
 
     def extend(self, data: Any) -> None:

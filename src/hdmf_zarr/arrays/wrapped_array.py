@@ -56,10 +56,12 @@ def _zarrs(name: str) -> Any:
 class WrappedArray(HDMFZarrArray):
     """It indexes like any of ours. Changes go to the store at once, and none of a snapshot's guarantees hold."""
 
-    def _wrap(self, array: Any, dtype: Any) -> None:
-        self._array = zarr.Array(async_array_of(array))
+    def __init__(self, array: Any = None, dtype: Any = None, *, _async_array: Any = None) -> None:
+        """``_async_array`` is zarr's name for the argument."""
+        self._array = zarr.Array(async_array_of(_async_array if array is None else array))
         source = _LiveSource(self._array)
         self._bind(None, source.path, source, dtype)  # type: ignore[arg-type]
+        del self._snapshot
 
     def _stored(self) -> HDMFZarrArray | None:
         return stored_array(self._array)
@@ -76,8 +78,9 @@ class WrappedArray(HDMFZarrArray):
         items = *serializer, *self.compressors
         return list(flattened(spec_of(item) if is_numcodecs(item) else item.to_dict() for item in items))
 
-    def _identity(self) -> tuple[Any, ...]:
-        return self.source.location, self._path, str(self._cast)
+    @property
+    def _location(self) -> str | None:
+        return self.source.location
 
     def __reduce__(self) -> Any:
         return HDMFZarrArray, (self._array, self._cast)

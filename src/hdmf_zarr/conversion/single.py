@@ -69,6 +69,7 @@ def convert_one(
         check_references(opened)
         tree, linked = inline_links(opened, cleanup, everything=to_hdf5, doomed=target.location)
         whole = opened.with_tree(tree)
+        whole.may_grow = opened.may_grow and not linked
         if to_hdf5:
             write_hdf5(whole, target.location, settings, progress, comment=hdf5_comment(mark))
         else:

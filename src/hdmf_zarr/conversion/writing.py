@@ -76,7 +76,10 @@ class StoreWriting:
         try:
             receipts = (self.settings.executor or threads(self.settings.jobs))(*arguments)
             if self._state() != self._before:
-                raise SourceError(f"{self.source.location} changed while it was being converted")
+                message = f"{self.source.location} changed while it was being converted"
+                if not self.source.may_grow:
+                    raise SourceError(message)
+                warnings.warn(f"{message}; rows that were added since are left out", HdmfZarrWarning, stacklevel=2)
         except SourceError as error:
             # Resuming cannot get past a bad source, so nothing is worth keeping. It can get past a bad network.
             editor.keeps_unfinished = isinstance(error.__cause__, StorageError)

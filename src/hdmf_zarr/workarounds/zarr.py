@@ -43,6 +43,11 @@ def async_array_of(array: Any) -> Any:
     return array._async_array if isinstance(array, zarr.Array) else array
 
 
+def take_async_array(array: ArrayOnDemand) -> Any:
+    """The state that zarr gave an array before it was given our class, or ``None``."""
+    return vars(array).pop("_async_array", None)
+
+
 def inner_store(wrapper: WrapperStore[Any]) -> Store:
     """A wrapper does not show what it wraps, and that says where the store is."""
     return wrapper._store  # type: ignore[no-any-return]

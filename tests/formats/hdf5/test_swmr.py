@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from hdmf_zarr import ZarrIO, convert, index_hdf5, verify
-from hdmf_zarr.errors import SourceError
+from hdmf_zarr.errors import HdmfZarrWarning, SourceError
 
 WRITER = """
 import sys, h5py, numpy as np
@@ -53,8 +53,8 @@ def test_a_file_converts_as_it_was_while_its_writer_goes_on(tmp_path):
             writer.stdout.readline()
 
         writer.stdout.readline()
-        convert(tmp_path / "a.h5", tmp_path / "a.zarr")
-        add_rows()
+        with pytest.warns(HdmfZarrWarning, match="rows that were added"):
+            convert(tmp_path / "a.h5", tmp_path / "a.zarr", progress=add_rows)
         convert(tmp_path / "a.h5", tmp_path / "b.zarr")
     first, second = read(tmp_path / "a.zarr"), read(tmp_path / "b.zarr")
     assert 1000 <= len(first) < len(second)

@@ -57,6 +57,7 @@ class Hdf5Snapshot(Snapshot):
     ) -> None:
         super().__init__(HDF5, place, access, release=release)
         self.file, self._max_listed_chunks, self._directory = file, max_listed_chunks, file.directory
+        self.may_grow = file.is_swmr
         self._nodes: dict[str, ArrayNode] = {}
         self._attributes: dict[str, dict[str, Any]] = {}
         self._links_by_group: dict[str, dict[str, LinkNode]] = {}
