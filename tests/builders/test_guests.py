@@ -396,3 +396,25 @@ def test_a_type_that_only_the_other_file_has_cached(folder, route, moves):
         exported(folder / "ours.zarr", folder / "licks", folder / route, merge, link_data=route == "out")
     with open_nwb(folder / route) as io:
         assert (io.read().acquisition["licks"].data_type, io.read().acquisition["licks"].spout) == ("Licks", "left")
+
+
+@pytest.mark.parametrize(("theirs", "shares_manager"), [("zarr", True), ("nwb", False)])
+def test_a_shallow_copy_is_written(folder, theirs, shares_manager):
+    with (
+        open_nwb(folder / f"far/theirs.{theirs}") as reader,
+        NWBZarrIO(folder / "out", "w", manager=reader.manager if shares_manager else None) as io,
+    ):
+        io.write(reader.read().copy())
+    check_results(got := load(folder / "out"))
+    assert list(got.electrode_groups) == ["shank"]
+    assert verify(folder / "out") == []
+
+
+def test_objects_of_a_closed_hdf5_file(folder):
+    with open_nwb(folder / "far/theirs.nwb") as io:
+        other = io.read()
+    take_results(nwb := blank_nwbfile(), other, moves=False)
+    check_results(load(save(nwb, folder / "out")))
+    take_results(nwb := blank_nwbfile(), other, moves=True)
+    with pytest.raises(ValueError, match=r"theirs\.nwb, which was closed"):
+        save(nwb, folder / "refused")

@@ -1,5 +1,8 @@
 """Writing what one IO has read with another, under the same name."""
 
+import gc
+import shutil
+
 import numpy as np
 import pytest
 from hdmf.build import BuildManager
@@ -9,7 +12,7 @@ from pynwb import get_type_map
 from hdmf_zarr import NWBZarrIO, ZarrDataIO
 from hdmf_zarr.errors import StoreChangedError
 from tests.export.exporting import differing
-from tests.support.files import load, nwbfile_with, open_nwb, save, series, snapshot
+from tests.support.files import load, nwbfile_with, open_nwb, rich_nwbfile, save, series, snapshot
 
 
 @pytest.mark.parametrize("reader", ["open", "closed", "closed r+", "shares its manager"])
@@ -77,9 +80,11 @@ def test_containers_that_were_made_of_builders_by_hand(example_store):
 
 
 def test_what_was_written_is_written_again(tmp_path):
-    save(nwb := nwbfile_with(series("first")), tmp_path / "a")
-    nwb.add_acquisition(series("second", timestamps=[1.0, 2.0, 3.0]))
-    assert sorted(load(save(nwb, tmp_path / "a")).acquisition) == ["first", "second"]
+    save(nwb := rich_nwbfile(), first := tmp_path / "a")
+    shutil.copytree(first, tmp_path / "before")
+    gc.collect()
+    nwb.add_acquisition(series("second"))
+    assert differing(save(nwb, first), tmp_path / "before") == {"/acquisition/second"}
 
 
 def test_a_store_that_has_other_values_by_now_is_left_as_it_is(tmp_path):

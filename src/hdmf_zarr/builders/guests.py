@@ -11,12 +11,14 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
+from hdmf.backends.hdf5 import HDF5IO
 from hdmf.build import Builder, BuildManager, DatasetBuilder, GroupBuilder, LinkBuilder, TypeMap
+from hdmf.common import ElementIdentifiers, VectorData
 from hdmf.container import AbstractContainer
 
 from hdmf_zarr.builders.edits import differs_from, take_out
 from hdmf_zarr.builders.paths import own_path
-from hdmf_zarr.errors import UnsupportedDataError
+from hdmf_zarr.errors import HdmfZarrError, UnsupportedDataError
 from hdmf_zarr.model import paths
 from hdmf_zarr.workarounds import hdmf as workarounds
 
@@ -115,7 +117,7 @@ class Guests:
 
     def _build(self, container: AbstractContainer, *arguments: Any, **options: Any) -> Any:
         role = self._role(container)
-        if role is _Role.LINKED and self._has_unmarked_edits(container):
+        if role is _Role.LINKED and self._needs_a_copy(container):
             role = self._roles[id(container)] = _Role.TAKEN
         if role is _Role.LINKED:
             return self._stand_in(container)
@@ -138,9 +140,15 @@ class Guests:
         if builder is None or (container.modified and id(container) not in self._done):
             self._done.add(id(container))
             type_map = self._type_map(container)
-            builder = type_map.build(
-                container, _Whole(type_map, self._manager), builder=builder, source=self._source, matched_spec=spec
-            )
+            whole = _Whole(type_map, self._manager)
+            try:
+                builder = type_map.build(container, whole, builder=builder, source=self._source, matched_spec=spec)
+            except Exception as error:
+                if isinstance(error, HdmfZarrError) or not _is_closed_hdf5(self._origin(container)):
+                    raise
+                raise UnsupportedDataError(
+                    f"cannot store {container.name!r}: its data is in {container.container_source}, which was closed"
+                ) from error
             self._manager.prebuilt(container, builder)
         return builder
 
@@ -213,13 +221,17 @@ class Guests:
         is_edited = container.modified and origin.builder.location is not None
         return is_edited and container.container_source != self._home and own_path(origin.builder) != paths.ROOT
 
-    def _has_unmarked_edits(self, container: AbstractContainer) -> bool:
-        """``modified`` stays false after ``transform``, ``set_data_io`` and a change of a field."""
+    def _needs_a_copy(self, container: AbstractContainer) -> bool:
+        """Whether a link would not do for a container that is in its file, and is not marked as modified."""
         origin = self._origin(container)
-        if origin is None or origin.builder.location is None or origin.builder.parent is None:
+        if origin is None or origin.builder.parent is None or container.container_source == self._home:
             return False
-        if container.container_source == self._home:
+        # pynwb cannot read units whose columns are links, and no such table could grow.
+        if isinstance(container, VectorData | ElementIdentifiers):
+            return True
+        if origin.builder.location is None or _is_closed_hdf5(origin):
             return False
+        # ``modified`` stays false after ``transform``, ``set_data_io`` and a change of a field.
         manager = self._unedited.setdefault(origin.manager, BuildManager(origin.manager.type_map))
         with warnings.catch_warnings(action="ignore"):  # the caller has had them all once
             return differs_from(container, manager.construct(origin.builder), manager.type_map)
@@ -268,14 +280,18 @@ class Guests:
 
     def _type_map(self, container: AbstractContainer) -> TypeMap:
         """One that has the container's own class. Any other would write it as its base class, without a word."""
-        origin = self._origin(container) if self._role(container) is _Role.TAKEN else None
-        type_map = (origin.manager if origin else self._manager).type_map
-        if origin is None and type_map.get_container_ns_dt(container)[1] != container.data_type:
+        if self._role(container) is not _Role.TAKEN:
+            return self._manager.type_map
+        if (origin := self._origin(container)) is not None:
+            return origin.manager.type_map
+        # In NWB's subclasses of hdmf's tables, ``data_type`` is still that of the table.
+        name = getattr(container, "neurodata_type", None) or container.data_type
+        if self._manager.type_map.get_container_ns_dt(container)[1] != name:
             raise UnsupportedDataError(
-                f"cannot store {container.name!r}: its type {container.data_type} is unknown here; "
+                f"cannot store {container.name!r}: its type {name} is unknown here; "
                 f"keep the IO that read {container.container_source}, or import the extension"
             )
-        return type_map
+        return self._manager.type_map
 
 
 class _Whole(BuildManager):
@@ -298,6 +314,17 @@ class _Lender(GroupBuilder):
     def __getitem__(self, key: str) -> Any:
         member = self._stored.links[key].builder if key in self._stored.links else self._stored.datasets.get(key)
         return self._lend(member) if isinstance(member, DatasetBuilder) else super().__getitem__(key)
+
+
+def _is_closed_hdf5(origin: _Origin | None) -> bool:
+    """Unlike those of a store, its arrays can then no longer be read."""
+    return origin is not None and any(
+        isinstance(io, HDF5IO)
+        and io.manager is origin.manager
+        and io.source == origin.builder.source
+        and not io.is_open()
+        for io in workarounds.living_ios()
+    )
 
 
 def _mark_those_from(source: str, container: AbstractContainer) -> None:

@@ -86,6 +86,8 @@ class _Inliner:
         #: Where each copied subtree went, by its file and its path there.
         self._placed: dict[str, dict[str, str]] = {}
         self._waiting: list[tuple[str, Snapshot]] = []
+        #: Where those of the waiting links lead that have been followed.
+        self._ends: dict[str, tuple[Snapshot, str] | None] = {}
         #: Nodes that refer to other files, and the files that they were read from.
         self._holders: list[tuple[str, Snapshot]] = []
         self._by_object_id: dict[str, str] = {}
@@ -208,7 +210,7 @@ class _Inliner:
 
     def _bring(self, source: Snapshot, path: str) -> str:
         """The path of a copy of a node. A new one goes where it is in its own file, as far as that is free."""
-        if known := self._copy_of(source, path) or self._twin_of(source, path):
+        if known := self._copy_of(source, path) or self._copy_at_link(source, path) or self._twin_of(source, path):
             return known
         parent, name = paths.split(path)
         home = self._group_like(source, parent, source.tree[path])
@@ -216,6 +218,21 @@ class _Inliner:
         place = next(place for name in names if (place := paths.join(home, name or "root")) not in self._tree)
         self._graft(source, path, place)
         return place
+
+    def _copy_at_link(self, source: Snapshot, path: str) -> str | None:
+        """A link that is still waiting says where a node belongs. With a copy beside it, pynwb would find two."""
+        for entry in list(self._waiting):
+            at, holder = entry
+            if at not in self._ends:
+                link = self._tree[at]
+                assert isinstance(link, LinkNode)
+                self._ends[at] = self.find(link.target, holder)
+            end = self._ends[at]
+            if end and end[0] is source and paths.is_within(path, end[1]) and not self._must_stay_a_link(at):
+                self._waiting.remove(entry)
+                self._inline(*entry)
+                return self._copy_of(source, path)
+        return None
 
     def _twin_of(self, source: Snapshot, path: str) -> str | None:
         """The same object in this tree. Files that began as copies of one share ids, whatever was changed since."""
