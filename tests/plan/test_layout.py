@@ -20,9 +20,9 @@ def method(metadata):
 
 
 def test_a_quicker_codec_is_taken_only_where_it_costs_little_space():
-    times = RANDOM.exponential(0.4, 3_000_000).cumsum()
-    noise = RANDOM.normal(0, 20, 10_000_000).astype("i2")
-    assert (method(planned(times)), method(planned(times[:100_000])), method(planned(noise))) == ("lz4", "zstd", "zstd")
+    counts = RANDOM.integers(0, 256, 9_000_000, "u2")
+    noise = RANDOM.normal(0, 20, 9_000_000).astype("i2")
+    assert [method(planned(values)) for values in (counts, counts[:100_000], noise)] == ["lz4", "zstd", "zstd"]
 
 
 @pytest.mark.parametrize("compression", ["keep", "zstd", "lz4", "gzip", "none"])

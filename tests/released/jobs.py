@@ -13,9 +13,13 @@ from numcodecs import blosc, zstd
 from pynwb import NWBHDF5IO
 
 from hdmf_zarr import NWBZarrIO, ZarrDataIO, ZarrIO, convert, index_hdf5
+from hdmf_zarr.codecs import equivalents
+from hdmf_zarr.codecs.chain import serializer_for
 from hdmf_zarr.formats.zarr3.array_metadata import ArrayMetadata
 from hdmf_zarr.formats.zarr3.documents import FORMAT_VERSION
+from hdmf_zarr.model import grid
 from hdmf_zarr.model.json_values import dump_json
+from hdmf_zarr.plan.trials import Sample
 
 NUMBERS = (np.arange(60_000) * 7919 % 251).astype("i2").reshape(-1, 6)
 ROW = np.dtype([("number", "i4"), ("label", object)])
@@ -84,6 +88,25 @@ JOBS = {
     "made.index": indexed,
     "made.lindi.json": indexed,
 }
+
+
+def first_default_compressors(node, chunks, stored):
+    """What 323101d chose for the uncompressed numbers in these jobs. Today's choice is smaller, on purpose."""
+    plain, shuffled = [equivalents.zstd(1)], [equivalents.blosc("zstd", 1, "shuffle", stored.itemsize)]
+    size = grid.nbytes(node.shape, stored)
+    if stored.kind in "OV":
+        return plain
+    if grid.nbytes(chunks, stored) <= 256 < size:
+        return shuffled
+    if stored.itemsize == 1 or (node.source is not None and size < 1 << 16):
+        return plain
+    if node.source is None:
+        return shuffled
+    block = grid.choose_chunks(node.shape, stored, min(1 << 16, grid.nbytes(chunks, stored)))
+    middle = [count // 2 for count in grid.grid_shape(node.shape, block)]
+    sample = Sample([node.source.read(grid.block_region(middle, block, node.shape))])
+    sizes = [sample.size([serializer_for(stored), *option]) for option in (plain, shuffled)]
+    return plain if sizes[0] < 0.95 * sizes[1] else shuffled
 
 
 def digest(data):

@@ -19,12 +19,19 @@ from tests.support.files import load
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 ARCHIVES = sorted(Path(__file__).parent.glob("*.tar.xz"))
+#: Jobs with arrays whose default compression has changed since. With that one choice put back, no byte may differ.
+BETTER_COMPRESSED = ("written.zarr", "edited.zarr")
+
+
+def chunk_bytes(path):
+    return sum(len(data) for key, data in jobs.contents(path).items() if not key.endswith("zarr.json"))
 
 
 class Release:
     def __init__(self, archive, folder):
         with tarfile.open(archive) as opened:
             opened.extractall(folder, filter="data")
+        self.name = archive.name.partition(".")[0]
         self.folder, self.facts = folder, json.loads((folder / "pinned.json").read_text())
 
     def parcels(self, url="http://pinned.invalid"):
@@ -60,8 +67,15 @@ def test_a_write_that_it_left_in_its_journal_is_read_and_recovered(archive, tmp_
 
 
 @pytest.mark.parametrize("name", jobs.JOBS)
-def test_each_job_stores_the_same_bytes(release, name, tmp_path):
+def test_each_job_stores_the_same_bytes(release, name, tmp_path, monkeypatch):
+    today = None
+    if name in BETTER_COMPRESSED and release.name == "323101d":
+        jobs.JOBS[name](release.folder, today := tmp_path / f"today's {name}")
+        monkeypatch.setattr("hdmf_zarr.plan.layout.default_compressors", jobs.first_default_compressors)
     jobs.JOBS[name](release.folder, tmp_path / name)
+    if today:
+        assert verify(today, against=tmp_path / name) == []
+        assert chunk_bytes(today) <= chunk_bytes(tmp_path / name)
     found, pinned = jobs.digests(tmp_path / name, release.facts.get("store format", 1)), release.facts["digests"][name]
     assert found["layout"] == pinned["layout"]
     if jobs.compressors_digest() != release.facts["compressors"] and name != "none.zarr":

@@ -9,6 +9,15 @@ import numpy as np
 from numcodecs.blosc import list_compressors
 
 from hdmf_zarr.codecs.compression import BLOSC_SHUFFLES, BYTE_CODECS, CHECKSUMS, MAX_CHUNK_BYTES
+from hdmf_zarr.codecs.numbers import (
+    PCODEC,
+    PCODEC_MISSING,
+    axis_order,
+    decode_pcodec,
+    encode_pcodec,
+    has_pcodec,
+    suits_pcodec,
+)
 from hdmf_zarr.model.elements import blank, data_type_to_json, fill_to_json
 from hdmf_zarr.model.grid import Shape
 from hdmf_zarr.model.nodes import Buffer, Codec
@@ -49,8 +58,15 @@ def settings(spec: Codec) -> dict[str, Any]:
 
 
 def is_native(codecs: Sequence[Codec]) -> bool:
-    """Whether this package runs the whole chain itself."""
+    """Whether the chain is a plain serializer, and codecs on bytes that this package runs itself."""
     return codecs[0]["name"] in SERIALIZERS and all(spec["name"] in BYTE_CODECS for spec in codecs[1:])
+
+
+def is_for_signals(codecs: Sequence[Codec]) -> bool:
+    """Whether the chain would be native but for a ``transpose`` or pcodec. This package runs those too, on numbers."""
+    rest = codecs[codecs[0]["name"] == "transpose" :]
+    packs_numbers = bool(rest) and rest[0]["name"] in ("bytes", PCODEC)
+    return packs_numbers and not is_native(codecs) and all(spec["name"] in BYTE_CODECS for spec in rest[1:])
 
 
 def flattened(codecs: Iterable[Any]) -> Iterator[Codec]:
@@ -99,7 +115,7 @@ def decoding_settings(spec: Codec, stored: np.dtype) -> tuple[str, Any]:
     """A codec's name, and those of its settings that a chunk does not carry itself."""
     if spec["name"] == "bytes":
         return "bytes", stored.itemsize > 1 and configuration(spec).get("endian") == "big"
-    describes_itself = short_name(spec) in ("blosc", "zstd", "gzip", "zlib")
+    describes_itself = short_name(spec) in ("blosc", "zstd", "gzip", "zlib", "pcodec")
     return spec["name"], {} if describes_itself else settings(spec)
 
 
@@ -126,16 +142,24 @@ class Chain:
     def __init__(self, codecs: Sequence[Codec], stored: np.dtype, shape: Shape, fill: np.ndarray | None = None) -> None:
         self.codecs, self.stored, self.shape, self._fill = list(codecs), stored, shape, fill
         self._count = math.prod(shape)
-        self._serializer = codecs[0]["name"]
-        self._is_native = is_native(codecs)
+        self._is_native, self._order = is_native(codecs), None
+        if is_for_signals(codecs) and stored.kind in "biufc":
+            self._order = axis_order(codecs[0], len(shape))
+            codecs = codecs[self._order is not None :]
+            self._is_native = suits_pcodec(stored) if codecs[0]["name"] == PCODEC else is_native(codecs)
+        self._serializer, self._settings = codecs[0]["name"], configuration(codecs[0])
         self._stages = [(BYTE_CODECS[spec["name"]], configuration(spec)) for spec in codecs[1:] if self._is_native]
         self._wire = stored if stored.kind == "O" else stored.newbyteorder(byte_order(codecs))
 
     def encode(self, values: np.ndarray) -> Buffer:
         if not self._is_native:
             return self._encode_with_zarr(values)
+        if self._order:
+            values = values.transpose(self._order)
         if self._serializer == "bytes":
             data: Buffer = np.ascontiguousarray(values, self._wire).reshape(-1).view(np.uint8).data
+        elif self._serializer == PCODEC:
+            data = encode_pcodec(np.ascontiguousarray(values, self._pcodec_dtype()).reshape(-1), self._settings)
         elif self._serializer == "vlen-bytes":
             data = _TEXT_SERIALIZERS["vlen-bytes"].encode(object_array([as_bytes(item) for item in values.flat], (-1,)))
         else:
@@ -145,7 +169,10 @@ class Chain:
         return data
 
     def decode(self, data: Buffer, skipped: int = 0) -> np.ndarray:
-        """The values, perhaps read-only. Bit ``i`` of ``skipped`` leaves out byte codec ``i``, as in HDF5."""
+        """The values, perhaps read-only and in any memory order.
+
+        Bit ``i`` of ``skipped`` leaves out byte codec ``i``, as in HDF5.
+        """
         if not self._is_native:
             return self._decode_with_zarr(data)
         size = self._count * self.stored.itemsize if self._serializer == "bytes" else MAX_CHUNK_BYTES
@@ -159,11 +186,23 @@ class Chain:
         if self._serializer == "bytes":
             if len(data) != size:
                 raise ValueError(f"it holds {len(data)} bytes where {size} are due")
-            return np.frombuffer(data, self._wire).reshape(self.shape)
+            return self._arranged(np.frombuffer(data, self._wire))
+        if self._serializer == PCODEC:
+            return self._arranged(decode_pcodec(data, self._pcodec_dtype(), self._count))
         if len(data) < 4 * (self._count + 1) or int.from_bytes(data[:4], "little") != self._count:
             raise ValueError(f"it does not hold {self._count} strings")
         decoded: np.ndarray = _TEXT_SERIALIZERS[self._serializer].decode(data)
         return decoded.reshape(self.shape)
+
+    def _arranged(self, flat: np.ndarray) -> np.ndarray:
+        if not self._order:
+            return flat.reshape(self.shape)
+        return flat.reshape([self.shape[axis] for axis in self._order]).transpose(np.argsort(self._order))
+
+    def _pcodec_dtype(self) -> np.dtype:
+        if not has_pcodec():
+            raise MissingCodecError(PCODEC_MISSING)
+        return self.stored.newbyteorder("=")
 
     def _one_chunk_array(self, contents: dict[str, Any]) -> Any:
         """Codecs that we do not run ourselves go through zarr-python, as an array of this one chunk."""

@@ -1,5 +1,6 @@
 """Core codecs that stand in for others, and chunks carried from one chain to another unopened."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -9,11 +10,30 @@ from hdmf_zarr.codecs.compression import BLOSC_SHUFFLES, BYTE_CODECS, CHECKSUMS,
 from hdmf_zarr.model.nodes import Buffer, Codec
 
 Transcoder = Callable[[Buffer], Buffer | None]
+_MIN_BLOCK_BYTES, _MAX_BLOCK_BYTES = 1 << 20, 1 << 24
 
 
 def blosc(cname: str, level: int, shuffle: str, itemsize: int, blocksize: int = 0) -> Codec:
     typesize = itemsize if itemsize <= 255 else 1
     return codec("blosc", typesize=typesize, cname=cname, clevel=level, shuffle=shuffle, blocksize=blocksize)
+
+
+def one_block_blosc(cname: str, level: int, shuffle: str, chunks: Sequence[int], stored: np.dtype) -> Codec:
+    """Blosc's own blocks are so small that they cost a signal up to a third more space, and they save no time."""
+    size, eight = min(_MAX_BLOCK_BYTES, math.prod(chunks) * stored.itemsize), 8 * stored.itemsize
+    # Blosc shuffles a block's bits only if its elements come in eights, so the odd ones get a block of their own.
+    block = size - size % eight if shuffle == "bitshuffle" and size % eight else max(size, _MIN_BLOCK_BYTES)
+    return blosc(cname, level, shuffle, stored.itemsize, block)
+
+
+def refitted(codecs: Sequence[Codec], old: Sequence[int], new: Sequence[int], stored: np.dtype) -> list[Codec]:
+    """For chunks of another shape: a Blosc that took the old ones in one block does so with the new."""
+
+    def fitted(spec: Codec, chunks: Sequence[int]) -> Codec:
+        name, level, shuffle = (configuration(spec).get(key) for key in ("cname", "clevel", "shuffle"))
+        return one_block_blosc(name, level, shuffle, chunks, stored)  # type: ignore[arg-type]
+
+    return [fitted(spec, new) if spec == fitted(spec, old) else spec for spec in codecs]
 
 
 def zstd(level: int, checksum: bool = False) -> Codec:

@@ -11,7 +11,7 @@ from typing import Any
 import h5py
 
 from hdmf_zarr.commit.transaction import clear
-from hdmf_zarr.conversion.origin import ORIGIN_KEY, fingerprint, store_has_mark
+from hdmf_zarr.conversion.origin import ORIGIN_KEY, digest, fingerprint, store_has_mark
 from hdmf_zarr.conversion.settings import Settings
 from hdmf_zarr.edit.editor import Editor
 from hdmf_zarr.edit.modes import create_store
@@ -59,7 +59,12 @@ class StoreWriting:
     def write(self, plan: Plan, target: Place, *, replaces: bool, then: Callable[[], None] | None = None) -> None:
         """``then`` runs after the commit, while other writers are still kept out."""
         settings = self.settings
-        token = f"{self._before} {settings.layout}".encode()
+        # Layouts are chosen by trial, so other releases of the codecs may choose others for the same options.
+        layouts = [
+            (array.path, array.metadata.object_shape, array.metadata.chunks, array.metadata.codecs)
+            for array in plan.arrays
+        ]
+        token = f"{self._before} {settings.layout} {digest(layouts)}".encode()
         editor = create_store(target, replace=replaces, token=token, resume=settings.resume)
         try:
             editor.keeps_unfinished = settings.resume

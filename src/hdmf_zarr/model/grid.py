@@ -22,6 +22,9 @@ SMALL_CHUNK_BYTES = 1 << 15
 #: The same for writing, which takes longer per byte.
 SMALL_WRITTEN_CHUNK_BYTES = 1 << 14
 _ASSUMED_TEXT_BYTES = 32
+#: The most that is read at once, so as not to decode a source's chunks again and again.
+MAX_SPAN_BYTES = 128 * MIB
+_TOLERATED_REPEATS = 1.25
 
 
 def element_bytes(dtype: np.dtype) -> int:
@@ -152,6 +155,27 @@ def choose_shards(
     if not chunks or not (always or (count >= 4 and total > MAX_UNSHARDED_CHUNKS)):
         return None
     return group_chunks(shape, chunks, count)
+
+
+def spanning_block(shape: Shape, chunks: Shape, grain: Shape, dtype: np.dtype, start: Shape, limit: int) -> Shape:
+    """``start``, grown by whole chunks until few of a source's chunks, of shape ``grain``, lie across its edges.
+
+    Each of those is decoded once for every block that it touches. The block takes at most ``limit`` bytes.
+    """
+
+    def repeats(block: list[int]) -> list[float]:
+        edges = zip(block, grain, shape, strict=True)
+        return [1 if n >= length else 1 + (step - math.gcd(n, step)) / n for n, step, length in edges]
+
+    block = list(start)
+    while math.prod(found := repeats(block)) > _TOLERATED_REPEATS:
+        axis = found.index(max(found))
+        count, all_chunks = block[axis] // chunks[axis], -(-shape[axis] // chunks[axis])
+        block[axis] = min(all_chunks, 2 * count) * chunks[axis]
+        if nbytes(block, dtype) > limit or math.prod(grid_shape(block, chunks)) > MAX_CHUNKS_PER_SHARD:
+            block[axis] = count * chunks[axis]
+            break
+    return tuple(block)
 
 
 def scan_shape(shape: Shape, dtype: np.dtype, chunks: Shape | None = None, budget: int = 8 * MIB) -> Shape:

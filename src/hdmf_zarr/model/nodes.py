@@ -107,6 +107,8 @@ class Layout:
     is_requested: bool = False
     #: No codec was asked for, so those of other packages that the source has may stay.
     inherits_codecs: bool = True
+    #: The compression for this array, by name, in place of the job's.
+    compression: str | None = None
 
 
 @dataclass(eq=False)
@@ -129,6 +131,8 @@ class ArrayNode:
 
     #: What ``references`` has found, by source. Copies of a node share it.
     found: dict[ArraySource, set[str]] = field(default_factory=dict, repr=False)
+    #: For an array that is filled later: the values that are to come, if they can be looked at without using them up.
+    preview: ArraySource | None = None
 
     def scan(self) -> Iterator[tuple[Region, np.ndarray]]:
         """All values, a block at a time."""

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from hdmf_zarr.codecs.chain import CRC32C, SERIALIZERS, Chain, flattened, is_native, serializer_for
+from hdmf_zarr.codecs.chain import CRC32C, SERIALIZERS, flattened, is_for_signals, is_native, serializer_for
 from hdmf_zarr.codecs.compression import BYTE_CODECS, MAX_CHUNK_BYTES
-from hdmf_zarr.codecs.equivalents import blosc, core_compressors, zstd
+from hdmf_zarr.codecs.equivalents import blosc, core_compressors, refitted, zstd
 from hdmf_zarr.formats.zarr3.array import MetadataSource
 from hdmf_zarr.formats.zarr3.array_metadata import MAX_AXES, MAX_ELEMENT_BYTES, ArrayMetadata
 from hdmf_zarr.formats.zarr3.shards import MAX_CHUNKS_IN_SHARD, ShardFormat
@@ -17,14 +17,15 @@ from hdmf_zarr.model.dtypes import Kind, holds, kind_of
 from hdmf_zarr.model.elements import MIN_REFERENCE_WIDTH, ElementCoder, blank, stored_dtype, widened
 from hdmf_zarr.model.grid import MIB, Shape
 from hdmf_zarr.model.nodes import ArrayNode, Codec
-from hdmf_zarr.plan.options import LEVELS, LayoutOptions
+from hdmf_zarr.plan.default_codecs import default_compressors, is_mostly_repeats
+from hdmf_zarr.plan.options import LEVELS, TUNED, LayoutOptions
+from hdmf_zarr.plan.tuning import signal_chunks, time_axis, tuned
 
 # Inherited chunks above these sizes are cut again: widened rows, and numbers that must be decoded.
 _MAX_INHERITED_ROW_BYTES = 4 * MIB
 _MAX_INHERITED_BYTES = 64 * MIB
-_SAMPLE_BYTES = 1 << 16
-_LARGE_BYTES = 16 * MIB
-_TINY_CHUNK_BYTES = 256
+#: Zstandard's level for text and rows, which are not tuned.
+_UNTUNED_LEVELS = {"small": 7, "smallest": 15}
 
 
 def plan_layout(node: ArrayNode, options: LayoutOptions, reference_width: int = MIN_REFERENCE_WIDTH) -> ArrayMetadata:
@@ -37,6 +38,9 @@ def plan_layout(node: ArrayNode, options: LayoutOptions, reference_width: int = 
         raise ValueError(f"it has more than {MAX_AXES} axes, or an element of more than 64 MiB")
     # An array that is filled later is laid out for the size that it may reach.
     extent = node.maxshape if node.source is None and node.maxshape else node.shape
+    options = _options_for(node, options)
+    if options.compression in TUNED and stored.kind in "biufc" and node.shape:
+        return _tuned_layout(node, extent, stored, options)
     chunks = _chunks(node, extent, stored, options)
     shards = _shards(node, extent, chunks, stored, options)
     layout = node.layout
@@ -45,7 +49,49 @@ def plan_layout(node: ArrayNode, options: LayoutOptions, reference_width: int = 
     has_own = any(spec["name"] not in BYTE_CODECS for spec in compressors)
     serializer = layout.serializer or serializer_for(stored.newbyteorder("<") if has_own else stored)
     codecs = [*layout.filters, serializer, *compressors]
-    metadata = ArrayMetadata(
+    metadata = _metadata(node, stored, chunks, shards, codecs)
+    if layout.filters or layout.serializer or has_own:
+        return _tried(metadata)
+    return (options.compression == "keep" and _with_source_chain(node, metadata)) or metadata
+
+
+def _options_for(node: ArrayNode, options: LayoutOptions) -> LayoutOptions:
+    """What was asked for this one array counts for more than what was asked for the job."""
+    if node.layout.compression or not node.layout.inherits_codecs:
+        return replace(options, compression=node.layout.compression or "keep", level=None)
+    return options
+
+
+def _tuned_layout(
+    node: ArrayNode, extent: tuple[int | None, ...], stored: np.dtype, options: LayoutOptions
+) -> ArrayMetadata:
+    layout = node.layout
+    is_free = not layout.is_requested
+    if is_free:
+        chunks = signal_chunks(extent, stored, options.chunk_bytes)
+    elif layout.chunks is None and isinstance(layout.shards, tuple) and len(layout.shards) == len(extent):
+        chunks = tuple(map(largest_divisor, layout.shards, signal_chunks(extent, stored, options.chunk_bytes)))
+    else:
+        chunks = _chunks(node, extent, stored, options)
+    is_smallest, may_shorten = options.compression == "smallest", is_free and options.chunk_bytes is None
+    chunks, codecs = tuned(node, time_axis(extent), chunks, stored, is_smallest=is_smallest, may_shorten=may_shorten)
+    if is_free and isinstance(layout.shards, tuple):
+        node = replace(node, layout=replace(layout, shards=None))  # they were for other chunks
+    shards = _shards(node, extent, chunks, stored, options)
+    if is_free and options.shard_bytes is None and node.source is not None and not node.source.is_in_memory:
+        # One task writes one object, and would otherwise decode all of the source's chunks that cross it.
+        grain = layout.chunks or (1, *node.shape[1:])
+        block = grid.spanning_block(node.shape, chunks, grain, stored, shards or chunks, grid.MAX_SPAN_BYTES)
+        shards = shards if block == chunks else block
+    if not any(spec["name"] == "bytes" for spec in codecs):
+        stored = stored.newbyteorder("<")
+    return _metadata(node, stored, chunks, shards, codecs)
+
+
+def _metadata(
+    node: ArrayNode, stored: np.dtype, chunks: Shape, shards: Shape | None, codecs: list[Codec]
+) -> ArrayMetadata:
+    return ArrayMetadata(
         node.shape,
         node.dtype,
         stored,
@@ -53,11 +99,8 @@ def plan_layout(node: ArrayNode, options: LayoutOptions, reference_width: int = 
         _with_checksum(codecs),
         _fill(node, stored),
         ShardFormat(grid.grid_shape(shards, chunks)) if shards else None,
-        chunks_are_pinned=layout.is_requested and bool(chunks) and chunks[0] == max(1, node.shape[0]),
+        chunks_are_pinned=node.layout.is_requested and bool(chunks) and chunks[0] == max(1, node.shape[0]),
     )
-    if layout.filters or layout.serializer or has_own:
-        return _tried(metadata)
-    return (options.compression == "keep" and _with_source_chain(node, metadata)) or metadata
 
 
 def _with_checksum(codecs: list[Codec]) -> list[Codec]:
@@ -66,11 +109,17 @@ def _with_checksum(codecs: list[Codec]) -> list[Codec]:
 
 def _with_source_chain(node: ArrayNode, metadata: ArrayMetadata) -> ArrayMetadata | None:
     """With the codecs of other packages that the source has. They may be lossy, so no number passes them twice."""
-    if not isinstance(node.source, MetadataSource) or not node.layout.inherits_codecs:
+    if node.source is None or not node.layout.inherits_codecs:
         return None
-    chain, encoded = node.source.metadata.codecs, node.source.encoded()
-    if is_native(chain) or list(flattened(chain)) != chain:
+    encoded = node.source.encoded()
+    chain = node.source.metadata.codecs if isinstance(node.source, MetadataSource) else encoded and encoded.codecs
+    if not chain or is_native(chain) or list(flattened(chain)) != chain:
         return None
+    if isinstance(node.source, MetadataSource) and is_for_signals(chain) and metadata.stored.kind in "biufc":
+        # These lose nothing, so they suit any chunks.
+        chain = refitted(chain, node.source.metadata.chunks, metadata.chunks, metadata.stored)
+        kept = replace(metadata, stored=node.source.metadata.stored, codecs=_with_checksum(chain))
+        return replace(kept, stored_fill=_fill(node, kept.stored))
     is_copied = encoded and encoded.chunks == metadata.chunks
     if not is_copied and not _only_packs_bytes(chain, metadata.stored):
         return None
@@ -122,6 +171,9 @@ def _chunks(node: ArrayNode, extent: tuple[int | None, ...], stored: np.dtype, o
     chunks = grid.choose_chunks(extent, stored, options.chunk_bytes)
     if isinstance(layout.shards, tuple) and layout.is_requested and len(layout.shards) == len(chunks):
         return tuple(map(largest_divisor, layout.shards, chunks))
+    is_default = options.chunk_bytes is None and options.compression == "keep" and layout.compressors is None
+    if is_default and len(chunks) == 1 and chunks < node.shape and is_mostly_repeats(node, chunks, stored):
+        return grid.choose_chunks(extent, stored, grid.CHUNK_BYTES)
     return chunks
 
 
@@ -153,6 +205,8 @@ def _compressors(node: ArrayNode, chunks: Shape, stored: np.dtype, options: Layo
     is_number = stored.names is None and stored.kind != "O"
     if options.compression == "none":
         return []
+    if options.compression in TUNED:
+        return [zstd(_UNTUNED_LEVELS[options.compression])]
     if options.compression != "keep":
         level = options.level or LEVELS[options.compression][1]
         name = "zlib" if options.compression == "gzip" else options.compression
@@ -167,34 +221,6 @@ def _with_typesize(spec: Codec, stored: np.dtype) -> Codec:
     if spec["name"] == "blosc" and not spec["configuration"].get("typesize"):
         return (core_compressors([spec], stored) or [spec])[0]
     return spec
-
-
-def default_compressors(node: ArrayNode, chunks: Shape, stored: np.dtype) -> list[Codec]:
-    """Zstandard at its quickest, after a byte shuffle where a sample shows that it helps.
-
-    A large array takes LZ4, which is several times as fast both ways, if that costs at most a tenth more space.
-    """
-    plain = [zstd(1)]
-    if stored.names or stored.kind == "O":
-        return plain
-    shuffled = [blosc("zstd", 1, "shuffle", stored.itemsize)]
-    size = grid.nbytes(node.shape, stored)
-    if grid.nbytes(chunks, stored) <= _TINY_CHUNK_BYTES < size:
-        return shuffled  # Blosc passes chunks this small straight through
-    if stored.itemsize == 1 or (node.source is not None and size < _SAMPLE_BYTES):
-        return plain
-    if node.source is None:
-        return shuffled
-    block = grid.choose_chunks(node.shape, stored, min(_SAMPLE_BYTES, grid.nbytes(chunks, stored)))
-    middle = [count // 2 for count in grid.grid_shape(node.shape, block)]
-    sample = node.source.read(grid.block_region(middle, block, node.shape))
-
-    def compressed_size(option: list[Codec]) -> int:
-        return len(Chain([serializer_for(stored), *option], stored, sample.shape).encode(sample))
-
-    best = plain if compressed_size(plain) < 0.95 * compressed_size(shuffled) else shuffled
-    quick = [blosc("lz4", 5, "shuffle", stored.itemsize)]
-    return quick if size >= _LARGE_BYTES and compressed_size(quick) <= 1.1 * compressed_size(best) else best
 
 
 def _fill(node: ArrayNode, stored: np.dtype) -> np.ndarray:

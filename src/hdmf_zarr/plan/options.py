@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 #: The lowest, default and highest level of each compression.
 LEVELS = {"zstd": (1, 3, 9), "lz4": (1, 5, 9), "gzip": (1, 4, 9)}
-COMPRESSIONS = ("keep", *LEVELS, "none")
+#: These choose each array's chunks and codecs by trial.
+TUNED = ("small", "smallest")
+COMPRESSIONS = ("keep", *LEVELS, "none", *TUNED)
 MAX_BLOCK_BYTES = 1 << 30
 
 

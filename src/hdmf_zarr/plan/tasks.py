@@ -114,10 +114,22 @@ class ArrayPlan:
         if metadata.sharding is None:
             yield from enumerate(self._encode_slab(region, 1)[1])
             return
-        size, slots = SHARD_BYTES if self.source.is_in_memory else _SLAB_BYTES, metadata.sharding.grid
-        for slab in grid.blocks(shape, grid.scan_shape(shape, metadata.stored, metadata.chunks, size)):
+        slots, waiting = metadata.sharding.grid, list[tuple[int, Buffer]]()
+        for slab in grid.blocks(shape, self._slab_shape(shape)):
             coords, chunks = self._encode_slab(grid.placed(slab, region), jobs)
-            yield from zip(grid.flatten(coords % slots, slots).tolist(), chunks, strict=True)
+            waiting += zip(grid.flatten(coords % slots, slots).tolist(), chunks, strict=True)
+            # Chunks lie in a shard in the order of their slots, however the source is best read.
+            if all(axis.stop == length for axis, length in zip(slab[1:], shape[1:], strict=True)):
+                yield from sorted(waiting, key=lambda item: item[0])
+                waiting = []
+
+    def _slab_shape(self, shape: Shape) -> Shape:
+        stored, chunks = self.metadata.stored, self.metadata.chunks
+        if self.source.is_in_memory:
+            return grid.scan_shape(shape, stored, chunks, SHARD_BYTES)
+        slab, encoded = grid.scan_shape(shape, stored, chunks, _SLAB_BYTES), self.source.encoded()
+        grain = encoded.chunks if encoded else (1, *shape[1:])
+        return grid.spanning_block(shape, chunks, grain, stored, slab, grid.MAX_SPAN_BYTES)
 
     def _encode_slab(self, region: Region, jobs: int | None) -> tuple[np.ndarray, list[Buffer]]:
         """The positions and encoded bytes of the chunks with data in a region of whole chunks."""

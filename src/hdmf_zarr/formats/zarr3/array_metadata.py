@@ -214,6 +214,8 @@ class ArrayMetadata:
             own[names.REFERENCE_FIELDS] = references
         reserved = {key: value for key, value in attributes.get(names.RESERVED, {}).items() if key in _KEPT_NOTES}
         is_rich = self.dtype.kind in "OV" or self.dtype.metadata or self.stored.kind != self.dtype.kind
+        # A serializer such as pcodec has no byte order.
+        is_rich = is_rich or self.stored.byteorder != self.dtype.byteorder == ">"
         if is_rich and (description := describe(self.dtype)) != describe(_declared_dtype(self.stored, own)):
             reserved["dtype"] = description
         if self.record is not None:
@@ -262,7 +264,7 @@ def _parse(document: Document) -> ArrayMetadata:
         chunks, codecs = _shape(config["chunk_shape"], minimum=1), _codecs(config["codecs"])
         sharding = _shard_format(config, object_shape, chunks)
     stored = data_type_from_json(document["data_type"])
-    if stored.names is None and stored.kind != "O" and configuration(codecs[0]).get("endian") == "big":
+    if stored.names is None and stored.kind != "O" and _is_big_endian(codecs):
         stored = stored.newbyteorder(">")
     if len(chunks) != len(shape) or math.prod(filter(None, shape)) >= 2**63:
         raise ValueError(f"the shape {shape} is too large, or does not go with the chunks {chunks}")
@@ -298,6 +300,10 @@ def _parse(document: Document) -> ArrayMetadata:
         chunks_are_pinned=bool(reserved.get("pinned")),
         is_struct=document["data_type"]["name"] == "struct" if stored.names else None,
     )
+
+
+def _is_big_endian(codecs: list[Codec]) -> bool:
+    return configuration(next((spec for spec in codecs if spec["name"] != "transpose"), {})).get("endian") == "big"
 
 
 def _packed(stored: np.dtype, codecs: list[Codec]) -> np.dtype:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from hdmf_zarr.codecs.chain import compressors_of
-from hdmf_zarr.codecs.equivalents import zstd
+from hdmf_zarr.codecs.equivalents import blosc, zstd
+from hdmf_zarr.codecs.numbers import PCODEC
 from hdmf_zarr.errors import UnsupportedDataError
 from hdmf_zarr.formats.hdf5.writing.deflate import Deflate, deflate_like, deflates
 from hdmf_zarr.formats.hdf5.writing.elements import ElementWriter, file_dtype
@@ -99,6 +100,8 @@ def _compressors(node: ArrayNode) -> list[Codec]:
     """The layout's, unless it leaves them open or the source's chunks are deflated beneath them."""
     encoded, wanted = node.source.encoded() if node.source else None, node.layout.compressors
     own = compressors_of(encoded.codecs) if encoded else []
+    if encoded and not own and any(spec["name"] == PCODEC for spec in encoded.codecs):
+        own = [blosc("zlib", Deflate().level, "shuffle", node.dtype.itemsize)]
     return own if wanted is None or (wanted and any(map(deflates, own)) and not any(map(deflates, wanted))) else wanted
 
 
@@ -130,7 +133,8 @@ def _filters(node: ArrayNode, choices: Choices) -> Keywords:
     elif method == "none":
         return {}
     # HDF5 keeps text and ragged rows outside the chunks, and Blosc's filter fails on such types.
-    elif method == "gzip" or node.dtype.hasobject:
+    # Of what HDF5 has built in, shuffled gzip is the smallest.
+    elif method in ("gzip", "small", "smallest") or node.dtype.hasobject:
         deflate = Deflate(choices.level or Deflate().level, is_number and node.dtype.itemsize > 1)
     else:
         return _plugin_filter(method, choices.level)
