@@ -8,9 +8,13 @@ from hdmf.build import BuildManager, TypeMap
 from hdmf.utils import docval
 from pynwb import NWBFile, get_type_map
 
+from hdmf_zarr.arrays.store import place_for
 from hdmf_zarr.backend import ZarrIO
 from hdmf_zarr.builders import arguments
 from hdmf_zarr.builders.arguments import argument, load_extensions
+from hdmf_zarr.builders.specs import namespaces_in
+from hdmf_zarr.edit.editor import Editor
+from hdmf_zarr.edit.modes import open_amendment
 from hdmf_zarr.errors import InvalidStoreError
 from hdmf_zarr.formats.opening import open_snapshot
 from hdmf_zarr.formats.snapshot import Snapshot
@@ -41,6 +45,7 @@ class NWBZarrIO(ZarrIO):
             if extensions is not None:
                 load_extensions(type_map, extensions)
             kwargs["manager"] = BuildManager(type_map)
+        self._loads_namespaces = loads
         super().__init__(**kwargs)
         try:
             if loads and not self._opened("read").is_new:
@@ -48,6 +53,14 @@ class NWBZarrIO(ZarrIO):
         except BaseException:
             self.close()
             raise
+
+    def refresh(self) -> bool:
+        """As for ``ZarrIO``. Extensions that the writer has added are loaded."""
+        known = namespaces_in(self._opened("refresh")).keys()
+        has_changed = super().refresh()
+        if has_changed and self._loads_namespaces and namespaces_in(self._opened("refresh")).keys() - known:
+            self.load_namespaces_io(self.manager.type_map)
+        return has_changed
 
     @property
     def nwb_version(self) -> tuple[str | None, tuple[int | str, ...] | None]:
@@ -99,10 +112,27 @@ class _AnyNWBZarrIO(NWBZarrIO):
         return super().read()
 
 
+class _AmendingIO(_AnyNWBZarrIO):
+    """Changes the amendment at its path, which it begins if there is none."""
+
+    def __init__(self, base: PlaceLike, amendment: PlaceLike, **options: Any) -> None:
+        self._base = base
+        super().__init__(amendment, "r+", **options)
+
+    def _open_for_writing(self) -> Editor:
+        base = open_snapshot(place_for(self._base, self._access.storage_options), self._access)
+        try:
+            return open_amendment(self._place, base, self._access)
+        except BaseException:
+            base.close()
+            raise
+
+
 def open_nwb(
     location: PlaceLike,
     storage_options: dict[str, Any] | None = None,
     cache: str | os.PathLike[str] | DiskCache | None = None,
+    amend: PlaceLike | None = None,
     **options: Any,
 ) -> NWBZarrIO:
     """Open an NWB file for reading, whatever it is stored as and wherever it is.
@@ -111,10 +141,13 @@ def open_nwb(
         file, or a zarr ``Store``.
     :param storage_options: Settings and credentials for a URL.
     :param cache: A folder, or a ``DiskCache``, that keeps what is fetched from URLs.
+    :param amend: A folder or a URL for changes. The IO then writes as in mode ``r+``, and leaves ``location`` as it is.
     :param options: As for ``NWBZarrIO``: ``allowed_locations``, ``index_source``, ``extensions`` and so on.
     """
     if "mode" in options:
-        raise TypeError("open_nwb only reads, and takes no mode; use NWBZarrIO to change a store")
+        raise TypeError("open_nwb takes no mode; give amend= for changes, or use NWBZarrIO on a store")
     if isinstance(storage_options, str):
         raise TypeError(f"open_nwb only reads: its second argument is storage_options, not {storage_options!r}")
+    if amend is not None:
+        return _AmendingIO(location, amend, storage_options=storage_options, cache=cache, **options)
     return _AnyNWBZarrIO(location, "r", storage_options=storage_options, cache=cache, **options)

@@ -361,7 +361,9 @@ class StoreSnapshot(Snapshot):
 
     def address(self) -> Address:
         view: Any = self.view
-        journal = None if view is self.place else (sorted(view.written), sorted(view.deleted), tuple(view.keys))
+        journal = (
+            None if view is self.place else (sorted(view.written), sorted(view.deleted), tuple(view.keys), view.held)
+        )
         found: dict[str, Any] = self.catalog.versions if self.place.traits.is_local else {}
         versions = {path: version and tuple(version) for path, version in found.items()}
         revision = {"documents": self.documents, "versions": versions, "folder": self._folder, "journal": journal}
