@@ -2,13 +2,14 @@
 
 from hdmf_zarr.commit.first_write import FirstWrite
 from hdmf_zarr.commit.folder_swap import FolderSwap
+from hdmf_zarr.commit.icechunk import SessionChange
 from hdmf_zarr.commit.journal import Journal
 from hdmf_zarr.commit.transaction import Transaction
 from hdmf_zarr.formats.existing import Existing
 from hdmf_zarr.places.place import Place
 
 #: The first that suits is taken.
-KINDS: tuple[type[Transaction], ...] = (FirstWrite, FolderSwap, Journal)
+KINDS: tuple[type[Transaction], ...] = (SessionChange, FirstWrite, FolderSwap, Journal)
 
 
 def begin_transaction(place: Place, found: Existing, base: bytes | None, *, replaces: bool = False) -> Transaction:

@@ -5,6 +5,7 @@ import uuid
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -49,9 +50,9 @@ class StoreWriting:
         self.source, self.mark, self.settings = source, mark, settings
         self._state, self._before, self._progress = state, state(), progress
 
-    def plan(self, location: str) -> Plan:
+    def plan(self, location: str, separator: str = ".") -> Plan:
         label_dimensions(tree := dict(self.source.tree))
-        plan = plan_changes(Changes(tree), location, options=self.settings.layout)
+        plan = plan_changes(Changes(tree), location, options=replace(self.settings.layout, separator=separator))
         root = plan.documents[paths.ROOT]["attributes"]
         root[RESERVED] = root.get(RESERVED, {}) | {ORIGIN_KEY: self.mark}
         return plan
@@ -102,7 +103,7 @@ def write_folder(writing: StoreWriting, target: Place) -> None:
         raise DestinationError(f"{location} already exists, and is a Zarr v2 store; convert to another place")
     if not (settings.overwrite or settings.resume) and existing_at(target) is Existing.UNFINISHED:
         raise DestinationError(f"{location} already exists, and is an unfinished store; pass --resume or --overwrite")
-    writing.write(writing.plan(location), target, replaces=settings.overwrite)
+    writing.write(writing.plan(location, target.traits.separator), target, replaces=settings.overwrite)
 
 
 def write_zip(writing: StoreWriting, target: Place) -> None:

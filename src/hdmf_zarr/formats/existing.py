@@ -82,6 +82,8 @@ def _is_other_json(data: Buffer | None) -> bool:
 
 def foreign_keys(place: Place, keys: Iterable[str]) -> list[str]:
     """Those of a store's keys that no Zarr writer has put there, or that belong to another store inside it."""
+    if place.traits.is_versioned:
+        return []
     keys = sorted(key for key in keys if not key.startswith(paths.CONTROL_PREFIX))
     documents = {"/" + key for key in keys if paths.split(key)[1] in _DOCUMENTS[:3]}
     nodes = {paths.split(path)[0]: paths.split(path)[1] for path in documents}

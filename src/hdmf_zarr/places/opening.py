@@ -8,6 +8,7 @@ from hdmf_zarr.places.chains import unchained
 from hdmf_zarr.places.file import File, LocalFile
 from hdmf_zarr.places.folder import Folder
 from hdmf_zarr.places.fsspec_files import FsspecFile, filesystem_for
+from hdmf_zarr.places.icechunk import session_at
 from hdmf_zarr.places.locations import canonical, has_suffix
 from hdmf_zarr.places.place import Place, PlaceAddress, Prefixed
 from hdmf_zarr.places.remote.file import HEAD_BYTES, RemoteFile
@@ -102,6 +103,8 @@ def place_at(address: PlaceAddress) -> Place:
             return open_folder(location_from(*url), storage_options)
         case "part", base, prefix, url:
             return Prefixed(place_at(base), prefix, location_from(*url))
+        case "icechunk", token, location, pickled:
+            return session_at(token, location, pickled)
         case "store", store, url:
             from hdmf_zarr.places.zarr_store import ZarrStorePlace
 

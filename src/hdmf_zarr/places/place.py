@@ -45,6 +45,12 @@ class Traits:
     has_stamps: bool = False
     #: How many requests are worth making at once. ``None`` where requests are not slow, and so go one by one.
     concurrency: int | None = None
+    #: An Icechunk session. It holds nothing but nodes, and its owner commits it.
+    is_versioned: bool = False
+    #: Other readers use a consolidated copy in the root, and other writers keep that up to date or drop it.
+    consolidates: bool = True
+    #: Between the numbers in the key of a new array's chunk.
+    separator: str = "."
 
     @property
     def jobs(self) -> int:

@@ -1,6 +1,6 @@
 """Choices that hold for a whole job."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 #: The lowest, default and highest level of each compression.
 LEVELS = {"zstd": (1, 3, 9), "lz4": (1, 5, 9), "gzip": (1, 4, 9)}
@@ -20,6 +20,8 @@ class LayoutOptions:
     chunk_bytes: int | None = None
     #: Pack chunks into shards of about this many bytes before compression, or into none if 0.
     shard_bytes: int | None = None
+    #: In chunk keys. The destination decides it, so it is no part of the text by which a job is known again.
+    separator: str = field(default=".", repr=False)
 
     def __post_init__(self) -> None:
         if self.compression not in COMPRESSIONS:

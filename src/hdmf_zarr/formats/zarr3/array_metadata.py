@@ -220,6 +220,7 @@ class ArrayMetadata:
             reserved["dtype"] = description
         if self.record is not None:
             reserved["chunks"] = self.record.to_json(self.object_shape, self.shape)
+            reserved |= {} if self.separator == "." else {"separator": self.separator}
         if self.chunks_are_pinned:
             reserved["pinned"] = True
         if self.is_escaped and self.dtype.hasobject:
@@ -284,7 +285,7 @@ def _parse(document: Document) -> ArrayMetadata:
     if "dtype" in reserved and _can_store(described := from_description(reserved["dtype"]), stored):
         dtype = described
     # Another writer that copies our attributes along with the values does not keep our chunk keys.
-    is_ours = (encoding["name"], separator) == ("default", ".")
+    is_ours = (encoding["name"], separator) == ("default", reserved.get("separator", "."))
     return ArrayMetadata(
         shape,
         dtype,

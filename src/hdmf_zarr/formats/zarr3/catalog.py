@@ -162,6 +162,8 @@ def _read_once(place: Place, use_consolidated: bool) -> Catalog | None:
         return None
     root = _parse(place, paths.ROOT, data)
     consolidated = root.get(CONSOLIDATED)
+    if not place.traits.consolidates:
+        root.pop(CONSOLIDATED, None)
     copy = _check_root(place, data, root, use_consolidated)
     catalog = Catalog(view, copy or {paths.ROOT: root}, is_interrupted=is_interrupted, is_sealed=is_sealed(data))
     if catalog.is_sealed and isinstance(consolidated, dict) and isinstance(consolidated.get(COPIES), dict):
