@@ -65,8 +65,10 @@ class SessionChange(Transaction):
         for key, size, _ in receipts:
             if size is not None:
                 view.chunks[key] = size
+                view.filled.update((chunk[0] + METADATA_NAME,) if (chunk := chunk_of(key)) else ())
             elif is_document(key):
                 view.documents.pop(key, None)
+                view.filled.discard(key)
                 view.dropped.add(key.removesuffix(METADATA_NAME))
                 self.stage.delete(key)
             else:
@@ -183,6 +185,8 @@ class _Changed(Place):
         #: What is new: the documents themselves, and the size of each chunk on the stage.
         self.documents: dict[str, bytes] = {}
         self.chunks: dict[str, int] = {}
+        #: The documents of those chunks' arrays. They are listed before they are written, so that they can be removed.
+        self.filled: set[str] = set()
         #: What goes first: nodes with all below them, by their prefixes, and single chunks.
         self.dropped: set[str] = set()
         self.deleted: set[str] = set()
@@ -208,7 +212,7 @@ class _Changed(Place):
 
     def list(self, prefix: str) -> Iterator[tuple[str, int]]:
         old = () if self.is_dropped(prefix) else self._base.list(prefix)
-        new = {key: len(data) for key, data in self.documents.items()} | self.chunks
+        new = dict.fromkeys(self.filled, 0) | {key: len(data) for key, data in self.documents.items()} | self.chunks
         yield from ((key, size) for key, size in old if key not in new and not self.hides(key))
         yield from ((key, size) for key, size in new.items() if key.startswith(prefix))
 

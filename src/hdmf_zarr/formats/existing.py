@@ -80,13 +80,16 @@ def _is_other_json(data: Buffer | None) -> bool:
     return False
 
 
-def foreign_keys(place: Place, keys: Iterable[str]) -> list[str]:
-    """Those of a store's keys that no Zarr writer has put there, or that belong to another store inside it."""
+def foreign_keys(place: Place, keys: Iterable[str], arrays: Iterable[str] = ()) -> list[str]:
+    """Those of a store's keys that no Zarr writer has put there, or that belong to another store inside it.
+
+    ``arrays`` are known to be such, although their documents may not be written yet.
+    """
     if place.traits.is_versioned:
         return []
     keys = sorted(key for key in keys if not key.startswith(paths.CONTROL_PREFIX))
     documents = {"/" + key for key in keys if paths.split(key)[1] in _DOCUMENTS[:3]}
-    nodes = {paths.split(path)[0]: paths.split(path)[1] for path in documents}
+    nodes = {paths.split(path)[0]: paths.split(path)[1] for path in documents} | dict.fromkeys(arrays, ".zarray")
 
     @cache
     def is_array(node: str) -> bool:

@@ -144,11 +144,11 @@ class SessionPlace(Place):
     def _check_local_sources(self, prefix: str, coords: tuple[int, ...]) -> None:
         """Icechunk notices a newer file, but not an older one that was put in its place."""
         for path, stamp in self._local_sources.items():
-            with suppress(FileNotFoundError):  # which Icechunk reports
-                if local_stamp(os.stat(path)) != stamp and self._is_virtual(prefix, coords):
-                    raise SourceError(
-                        f"cannot read /{prefix[:-1]} in {self.location}: {path} has changed since it was indexed"
-                    )
+            # Icechunk reports a file that is gone.
+            if os.path.exists(path) and local_stamp(os.stat(path)) != stamp and self._is_virtual(prefix, coords):
+                raise SourceError(
+                    f"cannot read /{prefix[:-1]} in {self.location}: {path} has changed since it was indexed"
+                )
 
     def _is_virtual(self, prefix: str, coords: tuple[int, ...]) -> bool:
         from icechunk import ChunkType
