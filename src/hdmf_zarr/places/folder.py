@@ -266,7 +266,7 @@ def _write_some(descriptor: int, data: memoryview, path: str) -> int:
 def _sync(path: str) -> None:
     try:
         descriptor = os.open(path, os.O_RDONLY if os.name == "posix" else os.O_RDWR)
-    except (FileNotFoundError, PermissionError):
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
         return  # a deleted key, or a folder on Windows
     try:
         if sys.platform == "darwin":
