@@ -334,6 +334,7 @@ class ZarrIO(HDMFIO):
         argument("herd", "HERD", "a HERD to add this container's references to", None),
         arguments.EXPANDABLE,
         arguments.FLUSH_EVERY,
+        arguments.COMPRESSION,
     )
     def write(self, **kwargs: Any) -> None:
         """Write a container, or what has changed in it. All of it is saved, or none."""
@@ -374,7 +375,7 @@ class ZarrIO(HDMFIO):
         export_to_store(
             export,
             container,
-            StoreWriter(editor, self._stored_builders),
+            StoreWriter(editor, self._stored_builders, options=arguments.layout_from(options)),
             arguments.streaming_from(options),
             cache_spec=options["cache_spec"],
             replaces=not editor.is_new,
@@ -391,13 +392,14 @@ class ZarrIO(HDMFIO):
         *arguments.PARALLEL,
         arguments.EXPANDABLE,
         arguments.FLUSH_EVERY,
+        arguments.COMPRESSION,
     )
     def write_builder(self, **kwargs: Any) -> None:
         """Write a root builder and all below it."""
         with self._writing() as editor:
             if self._edits is not None:
                 self._edits.finish_rebuild()
-            StoreWriter(editor, self._stored_builders, self._guests).add(
+            StoreWriter(editor, self._stored_builders, self._guests, arguments.layout_from(kwargs)).add(
                 kwargs["builder"],
                 paths.ROOT,
                 self.manager,
@@ -415,6 +417,7 @@ class ZarrIO(HDMFIO):
         arguments.CACHE_SPEC,
         *arguments.PARALLEL,
         arguments.CONSOLIDATE,
+        arguments.COMPRESSION,
     )
     def export(self, **kwargs: Any) -> None:
         """Write all that another IO holds, with any edits made in memory."""
@@ -434,7 +437,7 @@ class ZarrIO(HDMFIO):
             export_to_store(
                 export,
                 kwargs["container"],
-                StoreWriter(editor, self._stored_builders),
+                StoreWriter(editor, self._stored_builders, options=arguments.layout_from(options)),
                 streaming,
                 cache_spec=options["cache_spec"],
             )

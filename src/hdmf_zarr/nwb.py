@@ -83,6 +83,7 @@ class NWBZarrIO(ZarrIO):
         arguments.CACHE_SPEC,
         *arguments.PARALLEL,
         arguments.CONSOLIDATE,
+        arguments.COMPRESSION,
     )
     def export(self, **kwargs: Any) -> None:
         """Write all that another IO holds, with any edits made in memory."""

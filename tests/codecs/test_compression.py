@@ -4,6 +4,7 @@ import bz2
 import gzip
 import lzma
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -78,3 +79,12 @@ def test_a_zstd_frame_without_a_size_need_not_fill_the_limit(limit):
     assert decoded("zstd", unsized(b"abc"), limit) == b"abc"
     with pytest.raises(ValueError, match="larger than its shape allows"):
         decoded("zstd", unsized(b"abc"), 2)
+
+
+def test_blosc_stores_the_same_bytes_on_any_thread():
+    data = np.random.default_rng(0).normal(0, 20, 1_000_001).astype("i2").tobytes()
+    stage, config = BYTE_CODECS["blosc"], {"cname": "zstd", "clevel": 1, "typesize": 2}
+    with ThreadPoolExecutor(1) as pool:
+        expected = pool.submit(stage.encode, data, config).result()
+    assert {stage.encode(data, config) for _ in range(5)} == {expected}
+    assert stage.decode(expected, config, len(data)) == data

@@ -10,6 +10,7 @@ from hdmf_zarr.builders.iterators import Streaming
 from hdmf_zarr.compat.codecs import warn_deprecated
 from hdmf_zarr.places.access import Access
 from hdmf_zarr.places.disk_cache import DiskCache
+from hdmf_zarr.plan.options import LayoutOptions
 from hdmf_zarr.runtime.threads import usable_cores
 
 _REQUIRED = object()
@@ -49,6 +50,7 @@ WRITING = (
     argument("exhaust_dci", bool, "finish each chunk iterator before the next, instead of taking turns", True),
 )
 FLUSH_EVERY = argument("flush_every", (int, float), "commit what iterators have given, every so many seconds", None)
+COMPRESSION = argument("compression", str, "small, smallest or another of convert's, for the new arrays", "keep")
 EXPORT_SOURCE = argument("export_source", str, "the source of the builders, if they are being exported", None)
 EXPANDABLE = argument("expandable", None, "accepted as for HDF5; every Zarr array can grow", None)
 PARALLEL = (
@@ -72,6 +74,10 @@ def streaming_from(kwargs: dict[str, Any]) -> Streaming:
     if (seconds := kwargs.get("flush_every")) is not None and not seconds >= 0:
         raise ValueError(f"flush_every is a number of seconds, and cannot be {seconds}")
     return Streaming(kwargs["exhaust_dci"], processes, threads, start_method, seconds)
+
+
+def layout_from(kwargs: dict[str, Any]) -> LayoutOptions:
+    return LayoutOptions(kwargs["compression"])
 
 
 def anonymous_options(path: Any) -> dict[str, Any] | None:

@@ -20,12 +20,13 @@ from hdmf_zarr.builders.arguments import argument, merge_compressor
 from hdmf_zarr.compat.codecs import as_wrapped_numcodecs, without_object_codecs
 from hdmf_zarr.errors import HdmfZarrWarning
 from hdmf_zarr.formats.hdf5.filters import Filter, as_codec, filters_of
+from hdmf_zarr.plan.options import TUNED
 from hdmf_zarr.workarounds.hdmf import containers_of
 
 _COMPRESSORS = (BytesBytesCodec, NumcodecsCodec, dict, list, tuple, bool)
 _FILTERS = (list, tuple, ArrayArrayCodec, NumcodecsCodec)
 _NAMED_PLUGINS = {32004: "lz4", 32008: "bitshuffle"}
-_SETTINGS = ("chunks", "fillvalue", "compressors", "filters", "serializer", "shards")
+_SETTINGS = ("chunks", "fillvalue", "compressors", "filters", "serializer", "shards", "compression")
 
 
 class ZarrDataIO(DataIO):
@@ -43,6 +44,7 @@ class ZarrDataIO(DataIO):
         argument("link_data", bool, "link to a Zarr array instead of copying it", False),
         argument("shape", (list, tuple), "the shape of an array to reserve", None),
         argument("dtype", (str, type, np.dtype), "the type of an array to reserve", None),
+        argument("compression", str, "small or smallest, to have the codecs chosen by trial", None),
     )
     def __init__(self, **kwargs: Any) -> None:
         data, shape, dtype = kwargs["data"], kwargs["shape"], kwargs["dtype"]
@@ -84,6 +86,7 @@ class ZarrDataIO(DataIO):
     def io_settings(self) -> dict[str, Any]:
         """The options that were set, under zarr's names."""
         settings = {"fill_value" if name == "fillvalue" else name: value for name, value in self._settings.items()}
+        settings.pop("compression", None)  # zarr has nothing like it
         if settings.get("compressors") is True:
             del settings["compressors"]
         elif settings.get("compressors") is False:
@@ -132,7 +135,7 @@ class ZarrDataIO(DataIO):
         """Wrap an HDF5 dataset with its own chunks, fill value and codecs, unless keywords say otherwise."""
         fill = h5dataset.fillvalue
         own = {"chunks": h5dataset.chunks, "fillvalue": fill.decode() if isinstance(fill, bytes) else fill}
-        inherits = "compressor" not in kwargs and "compressors" not in kwargs
+        inherits = kwargs.keys().isdisjoint(("compressor", "compressors", "compression"))
         if inherits:
             own["compressors"] = ZarrDataIO.hdf5_to_zarr_filters(h5dataset) or None
         wrapper = ZarrDataIO(data=h5dataset, **own | kwargs)
@@ -178,6 +181,14 @@ def _why_left_out(item: Filter) -> str:
 def _checked_settings(kwargs: dict[str, Any]) -> dict[str, Any]:
     merge_compressor(kwargs)
     settings = {name: kwargs[name] for name in _SETTINGS if kwargs[name] is not None}
+    if "compression" in settings:
+        if settings["compression"] not in TUNED:  # such as H5DataIO's "gzip"
+            raise TypeError(
+                f"unrecognized argument: compression={settings['compression']!r}; "
+                "give 'small' or 'smallest', or a codec as 'compressors'"
+            )
+        if codecs := [name for name in ("compressors", "filters", "serializer") if name in settings]:
+            raise TypeError(f"give 'compression' or '{codecs[0]}', not both")
     if isinstance(settings.get("chunks"), bool):
         del settings["chunks"]
     if (filters := settings.get("filters")) is not None:

@@ -10,7 +10,7 @@ import numpy as np
 import zarr
 from hdmf.build import Builder, ReferenceBuilder
 from hdmf.container import AbstractContainer
-from hdmf.data_utils import AbstractDataChunkIterator, DataChunkIterator, DataIO
+from hdmf.data_utils import AbstractDataChunkIterator, DataChunkIterator, DataIO, GenericDataChunkIterator
 from hdmf.query import HDMFDataset
 from hdmf.term_set import TermSetWrapper
 
@@ -23,8 +23,9 @@ from hdmf_zarr.formats.snapshot import Snapshot
 from hdmf_zarr.model.casting import ReferenceEncoder, as_values, first_leaf, natural_dtype
 from hdmf_zarr.model.dtypes import BYTES, REFERENCE, TEXT, Kind, kind_of, logical_dtype, null_of
 from hdmf_zarr.model.elements import blank
-from hdmf_zarr.model.grid import Region
+from hdmf_zarr.model.grid import Region, region_shape
 from hdmf_zarr.model.nodes import ArrayNode, ArraySource, Layout, MemorySource
+from hdmf_zarr.workarounds.hdmf import read_buffer
 
 
 @dataclass
@@ -47,6 +48,16 @@ class SlicedSource(ArraySource):
     def read(self, region: Region) -> np.ndarray:
         with self._lock:
             return as_values(np.asarray(self._data[region]), self._dtype, str)
+
+
+class BufferSource(ArraySource):
+    """Any region of an iterator that gives any region, which does not move it on."""
+
+    def __init__(self, iterator: GenericDataChunkIterator, dtype: np.dtype) -> None:
+        self._iterator, self._dtype = iterator, dtype
+
+    def read(self, region: Region) -> np.ndarray:
+        return as_values(read_buffer(self._iterator, region), self._dtype, str).reshape(region_shape(region))
 
 
 class WidenedSource(ArraySource):
@@ -175,7 +186,19 @@ def _streamed(iterator: AbstractDataChunkIterator, dtype: Any) -> Dataset:
     chunks = iterator.recommended_chunk_shape()
     layout = Layout() if chunks is None else Layout(tuple(map(int, chunks)), is_requested=True)
     maxshape = tuple(None if length is None else int(length) for length in limits)
-    return Dataset(ArrayNode(shape, element, None, layout=layout, maxshape=maxshape), iterator=iterator)
+    preview = _preview(iterator, element) if shape == maxshape and own == element else None
+    return Dataset(
+        ArrayNode(shape, element, None, layout=layout, maxshape=maxshape, preview=preview), iterator=iterator
+    )
+
+
+def _preview(iterator: AbstractDataChunkIterator, dtype: np.dtype) -> ArraySource | None:
+    if isinstance(iterator, GenericDataChunkIterator):
+        return BufferSource(iterator, dtype)
+    data = iterator.data if isinstance(iterator, DataChunkIterator) else None
+    if not isinstance(data, np.ndarray | h5py.Dataset | zarr.Array) or data.shape != tuple(iterator.maxshape):
+        return None
+    return MemorySource(data) if type(data) is np.ndarray and data.dtype == dtype else SlicedSource(data, dtype)
 
 
 def _widened(dataset: Dataset, dtype: np.dtype | None) -> Dataset:

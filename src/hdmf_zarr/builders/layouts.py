@@ -45,6 +45,8 @@ def _zarr_settings(wrapper: ZarrDataIO, stored: np.dtype) -> dict[str, Any]:
         changes |= {"chunks": _chunk_shape(settings["chunks"], wrapper), "shards": "never", "is_requested": True}
     if (shards := settings.get("shards")) is not None:
         changes |= {"shards": "auto"} if isinstance(shards, str) else {"shards": _shape(shards), "is_requested": True}
+    if "compression" in settings:
+        changes["compression"] = settings["compression"]
     if "fillvalue" in settings:
         changes["fill"] = settings["fillvalue"]
     # Zarr v2 had no serializers, and one list for filters on values and on bytes. So each goes where it can work.

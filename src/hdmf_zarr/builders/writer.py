@@ -21,13 +21,21 @@ from hdmf_zarr.model.elements import MIN_REFERENCE_WIDTH, field_width
 from hdmf_zarr.model.nodes import external_references
 from hdmf_zarr.model.schema import DEFAULT_SPEC_GROUP, spec_location
 from hdmf_zarr.places.locations import canonical, stored_reference
+from hdmf_zarr.plan.options import LayoutOptions
 from hdmf_zarr.plan.planner import Changes
 
 
 class StoreWriter:
     """Nothing here commits."""
 
-    def __init__(self, editor: Editor, stored_builders: StoredBuilders, guests: Guests | None = None) -> None:
+    def __init__(
+        self,
+        editor: Editor,
+        stored_builders: StoredBuilders,
+        guests: Guests | None = None,
+        options: LayoutOptions | None = None,
+    ) -> None:
+        self._options = options or LayoutOptions()
         self._editor, self._stored_builders, self._guests = editor, stored_builders, guests
 
     def add(
@@ -102,7 +110,7 @@ class StoreWriter:
         self, changes: BuiltChanges, streaming: Streaming, origin: Snapshot | None = None, *, copies_links: bool = False
     ) -> None:
         editor = self._editor
-        old = list(editor.documents)
+        old, changes.options = list(editor.documents), self._options
         with editor.writing():
             editor.apply(changes, origin=origin, copies_links=copies_links)
             self._fill_later_arrays(changes, streaming)

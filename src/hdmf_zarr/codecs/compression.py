@@ -1,6 +1,7 @@
 """Codecs from bytes to bytes. Every decoder is told the most that it may produce."""
 
 import bz2
+import itertools
 import lzma
 import struct
 import sys
@@ -90,7 +91,21 @@ def _encode_blosc(data: Buffer, config: Config) -> Buffer:
     name = config.get("cname", "lz4").encode()
     # numcodecs 0.15, which neuroconv pins, takes the element size from the buffer alone.
     elements = np.frombuffer(data, f"S{1 if size % itemsize else itemsize}")
-    return blosc.compress(elements, name, config.get("clevel", 5), shuffle, config.get("blocksize", 0))
+    return _in_order(blosc.compress(elements, name, config.get("clevel", 5), shuffle, config.get("blocksize", 0)))
+
+
+def _in_order(data: bytes) -> bytes:
+    """On the main thread Blosc uses threads of its own, which store each block as it is done."""
+    _, _, flags, _, nbytes, block, total = _BLOSC_HEADER.unpack_from(data)
+    if flags & _BLOSC_STORED or nbytes < 2 * block:
+        return data
+    starts = struct.unpack_from(f"<{-(-nbytes // block)}i", data, _BLOSC_HEADER.size)
+    if list(starts) == (ascending := sorted(starts)):
+        return data
+    ends, view = dict(itertools.pairwise([*ascending, total])), memoryview(data)
+    blocks = [view[start : ends[start]] for start in starts]
+    moved = itertools.accumulate(map(len, blocks[:-1]), initial=ascending[0])
+    return b"".join((view[: _BLOSC_HEADER.size], struct.pack(f"<{len(starts)}i", *moved), *blocks))
 
 
 def blosc_sizes(data: Buffer) -> tuple[int, int] | None:

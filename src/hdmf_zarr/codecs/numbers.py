@@ -27,6 +27,11 @@ def axis_order(spec: Codec, rank: int) -> tuple[int, ...] | None:
     return None
 
 
+def is_scrambled_by_zarr(codecs: Sequence[Codec]) -> bool:
+    """zarr-python reads such a chain, but in writing hands pcodec the values as they lie in memory, untransposed."""
+    return [spec["name"] for spec in codecs[:2]] == ["transpose", PCODEC]
+
+
 @cache
 def has_pcodec() -> bool:
     return find_spec("pcodec") is not None

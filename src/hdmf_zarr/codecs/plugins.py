@@ -1,8 +1,10 @@
 """Codecs that other packages have registered with numcodecs, as Zarr v3 codecs by the name ``numcodecs.<id>``."""
 
 import asyncio
+import json
 import math
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -10,10 +12,10 @@ from typing import Any, Self
 import numcodecs
 import numpy as np
 from numcodecs.compat import ensure_bytes
-from zarr.abc.codec import BytesBytesCodec
+from zarr.abc.codec import ArrayBytesCodec, BytesBytesCodec
 from zarr.registry import get_codec_class, register_codec
 
-from hdmf_zarr.codecs.chain import configuration, flattened, short_name
+from hdmf_zarr.codecs.chain import codec, configuration, flattened, short_name
 from hdmf_zarr.model.nodes import Codec
 
 OBJECT_CODECS = frozenset({"vlen-utf8", "vlen-bytes", "vlen-array", "json2", "msgpack2", "pickle"})
@@ -56,6 +58,22 @@ class NumcodecsPlugin(BytesBytesCodec):
         # A codec may give its values back in any memory order.
         data = decoded.tobytes() if isinstance(decoded, np.ndarray) else ensure_bytes(decoded)
         return chunk_spec.prototype.buffer.from_bytes(data)
+
+
+def spellings(config: dict[str, Any]) -> list[tuple[Codec, bool]]:
+    """How Zarr v3 may spell a numcodecs codec, and whether each is a serializer.
+
+    A codec that the package has for zarr itself comes first, since plain zarr reads only that.
+    """
+    name, options = config["id"], {key: value for key, value in config.items() if key != "id"}
+    found = []
+    for spec in {"name": name, **options}, codec(name, **options), codec(f"numcodecs.{name}", **options):
+        with suppress(Exception):
+            introduce_to_zarr([spec])
+            made = get_codec_class(spec["name"]).from_dict(spec)
+            own = spec if spec["name"] != name else json.loads(json.dumps(made.to_dict()))
+            found.append((own, isinstance(made, ArrayBytesCodec)))
+    return found
 
 
 def introduce_to_zarr(codecs: Iterable[Any]) -> None:

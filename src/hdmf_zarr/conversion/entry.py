@@ -51,8 +51,9 @@ def convert(
     :param overwrite: Replace a store at the destination, once the new one is whole.
     :param resume: Finish an interrupted conversion of the same source with the same options.
     :param jobs: How many threads copy and recode chunks. The default is one per core, up to 8.
-    :param compression: ``keep``, ``zstd``, ``lz4``, ``gzip`` or ``none``.
-    :param level: The level of that compression, from 1 to 9.
+    :param compression: ``keep``; ``small`` or ``smallest``, which choose each array's chunks and codecs by trial;
+        or ``zstd``, ``lz4``, ``gzip`` or ``none``.
+    :param level: The level of ``zstd``, ``lz4`` or ``gzip``, from 1 to 9.
     :param chunk_bytes: Cut every array into new chunks of about this size.
     :param shard_bytes: Pack chunks into shards of about this size, or into none if 0.
     :param any_hdf5: Also take a file that is not NWB and that hdmf did not write.

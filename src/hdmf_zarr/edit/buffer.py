@@ -12,6 +12,8 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from hdmf_zarr.chunks.selection import Selection
+from hdmf_zarr.codecs.equivalents import refitted
+from hdmf_zarr.codecs.numbers import is_scrambled_by_zarr
 from hdmf_zarr.commit.transaction import Transaction
 from hdmf_zarr.edit.assigned import Assigned
 from hdmf_zarr.edit.thread_lock import ThreadLock
@@ -267,6 +269,11 @@ class ArrayBuffer(StoredArray):
     def replace_object(self, coords: Shape, data: Buffer | None) -> None:
         """Write or delete one object that zarr-python has encoded."""
         metadata = self.metadata
+        if data is not None and is_scrambled_by_zarr(metadata.codecs):
+            raise UnsupportedDataError(
+                f"zarr-python would write the values of {self.path} in the wrong order, because it has both a "
+                "transpose and pcodec; assign to the array that this package gives"
+            )
         with self._changing(()) as transaction:
             self._spill(list(self._buffer))
             parts: Iterable[Buffer] | None = None if data is None else [data]
@@ -405,7 +412,8 @@ class ArrayBuffer(StoredArray):
         self._take(old, [Receipt(self.key(coords), None) for coords in old])
         self._update_record()
         self.forget_chunks()
-        self._update(chunks=chunks, sharding=sharding)
+        codecs = refitted(self.metadata.codecs, self.metadata.chunks, chunks, self.metadata.stored)
+        self._update(chunks=chunks, sharding=sharding, codecs=codecs)
         self._write(everything, values)
 
     # Beside other writers

@@ -37,9 +37,10 @@ def default_compressors(node: ArrayNode, chunks: Shape, stored: np.dtype) -> lis
         return [blosc("zstd", 1, "shuffle", stored.itemsize)]  # Blosc passes chunks this small straight through
     if node.source is not None and size < _MIN_TRIED_BYTES:
         return [plain]
-    sample = sample_of(node, chunks, stored, min(2 * MIB, size // 8))
-    if sample is None:
-        return [plain if stored.itemsize == 1 else one_block_blosc("zstd", 1, "shuffle", chunks, stored)]
+    # An iterator is not asked for anything twice, unless that is known to cost nothing.
+    is_at_hand = node.source is not None or (node.preview is not None and node.preview.is_in_memory)
+    if not is_at_hand or not (sample := sample_of(node, chunks, stored, min(2 * MIB, size // 8))):
+        return [one_block_blosc("zstd", 1, "shuffle" if stored.itemsize > 1 else "bitshuffle", chunks, stored)]
     limit = _MARGIN * _gzip_size(sample)
     shuffles = ("shuffle", "bitshuffle") if stored.itemsize > 1 else ("bitshuffle",)
 

@@ -5,7 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from hdmf_zarr.codecs.chain import CRC32C, SERIALIZERS, flattened, is_for_signals, is_native, serializer_for
+from hdmf_zarr.codecs.chain import (
+    CRC32C,
+    SERIALIZERS,
+    flattened,
+    is_for_signals,
+    is_native,
+    serializer_for,
+)
 from hdmf_zarr.codecs.compression import BYTE_CODECS, MAX_CHUNK_BYTES
 from hdmf_zarr.codecs.equivalents import blosc, core_compressors, refitted, zstd
 from hdmf_zarr.formats.zarr3.array import MetadataSource
@@ -24,6 +31,8 @@ from hdmf_zarr.plan.tuning import signal_chunks, time_axis, tuned
 # Inherited chunks above these sizes are cut again: widened rows, and numbers that must be decoded.
 _MAX_INHERITED_ROW_BYTES = 4 * MIB
 _MAX_INHERITED_BYTES = 64 * MIB
+#: No core codec stands for these, and none that is quick is as small.
+_KEPT_COMPRESSORS = ("numcodecs.bz2", "numcodecs.lzma")
 #: Zstandard's level for text and rows, which are not tuned.
 _UNTUNED_LEVELS = {"small": 7, "smallest": 15}
 
@@ -113,8 +122,11 @@ def _with_source_chain(node: ArrayNode, metadata: ArrayMetadata) -> ArrayMetadat
         return None
     encoded = node.source.encoded()
     chain = node.source.metadata.codecs if isinstance(node.source, MetadataSource) else encoded and encoded.codecs
-    if not chain or is_native(chain) or list(flattened(chain)) != chain:
+    if not chain or list(flattened(chain)) != chain:
         return None
+    if is_native(chain):
+        is_kept = node.layout.compressors is None and chain[-1]["name"] in _KEPT_COMPRESSORS
+        return replace(metadata, codecs=_with_checksum(chain)) if is_kept else None
     if isinstance(node.source, MetadataSource) and is_for_signals(chain) and metadata.stored.kind in "biufc":
         # These lose nothing, so they suit any chunks.
         chain = refitted(chain, node.source.metadata.chunks, metadata.chunks, metadata.stored)
@@ -164,9 +176,11 @@ def _chunks(node: ArrayNode, extent: tuple[int | None, ...], stored: np.dtype, o
             raise ValueError(f"chunks of {layout.chunks} are over the limit of 2 GiB")
         return layout.chunks
     if layout.chunks is not None and options.chunk_bytes is None:
-        is_copied = node.source is not None and node.source.encoded() is not None and options.compression == "keep"
+        encoded = node.source.encoded() if node.source is not None and options.compression == "keep" else None
         limit = _MAX_INHERITED_ROW_BYTES if node.dtype.hasobject else _MAX_INHERITED_BYTES
-        if grid.nbytes(layout.chunks, stored) <= limit or (is_copied and layout.compressors):
+        if grid.nbytes(layout.chunks, stored) <= limit or (
+            encoded and (layout.compressors or not is_native(encoded.codecs))
+        ):
             return layout.chunks
     chunks = grid.choose_chunks(extent, stored, options.chunk_bytes)
     if isinstance(layout.shards, tuple) and layout.is_requested and len(layout.shards) == len(chunks):

@@ -44,6 +44,8 @@ class Changes:
     attribute_changes: dict[str, tuple[dict[str, Any], set[str]]] = field(default_factory=dict)
     #: More is to come, so the targets of links and references need not be there yet.
     is_partial: bool = False
+    #: How the new arrays are laid out.
+    options: LayoutOptions = field(default_factory=LayoutOptions)
 
     def replaces(self, path: str) -> bool:
         return any(paths.is_within(path, gone) for gone in self.replaced)
@@ -122,7 +124,7 @@ def plan_changes(
 ) -> Plan:
     """``base`` is the store at ``location``, if there is one to build on."""
     existing = _documents_after(changes, base) if base else {}
-    planner = _Planner(changes, location, options or LayoutOptions(), existing)
+    planner = _Planner(changes, location, options or changes.options, existing)
     if base:
         _check_replaced_targets(changes, base)
         planner.plan.removed = [path for path in changes.replaced if path in base.documents]

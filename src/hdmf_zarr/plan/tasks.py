@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hdmf_zarr.chunks.selection import Selection
+from hdmf_zarr.chunks.source import ChunkedSource
 from hdmf_zarr.errors import UnsupportedDataError
 from hdmf_zarr.formats.zarr3.array import StoredArray
 from hdmf_zarr.formats.zarr3.array_metadata import ArrayMetadata
@@ -139,7 +141,7 @@ class ArrayPlan:
             coords = coords[self._is_occupied(self._numbers(coords))]
         copier = chunk_copier(source, metadata)
         chunks = copy_chunks(source, self.path, metadata.shape, coords, copier)
-        values = source.read(region) if copier is None and len(coords) and not source.is_in_memory else None
+        values = self._read(region) if copier is None and len(coords) and not source.is_in_memory else None
 
         def encode(row: int) -> None:
             extent = grid.block_region(coords[row].tolist(), metadata.chunks, metadata.shape)
@@ -150,6 +152,15 @@ class ArrayPlan:
             encode, [row for row, data in enumerate(chunks) if data is None], jobs if source.is_in_memory else 1
         )
         return coords, chunks
+
+    def _read(self, region: Region) -> np.ndarray:
+        """Where objects are thinner than the source's chunks, the next tasks need the same ones, so they are kept."""
+        source, metadata = self.source, self.metadata
+        if isinstance(source, ChunkedSource) and not metadata.dtype.hasobject:
+            grain = map(min, source.chunks, metadata.shape)
+            if any(step > 2 * length for step, length in zip(grain, metadata.object_shape, strict=False)):
+                return source.gather(Selection.of_region(region), keep=True)
+        return source.read(region)
 
     def _encode(self, values: np.ndarray) -> Buffer:
         try:

@@ -14,6 +14,8 @@ from hdmf_zarr.model.nodes import ArrayNode, Codec
 #: A larger chunk is tried in part.
 _MAX_BLOCK_BYTES = 2 * MIB
 _MAX_BLOCKS = 16
+#: Beyond the first block, at most one part in so many of an array is decoded.
+_MAX_SHARE = 8
 #: How many blocks of one value are passed over, in search of some that tell layouts apart.
 _MAX_BLANKS = 8
 _GOLDEN = (math.sqrt(5) - 1) / 2
@@ -54,6 +56,10 @@ def sample_of(node: ArrayNode, chunks: Shape, stored: np.dtype, budget: int) -> 
     if grid.nbytes(block, stored) > _MAX_BLOCK_BYTES:
         block = _shrunk(block, stored)
     wanted = min(_MAX_BLOCKS, max(1, round(budget / grid.nbytes(block, stored))))
+    if node.layout.chunks and not node.layout.is_requested:
+        # Reading a block decodes all of the source's chunks that it touches.
+        touched = grid.nbytes(list(map(max, block, node.layout.chunks)), stored)
+        wanted = min(wanted, max(1, grid.nbytes(node.shape, stored) // (_MAX_SHARE * touched)))
     varied, blank = list[np.ndarray](), list[np.ndarray]()
     for corner in _corners(node.shape, block, source.occupied(), wanted + _MAX_BLANKS):
         region = tuple(slice(start, start + step) for start, step in zip(corner, block, strict=True))

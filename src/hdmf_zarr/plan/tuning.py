@@ -7,15 +7,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hdmf_zarr.codecs.chain import codec, serializer_for
-from hdmf_zarr.codecs.equivalents import one_block_blosc, zstd
+from hdmf_zarr.codecs.equivalents import blosc, one_block_blosc, zstd
 from hdmf_zarr.codecs.numbers import PCODEC, PCODEC_MISSING, has_pcodec, suits_pcodec, transpose
 from hdmf_zarr.model import grid
-from hdmf_zarr.model.grid import CHUNK_BYTES, MIB, Shape
+from hdmf_zarr.model.grid import CHUNK_BYTES, MAX_SPAN_BYTES, MIB, Shape
 from hdmf_zarr.model.nodes import ArrayNode, Codec
 from hdmf_zarr.plan.trials import Sample, sample_of
 
 #: Reading a few channels decodes this many, and reading one frame decodes this many frames.
-_CHANNELS, _FRAMES = 32, 88
+_CHANNELS, _FRAMES, _MIN_FRAMES = 32, 88, 8
 #: Anything smaller is a row of a table, and is not read alone.
 _MIN_FRAME_BYTES = 256
 _MIN_SHORTENED_BYTES = MIB // 8
@@ -37,11 +37,15 @@ class Recipe:
     #: As Blosc counts, or as pcodec does.
     level: int = 2
     settings: tuple[tuple[str, int], ...] = ()
+    #: In Blosc's own small blocks, Zstandard looks for shorter repeats, such as of single floats.
+    has_small_blocks: bool = False
 
     def codecs(self, chunks: Shape, stored: np.dtype) -> list[Codec]:
         if self.method == "pcodec":
             return [*transpose(self.order), codec(PCODEC, level=self.level, **dict(self.settings))]
-        if (self.method, self.shuffle) == ("zstd", "noshuffle"):
+        if self.has_small_blocks:
+            compressor = blosc(self.method, self.level, self.shuffle, stored.itemsize)
+        elif (self.method, self.shuffle) == ("zstd", "noshuffle"):
             compressor = zstd(19 if self.level == 9 else 2 * self.level - 1)
         else:
             compressor = one_block_blosc(self.method, self.level, self.shuffle, chunks, stored)
@@ -61,12 +65,14 @@ def signal_chunks(extent: Sequence[int | None], stored: np.dtype, size: int | No
     others = [max(1, length or _CHANNELS) for axis, length in enumerate(extent) if axis != along]
     area, length = math.prod(others), extent[along]
     is_movie = len(others) > 1 and area * stored.itemsize >= _MIN_FRAME_BYTES
-    steps = min(_FRAMES, budget) if is_movie else max(1, budget // min(area, _CHANNELS))
+    # Frames come one at a time, so a row of chunks has to fit in memory.
+    frames = min(_FRAMES, max(_MIN_FRAMES, MAX_SPAN_BYTES // (area * stored.itemsize)))
+    steps = min(frames, budget) if is_movie else max(1, budget // min(area, _CHANNELS))
     width = budget // min(steps, length or steps)
     if length and length > steps:
         # Chunks of equal length leave the last one nearly full. A multiple of four can be shortened.
         even = -(-length // -(-length // steps))
-        steps = min(steps, even + -even % 4)
+        steps = min(steps, even + -even % 4) if length > 32 * steps else even
     elif length:
         steps = length
     chunks = list(grid.group_chunks(others, (1,) * len(others), width))
@@ -89,12 +95,11 @@ def tuned(
         guess = Recipe(orders[0], shuffle="shuffle" if stored.kind in "fc" else "bitshuffle", level=3)
         return chunks, (Recipe(orders[0], "pcodec", level=8) if uses_pcodec else guess).codecs(chunks, stored)
     search = _Search(sample, stored)
-    recipe = search.among_core_codecs(orders)
-    if is_smallest:
-        numeric = [search.among_pcodecs(orders)] if uses_pcodec else []
-        recipe = search.best([recipe, *numeric])
-        if recipe.method != "pcodec" or search.is_near(search.among_core_codecs(orders), recipe):
-            recipe = search.at_highest_level(recipe, search.among_core_codecs(orders))
+    recipe = core = search.among_core_codecs(orders)
+    if uses_pcodec:
+        recipe = search.best([core, search.among_pcodecs(orders)])
+    if is_smallest and search.is_near(core, recipe):
+        recipe = search.at_highest_level(recipe, core)
     if may_shorten and sample.shape == chunks and node.shape[along] > chunks[along]:
         chunks = search.shortened(recipe, along)
     return chunks, recipe.codecs(chunks, stored)
@@ -142,8 +147,9 @@ class _Search:
         leader = self._better(replace(leader, order=tuple(sorted(leader.order))), leader)
         rivals = [replace(leader, shuffle=shuffle) for shuffle in self._shuffles]
         best = self.best(self._at_best_level(rival) for rival in rivals if self.is_near(rival, leader))
-        if self._sample.nbytes > 3 * self.size(best):
-            best = self._better(best, replace(best, method="zlib", level=5), _WORTH_THE_WAIT)
+        if best.shuffle == "noshuffle" or self._sample.nbytes > 3 * self.size(best):
+            others = (replace(best, method=method, level=5, has_small_blocks=True) for method in ("zstd", "zlib"))
+            best = self._better(best, self.best(others), _WORTH_THE_WAIT)
         return best
 
     def _at_best_level(self, recipe: Recipe) -> Recipe:
@@ -155,7 +161,7 @@ class _Search:
     def at_highest_level(self, recipe: Recipe, core: Recipe) -> Recipe:
         """Without a shuffle it finds repeats that no lower level does, so that is tried too."""
         shuffles = dict.fromkeys((core.shuffle, "noshuffle"))
-        highest = self.best(replace(core, method="zstd", shuffle=shuffle, level=9) for shuffle in shuffles)
+        highest = self.best(Recipe(core.order, "zstd", shuffle, level=9) for shuffle in shuffles)
         return self._better(recipe, highest, _WORTH_THE_WAIT)
 
     def among_pcodecs(self, orders: list[tuple[int, ...]]) -> Recipe:

@@ -14,7 +14,7 @@ from hdmf_zarr.codecs.chain import MissingCodecError, serializer_for
 from hdmf_zarr.errors import DamagedChunkError, SourceError, StorageError, UnsafePickleCodecError
 from hdmf_zarr.formats.zarr2.array_metadata import Zarr2Metadata
 from hdmf_zarr.formats.zarr2.attributes import DTYPE
-from hdmf_zarr.formats.zarr2.codecs import Pipeline, kept_compression, looks_whole
+from hdmf_zarr.formats.zarr2.codecs import Pipeline, kept_chain, kept_compression, looks_whole
 from hdmf_zarr.formats.zarr2.elements import ToElement, as_values, element_type
 from hdmf_zarr.formats.zarr2.link_sources import LinkSources
 from hdmf_zarr.model import grid, paths
@@ -22,7 +22,7 @@ from hdmf_zarr.model.attributes import labels_in
 from hdmf_zarr.model.dtypes import Kind, fields_of, kind_of
 from hdmf_zarr.model.elements import stored_dtype
 from hdmf_zarr.model.grid import Region, Shape
-from hdmf_zarr.model.nodes import ArrayNode, ArraySource, Buffer, EncodedChunks, Layout, ScalarSource
+from hdmf_zarr.model.nodes import ArrayNode, ArraySource, Buffer, Codec, EncodedChunks, Layout, ScalarSource
 from hdmf_zarr.places.place import Place
 
 
@@ -84,7 +84,11 @@ class Zarr2Array(ChunkedSource, EncodedChunks):
         # Compounds with text are mostly padding once stored, which the default codec handles best.
         is_padded = bool(dtype.names) and dtype.hasobject
         self.kept = None if is_padded else kept_compression(stored.pipeline.stages, stored_dtype(dtype))
-        self.codecs = [serializer_for(stored_dtype(dtype)), *(self.kept.stages if self.kept else ())]
+
+    @cached_property
+    def codecs(self) -> list[Codec]:  # type: ignore[override]
+        serializer = serializer_for(stored_dtype(self.dtype))
+        return [serializer, *self.kept.stages] if self.kept else kept_chain(self._metadata) or [serializer]
 
     def load(self, chunks: list[Shape]) -> list[np.ndarray | None]:
         return list(map(self._chunk, chunks))
@@ -123,7 +127,8 @@ class Zarr2Array(ChunkedSource, EncodedChunks):
 
     def encoded(self) -> EncodedChunks | None:
         is_as_stored = not self.dtype.hasobject and self._metadata.stored == stored_dtype(self.dtype)
-        return self if self.kept and is_as_stored and not self._metadata.is_fortran else None
+        is_as_stored = is_as_stored and not self._metadata.is_fortran
+        return self if is_as_stored and self.codecs != [serializer_for(self._metadata.stored)] else None
 
     def fetch(self, coords: np.ndarray) -> Sequence[Buffer | None]:
         positions = list(map(tuple, coords.tolist()))
@@ -133,8 +138,11 @@ class Zarr2Array(ChunkedSource, EncodedChunks):
     def _peeled(self, coords: Shape, data: Buffer) -> Buffer | None:
         stages = self.codecs[1:]
         with self.stored.naming(coords):
+            if self.kept is None:
+                self.stored.pipeline.decode(data)  # nothing else tells that it is whole
+                return data
             data = self.stored.pipeline.unwrap(data, len(stages))
-        is_wrapped = bool(self.kept and self.kept.is_wrapped)
+        is_wrapped = self.kept.is_wrapped
         return data if looks_whole(data, stages, grid.nbytes(self.chunks, self.dtype), is_wrapped=is_wrapped) else None
 
 

@@ -1,16 +1,18 @@
 """The codecs of a Zarr v2 array: decoding its chunks, and which part of their compression can be kept as it is."""
 
+import functools
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numcodecs
 import numpy as np
 from numcodecs.blosc import list_compressors
-from numcodecs.compat import ensure_contiguous_ndarray
+from numcodecs.compat import ensure_bytes, ensure_contiguous_ndarray
 
-from hdmf_zarr.codecs.chain import MissingCodecError, short_name
+from hdmf_zarr.codecs.chain import Chain, MissingCodecError, codec, serializer_for, short_name
 from hdmf_zarr.codecs.compression import (
     BLOSC_MAX_BLOCK,
     BLOSC_SHUFFLES,
@@ -152,6 +154,17 @@ _SOUND_SETTINGS: dict[str, dict[str, Sequence[Any]]] = {
         "blocksize": range(BLOSC_MAX_BLOCK),
     },
 }
+_FILTERS = (
+    "astype",
+    "base64",
+    "bitround",
+    "categorize",
+    "delta",
+    "fixedscaleoffset",
+    "packbits",
+    "quantize",
+    "shuffle",
+)
 _GZIP_FRAME_BYTES, _CHECKSUM_BYTES = 18, 4
 
 
@@ -178,6 +191,47 @@ def kept_compression(stages: list[dict[str, Any]], stored: np.dtype) -> Copyable
         if core and all(map(_is_sound, core)):
             return CopyableStages(codecs, core, [spec["id"] for spec in stages[depth : depth + 1]] == ["blosc"])
     return None
+
+
+def kept_chain(metadata: Zarr2Metadata) -> list[Codec] | None:
+    """For numbers whose compressor has no core twin: a Zarr v3 chain that is seen to decode their chunks alike.
+
+    A filter stays only if it loses nothing, since it would otherwise round what is appended later.
+    """
+    stored, stages = metadata.stored, list(metadata.codecs)
+    filters = [stages.pop(0)] if stages and _is_exact_delta(stages[0], stored) else []
+    if stored.kind not in "biufc" or not metadata.chunks or not stages or stages[-1]["id"] in _FILTERS:
+        return None
+    if [spec["id"] for spec in stages[:-1]] not in ([], ["shuffle"]) or f"numcodecs.{stages[-1]['id']}" in CHECKSUMS:
+        return None
+    first = [codec("numcodecs.delta", dtype=stored.str) for _ in filters]
+    values = np.resize((np.arange(1009) ** 2 % 101).astype(stored), metadata.chunks)
+    with suppress(Exception):
+        data = functools.reduce(lambda data, spec: _from_numcodecs(spec).encode(data), metadata.codecs, values)
+        data = ensure_bytes(data)
+        expected = Pipeline(metadata).decode(data).tobytes()
+        for chain in _spelled(stages, stored):
+            with suppress(Exception):
+                found = Chain([*first, *chain], stored, metadata.chunks).decode(data)
+                if found.dtype == stored and found.tobytes() == expected:
+                    return [*first, *chain]
+    return None
+
+
+def _is_exact_delta(spec: dict[str, Any], stored: np.dtype) -> bool:
+    types = {spec.get("dtype"), spec.get("astype") or spec.get("dtype")} if spec["id"] == "delta" else None
+    return stored.kind in "iu" and types == {stored.str}
+
+
+def _spelled(stages: list[dict[str, Any]], stored: np.dtype) -> Iterator[list[Codec]]:
+    known = [spec for spec in map(as_byte_codec, stages) if spec]
+    if len(known) == len(stages):
+        yield from ([serializer_for(stored), *codecs] for codecs in (core_compressors(known, stored), known) if codecs)
+        return
+    from hdmf_zarr.codecs.plugins import spellings
+
+    for spec, is_serializer in spellings(stages[-1]):
+        yield [spec] if is_serializer else [serializer_for(stored), *known, spec]
 
 
 def _is_sound(spec: Codec) -> bool:

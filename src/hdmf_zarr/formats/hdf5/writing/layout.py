@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from hdmf_zarr.codecs.chain import compressors_of
+from hdmf_zarr.codecs.chain import SERIALIZERS, compressors_of
 from hdmf_zarr.codecs.equivalents import blosc, zstd
-from hdmf_zarr.codecs.numbers import PCODEC
 from hdmf_zarr.errors import UnsupportedDataError
 from hdmf_zarr.formats.hdf5.writing.deflate import Deflate, deflate_like, deflates
 from hdmf_zarr.formats.hdf5.writing.elements import ElementWriter, file_dtype
@@ -100,7 +99,8 @@ def _compressors(node: ArrayNode) -> list[Codec]:
     """The layout's, unless it leaves them open or the source's chunks are deflated beneath them."""
     encoded, wanted = node.source.encoded() if node.source else None, node.layout.compressors
     own = compressors_of(encoded.codecs) if encoded else []
-    if encoded and not own and any(spec["name"] == PCODEC for spec in encoded.codecs):
+    if encoded and not own and not any(spec["name"] in SERIALIZERS for spec in encoded.codecs):
+        # A serializer such as pcodec compresses by itself.
         own = [blosc("zlib", Deflate().level, "shuffle", node.dtype.itemsize)]
     return own if wanted is None or (wanted and any(map(deflates, own)) and not any(map(deflates, wanted))) else wanted
 
