@@ -92,7 +92,7 @@ class Bench:
             found[side]["bytes"] = size_of(outputs[side])
         check_store(outputs["ours"], subject if is_export else outputs["peer"], case)
         if case.floor is None:
-            found["floor"] = {"seconds": found["ours"]["hdmf_seconds"]}
+            found["floor"] = self.median(sys.executable, "floors", "build", subject)
         elif is_export:
             found["floor"] = self.median(sys.executable, "floors", case.floor, subject, out=self.folder / "floor")
         else:
@@ -160,8 +160,6 @@ def describe(name, found):
             f"size {ours['bytes'] / peer['bytes']:.2f} of 0.14's",
             f"{ours['processor_seconds'] / ours['seconds']:.1f} cores",
         ]
-    if "backend_seconds" in ours:
-        parts.append(f"backend's share {ours['backend_seconds']:.2f} s, 0.14's {peer['backend_seconds']:.2f} s")
     return "  ".join(parts)
 
 

@@ -3,6 +3,7 @@
 copy        a plain copy of the file
 h5py        opening it with pynwb, and h5py reading every attribute and value
 read_copy   pynwb's own read(), and a copy of the file
+build       hdmf's own pass over a workload that is in memory; PATH is NAME:SCALE
 construct   hdmf making the containers from builders that are ready
 decode      the codecs alone on the store's largest array, on one core
 decode_all  the same on all cores
@@ -14,10 +15,11 @@ resolve, iterate, table
 import shutil
 
 import h5py
+import numpy as np
 from hdmf.container import Data
-from pynwb import NWBHDF5IO
+from pynwb import NWBHDF5IO, get_manager
 
-from benchmarks import measure
+from benchmarks import measure, workloads
 from benchmarks.timing import run_as_script, timed
 from hdmf_zarr import NWBZarrIO
 from hdmf_zarr.formats.opening import open_snapshot
@@ -47,6 +49,13 @@ def read_copy(result, path, out):
     with timed(result), NWBHDF5IO(path, "r") as io:
         io.read()
         shutil.copyfile(path, out)
+
+
+def build(result, subject):
+    name, scale = subject.split(":")
+    nwb, manager = workloads.IN_MEMORY[name](float(scale), np.random.default_rng(0)), get_manager()
+    with timed(result):
+        manager.build(nwb, source="floor", root=True)
 
 
 def construct(result, path):
@@ -88,7 +97,7 @@ def in_memory(operation):
     return run
 
 
-FLOORS = {f.__name__: f for f in (copy, read_copy, construct, decode, encode)}
+FLOORS = {f.__name__: f for f in (copy, read_copy, build, construct, decode, encode)}
 FLOORS |= {"h5py": read_with_h5py, "decode_all": lambda result, path: decode(result, path, None)}
 FLOORS |= {f.__name__: in_memory(f) for f in (measure.resolve, measure.iterate, measure.table)}
 

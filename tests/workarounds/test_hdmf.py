@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import zarr
+from hdmf.build import DatasetBuilder, GroupBuilder
 from hdmf.common import VectorData, VectorIndex
 from pynwb import NWBHDF5IO
 
@@ -52,3 +53,18 @@ def test_a_stand_in_takes_one_call_of_one_object(example_file):
         call_off()
         assert ("is_open" in vars(io), workarounds.h5py_file(io).filename) == (False, str(example_file))
     assert not workarounds.h5py_file(io)
+
+
+def test_quickly_made_builders_are_as_hdmfs_own():
+    ours, theirs = workarounds.new_group_builder("group", "file"), GroupBuilder("group", source="file")
+    workarounds.add_member(ours, workarounds.new_dataset_builder("data", "file", [1], "int8", (1,), ("time",)))
+    theirs.set_dataset(DatasetBuilder("data", [1], "int8", maxshape=(1,), dimension_labels=("time",), source="file"))
+    workarounds.set_attribute(ours, "unit", "V")
+    theirs.set_attribute("unit", "V")
+    assert (dict(dict.items(ours)), vars(ours), vars(ours["data"])) == (
+        dict(dict.items(theirs)),
+        vars(theirs),
+        vars(theirs["data"]),
+    )
+    with pytest.raises(ValueError, match="already exists"):
+        workarounds.set_attribute(ours, "data", 1)

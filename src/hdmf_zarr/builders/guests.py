@@ -6,7 +6,7 @@ skips what a moved container holds, and links to paths at which this file has no
 
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
@@ -16,6 +16,7 @@ from hdmf.build import Builder, BuildManager, DatasetBuilder, GroupBuilder, Link
 from hdmf.common import ElementIdentifiers, VectorData
 from hdmf.container import AbstractContainer
 
+from hdmf_zarr.builders.abridging import abridged
 from hdmf_zarr.builders.edits import differs_from, take_out
 from hdmf_zarr.builders.paths import own_path
 from hdmf_zarr.errors import HdmfZarrError, UnsupportedDataError
@@ -78,7 +79,7 @@ class Guests:
         if is_new and self._home is None:
             _mark_those_from(source, root)
         self._build_own = self._manager.build
-        with workarounds.standing_in(self._manager, build=self._build, get_builder=self._builder_for):
+        with workarounds.standing_in(self._manager, build=self._build_abridged, get_builder=self._builder_for):
             yield
 
     # What became of the builders that hdmf has only linked to
@@ -114,6 +115,10 @@ class Guests:
         return found
 
     # In the manager's place
+
+    def _build_abridged(self, container: AbstractContainer, *arguments: Any, **options: Any) -> Any:
+        with abridged(container, self._manager) if options.get("root") else nullcontext():
+            return self._build(container, *arguments, **options)
 
     def _build(self, container: AbstractContainer, *arguments: Any, **options: Any) -> Any:
         role = self._role(container)

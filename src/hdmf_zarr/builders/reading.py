@@ -28,6 +28,8 @@ from hdmf_zarr.model.attributes import SPEC_LOCATION, FixedText, NoValue
 from hdmf_zarr.model.dtypes import Kind, holds, kind_of, tags
 from hdmf_zarr.model.references import NULL, Reference, map_references
 from hdmf_zarr.model.schema import spec_location
+from hdmf_zarr.runtime.gc_pause import gc_paused
+from hdmf_zarr.workarounds.hdmf import add_member, new_dataset_builder, new_group_builder, set_attribute
 
 
 @dataclass
@@ -86,7 +88,8 @@ class BuilderReader:
     def read(self, snapshot: Snapshot, path: str = paths.ROOT) -> Builder:
         before = len(self._builders)
         try:
-            builder = self._subtree(snapshot, path)
+            with gc_paused():  # it would go through the growing tree again and again
+                builder = self._subtree(snapshot, path)
             while self._later:
                 self._later.popleft()()
         except BaseException:
@@ -111,7 +114,7 @@ class BuilderReader:
         parent, name = paths.split(path)
         attributes = snapshot.attributes(path)
         if snapshot.is_group(path):
-            builder = GroupBuilder(name or ROOT_NAME, source=snapshot.location)
+            builder = new_group_builder(name or ROOT_NAME, snapshot.location)
             self._fill_group(snapshot, path, builder, spec_location(attributes) if path == paths.ROOT else None)
         else:
             builder = self._dataset(snapshot, path, name)
@@ -120,19 +123,20 @@ class BuilderReader:
         if path == paths.ROOT:
             attributes.pop(SPEC_LOCATION, None)
         for key, value in attributes.items():
-            if isinstance(value, Reference) or (isinstance(value, np.ndarray) and holds(value.dtype, Kind.REFERENCE)):
+            if type(value) in (str, float):
+                set_attribute(builder, key, value)
+            elif isinstance(value, Reference) or (isinstance(value, np.ndarray) and holds(value.dtype, Kind.REFERENCE)):
                 self._later.append(partial(self._set_reference, snapshot, path, builder, key, value))
             elif isinstance(value, FixedText) or (isinstance(value, np.ndarray) and not value.ndim):
-                builder.set_attribute(key, str(value) if isinstance(value, str) else value[()])
+                set_attribute(builder, key, str(value) if isinstance(value, str) else value[()])
             else:
-                builder.set_attribute(key, h5py.Empty(value.dtype or "f8") if isinstance(value, NoValue) else value)
+                set_attribute(builder, key, h5py.Empty(value.dtype or "f8") if isinstance(value, NoValue) else value)
         return builder
 
     def _fill_group(self, snapshot: Snapshot, path: str, builder: GroupBuilder, hidden: str | None) -> None:
         for member in snapshot.members(path):
             if member != hidden:
-                child = self._node(snapshot, member)
-                builder.set_group(child) if isinstance(child, GroupBuilder) else builder.set_dataset(child)
+                add_member(builder, self._node(snapshot, member))
         for name, link in snapshot.links(path).items():
             self._later.append(partial(self._set_link, snapshot, paths.join(path, name), builder, link.target))
 
@@ -152,14 +156,7 @@ class BuilderReader:
             data = scalar if array.dtype.names or has_references else scalar[()]
         elif has_references:
             data = (BuilderZarrTableDataset if array.dtype.names else BuilderZarrReferenceDataset)(array, self._io)
-        builder = DatasetBuilder(
-            name,
-            dtype=dtype,
-            maxshape=array.shape,
-            dimension_labels=snapshot.labels(path),
-            source=snapshot.location,
-        )
-        builder["data"] = data
+        builder = new_dataset_builder(name, snapshot.location, data, dtype, array.shape, snapshot.labels(path))
         if has_references and not array.shape:
             self._later.append(partial(self._set_scalar_reference, snapshot, path, builder))
         return builder

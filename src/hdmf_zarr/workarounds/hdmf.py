@@ -14,13 +14,14 @@ import numpy as np
 from hdmf.backends import io as hdmf_io
 from hdmf.backends.hdf5 import HDF5IO
 from hdmf.backends.io import HDMFIO
-from hdmf.build import Builder, BuildManager, GroupBuilder
+from hdmf.build import Builder, BuildManager, DatasetBuilder, GroupBuilder
 from hdmf.common import DynamicTable, DynamicTableRegion, VectorData, VectorIndex
 from hdmf.container import AbstractContainer, Data
 from hdmf.data_utils import DataIO, GenericDataChunkIterator
 
 #: ``HDF5IO.export`` calls this last, and only with ``cache_spec=True``. Nothing else tells a source of that argument.
 SPEC_CACHING_METHOD = "_HDF5IO__cache_spec"
+_GROUP, _DATASET = GroupBuilder("model"), DatasetBuilder("model")
 
 
 def hdf5_ios_in_mode_w() -> list[HDF5IO]:
@@ -80,6 +81,67 @@ def h5py_file(io: HDF5IO) -> Any:
 def set_source(io: HDMFIO, location: str) -> None:
     """``HDMFIO`` treats every source but ``http`` and ``s3`` as a local path, and mangles other URLs."""
     io._HDMFIO__source = location
+
+
+def new_group_builder(name: str, source: str) -> GroupBuilder:
+    """As ``GroupBuilder(name, source=source)``. Checking the arguments of each builder is half of opening a file."""
+    builder = _like(_GROUP, name, source, {"attributes": {}, "groups": {}, "datasets": {}, "links": {}})
+    builder.obj_type = {}
+    return builder
+
+
+def new_dataset_builder(name: str, source: str, data: Any, dtype: Any, maxshape: Any, labels: Any) -> DatasetBuilder:
+    builder = _like(_DATASET, name, source, {"attributes": {}, "data": data})
+    builder._DatasetBuilder__name, builder._DatasetBuilder__dtype = name, dtype
+    builder._DatasetBuilder__maxshape, builder._DatasetBuilder__dimension_labels = maxshape, labels
+    return builder
+
+
+def _like(model: Builder, name: str, source: str, items: dict[str, Any]) -> Any:
+    builder = dict.__new__(type(model))
+    dict.update(builder, items)
+    vars(builder).update(vars(model), _Builder__name=name, _Builder__source=source)
+    return builder
+
+
+def add_member(group: GroupBuilder, member: GroupBuilder | DatasetBuilder) -> None:
+    """As ``set_group`` and ``set_dataset``, for a name that the group does not have yet."""
+    kind = group.obj_type[member.name] = "groups" if isinstance(member, GroupBuilder) else "datasets"
+    dict.__getitem__(group, kind)[member.name] = member
+    if member.parent is None:
+        member.parent = group
+
+
+def set_attribute(builder: GroupBuilder | DatasetBuilder, name: str, value: Any) -> None:
+    if isinstance(builder, GroupBuilder) and builder.obj_type.setdefault(name, "attributes") != "attributes":
+        builder.set_attribute(name, value)  # which says that a member has the name
+    builder.attributes[name] = value
+
+
+@contextmanager
+def remembering_types(manager: BuildManager) -> Iterator[None]:
+    """hdmf looks up each builder's class four times, through five checked calls, as it makes containers."""
+    type_map, catalog = manager.type_map, manager.namespace_catalog
+    keys = {GroupBuilder: catalog.group_spec_cls.type_key(), DatasetBuilder: catalog.dataset_spec_cls.type_key()}
+
+    def remembered(method: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        answers: dict[Any, Any] = {}
+
+        def call(builder: Any) -> Any:
+            if type(builder) not in keys:
+                return method(builder)
+            kind = type(builder), builder.attributes.get(keys[type(builder)]), builder.attributes.get("namespace")
+            if not all(part is None or type(part) is str for part in kind[1:]):
+                return method(builder)
+            return answers[kind] if kind in answers else answers.setdefault(kind, method(builder))
+
+        return call
+
+    def stand_ins(owner: Any) -> dict[str, Any]:
+        return {name: remembered(getattr(owner, name)) for name in ("get_cls", "get_builder_dt", "get_builder_ns")}
+
+    with standing_in(manager, **stand_ins(manager)), standing_in(type_map, **stand_ins(type_map)):
+        yield
 
 
 def containers_of(manager: BuildManager) -> Iterator[tuple[AbstractContainer, Builder]]:
