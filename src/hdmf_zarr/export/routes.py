@@ -192,9 +192,11 @@ def _moves(
 def _moves_of_guests(rebuilt: Rebuilt, new: BuilderPaths) -> dict[str, dict[str, str | None]]:
     """As ``_moves``, by file, for the other files that lazy reference columns come from."""
     moves: dict[str, dict[str, str | None]] = {}
+    location_of = cache(canonical)
     for container, stored in rebuilt.referable():
-        known = moves.setdefault(canonical(stored.source), {})
-        known[own_path(stored)] = known.get(own_path(stored)) or _path_of(container, rebuilt, new)
+        if stored.source not in new.homes:
+            known, path = moves.setdefault(location_of(stored.source), {}), own_path(stored)
+            known[path] = known.get(path) or _path_of(container, rebuilt, new)
     return moves
 
 
