@@ -246,6 +246,7 @@ class ArrayBuffer(StoredArray):
         with self._changing(()):
             self.flush()
             metadata = plan_layout(ArrayNode(shape, dtype, None, maxshape=(None, *shape[1:])), LayoutOptions())
+            metadata = replace(metadata, separator=self.store.view.traits.separator)
             document = self.editor.documents[self.path]
             attributes = dict((with_notes(document, base=None) if self.inherited else document)["attributes"])
             if len(shape) != len(self.metadata.shape):
