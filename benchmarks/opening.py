@@ -78,7 +78,8 @@ def measure(server, python, step, path, repeats, *arguments):
         "processor_seconds": result["processor_seconds"],
         "requests": len(server.requests),
         "round_trips": server.round_trips,
-        "bytes": sum(request.sent_bytes for request in server.requests),
+        # remfile asks for the whole file to learn its size, and hangs up.
+        "bytes": sum(request.sent_bytes for request in server.requests if "range" in request.headers),
     }
 
 

@@ -12,6 +12,7 @@ import threading
 import time
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -187,5 +188,7 @@ class _Handler(BaseHTTPRequestHandler):
         if request.method == "HEAD":
             return 206 if span else 200, headers | {"content-length": stop - start}, b""
         with path.open("rb") as file:
+            if stop - start > 1 << 26:  # a client that wants only the headers should not wait for this to be read
+                return 206 if span else 200, headers, memoryview(mmap(file.fileno(), 0, access=ACCESS_READ))[start:stop]
             file.seek(start)
             return 206 if span else 200, headers, file.read(stop - start)

@@ -1,11 +1,14 @@
 """A few chunks of many are found without a list of them all, whatever their index, and a wrong guess alters nothing."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import h5py
 import numpy as np
 import pytest
 import zarr
 
 from hdmf_zarr.arrays.lazy_array import HDMFZarrArray
+from hdmf_zarr.errors import SourceError
 from hdmf_zarr.formats.hdf5 import datasets
 from hdmf_zarr.formats.hdf5.scout.errands import Scout
 from hdmf_zarr.formats.opening import open_snapshot
@@ -105,3 +108,24 @@ def test_a_small_part_of_a_large_raw_chunk_is_a_small_read(tmp_path, chunks):
         assert sum(size for _, size in cache.file.reads) < 300_000
     for key in ..., np.s_[::7, 1], np.s_[[5, 100_002, 100_003, -1]]:
         assert np.array_equal(array[key], values[key])
+
+
+@pytest.mark.parametrize("is_remote", [False, True])
+def test_without_hdf5s_filter_a_twin_decodes_and_else_reading_fails(tmp_path, monkeypatch, listings, is_remote):
+    monkeypatch.setattr(datasets, "is_available", lambda item: False)
+    with h5py.File(write(path := tmp_path / "a.h5", "B-tree 1", compression="gzip"), "r+") as file:
+        file.create_dataset("lzf", data=np.zeros((500, 100)), chunks=(1, 100), compression="lzf")
+    with far_snapshot(path)[0] if is_remote else open_snapshot(path, Access()) as snapshot:
+        twin, other = (HDMFZarrArray.at(snapshot, name) for name in ("/data", "/lzf"))
+        assert listings == []
+        assert np.array_equal(twin[5], VALUES[5])
+        with pytest.raises(SourceError, match="filter 32000"):
+            other[5]
+
+
+def test_threads_read_several_remote_files_at_once(tmp_path):
+    path = write(tmp_path / "a.h5", "B-tree 1", compression="gzip")
+    snapshots = [far_snapshot(path)[0] for _ in range(2)]
+    with ThreadPoolExecutor(8) as pool:
+        rows = list(pool.map(lambda row: HDMFZarrArray.at(snapshots[row % 2], "/data")[row], range(len(VALUES))))
+    assert np.array_equal(rows, VALUES)

@@ -15,7 +15,7 @@ from hdmf_zarr.chunks.source import WHOLE_CHUNK_BYTES, ChunkedSource, Gridded
 from hdmf_zarr.errors import ForbiddenLocationError, HdmfZarrError, SourceError, UnsupportedDataError
 from hdmf_zarr.formats.hdf5.calls import HDF5_ERRORS, raw_name, reading
 from hdmf_zarr.formats.hdf5.chunks import counts_user_block
-from hdmf_zarr.formats.hdf5.datasets import H5pySource, array_node
+from hdmf_zarr.formats.hdf5.datasets import array_node
 from hdmf_zarr.formats.hdf5.file import Hdf5File, element_and_axes
 from hdmf_zarr.model import grid
 from hdmf_zarr.model.grid import Region, Shape
@@ -29,20 +29,22 @@ _FEW_CHUNKS = 64
 _LISTED_PER_READ, _BYTES_PER_LISTED = 32, 1024
 #: Far away, looking a chunk up costs as much as listing this many, requests included.
 _LISTED_PER_LOOK_UP = 2
+_NO_CHUNKS = ChunkManifest.joined([])
 
 
 def lazy_node(file: Hdf5File, dataset_id: Any, path: str) -> ArrayNode:
     """A node without attributes, for which no chunk has been listed. What cannot be read fails when it is read."""
     try:
-        node = array_node(file, dataset_id, path, max_listed_chunks=0)
-    except (SourceError, UnsupportedDataError, ForbiddenLocationError):
-        try:  # HDF5 may lack a filter that has a Zarr twin
-            return array_node(file, dataset_id, path)
-        except (SourceError, UnsupportedDataError, ForbiddenLocationError) as error:
-            dtype, axes = element_and_axes(dataset_id.dtype)
-            return ArrayNode((dataset_id.shape or (0,) * (dataset_id.shape is None)) + axes, dtype, _Unreadable(error))
-    if node.layout.chunks and not node.dtype.hasobject and isinstance(node.source, H5pySource):
-        node.source = SoughtChunks(file, path, node, is_filtered=dataset_id.get_create_plist().get_nfilters() > 0)
+        try:
+            node, has_filters = array_node(file, dataset_id, path, max_listed_chunks=0), True
+        except SourceError:  # HDF5 may lack a filter that has a Zarr twin, or that no chunk went through
+            node, has_filters = array_node(file, dataset_id, path, some_chunks=_NO_CHUNKS), False
+    except (SourceError, UnsupportedDataError, ForbiddenLocationError) as error:
+        dtype, axes = element_and_axes(dataset_id.dtype)
+        return ArrayNode((dataset_id.shape or (0,) * (dataset_id.shape is None)) + axes, dtype, _Unreadable(error))
+    if node.layout.chunks and not node.dtype.hasobject and 0 not in node.shape:
+        library = Gridded(node, path, node.layout.chunks) if has_filters else None
+        node.source = SoughtChunks(file, path, node, library, dataset_id.get_create_plist().get_nfilters() > 0)
     return node
 
 
@@ -57,10 +59,10 @@ class _Unreadable(ArraySource):
 class SoughtChunks(ChunkedSource, EncodedChunks):
     """Each read seeks its own chunks, until the reads together have cost as much as a list of them all."""
 
-    def __init__(self, file: Hdf5File, path: str, node: ArrayNode, *, is_filtered: bool) -> None:
-        """``node`` is the dataset as HDF5 itself reads it."""
+    def __init__(self, file: Hdf5File, path: str, node: ArrayNode, library: Gridded | None, is_filtered: bool) -> None:
+        """``library`` is the dataset as HDF5 itself reads it, if it can."""
         super().__init__()
-        self._file, self._library = file, Gridded(node, path, node.layout.chunks)
+        self._file, self._library = file, library
         self.location, self.path, self.shape, self.dtype = file.location, path, node.shape, node.dtype
         self.chunks = node.layout.chunks or ()
         self.reads_parts = not is_filtered and self.chunk_bytes > WHOLE_CHUNK_BYTES
@@ -96,7 +98,7 @@ class SoughtChunks(ChunkedSource, EncodedChunks):
         if self._allowance < 0:
             return self._listed
         if (reader := self._file.reader) is None:
-            return self._library
+            return self._library or self._listed
         positions = sorted(set(map(tuple, coords.tolist())))
         expected = self._file.scout.chunks(self._file.directory[self.path].address, positions)
         with reading(self.path, self._file.location), HDF5_LOCK:
@@ -147,7 +149,7 @@ class SoughtChunks(ChunkedSource, EncodedChunks):
         return self._source_for(grid.position_array(positions)).read(region)
 
     def encoded(self) -> EncodedChunks | None:
-        if (sample := self._source_with(ChunkManifest.joined([])).encoded()) is None:
+        if (sample := self._source_with(_NO_CHUNKS).encoded()) is None:
             return None
         self.codecs = sample.codecs
         return self

@@ -10,6 +10,7 @@ from hdmf_zarr.model.grid import whole
 from hdmf_zarr.places.access import Access
 from hdmf_zarr.places.block_cache import BlockCache
 from tests.formats.hdf5.far import FarFile, far_snapshot
+from tests.support.shared_data import data_files
 
 KINDS = {
     "old": {},
@@ -74,6 +75,13 @@ def test_one_table_is_read_without_the_rest(path):
             assert seen(snapshot, node) == seen(local, node)
     assert cache.unforeseen == []
     assert not any(node.startswith("/again/") for node in snapshot.file.directory._found)
+
+
+@pytest.mark.parametrize("real", data_files("real/*.nwb"))
+def test_it_foresees_what_other_writers_make(real):
+    snapshot, cache = far_snapshot(real)
+    assert snapshot.browse()
+    assert cache.unforeseen == []
 
 
 @pytest.mark.parametrize("kind", ["old", "new"])

@@ -64,6 +64,7 @@ class Scout:
         self._headers: dict[int, Header] = {}
         #: Errands that need not be run again.
         self._done: set[Any] = set()
+        self._has_every_node = False
 
     def root(self) -> None:
         """For opening the file, and for the first step of any path."""
@@ -120,8 +121,9 @@ class Scout:
             return
         found, name = self._superblock, f"HDF5 spans 1: {sorted(errands)}"
         if known := self._cache.recall(name):
-            self._cache.prefetch(_SPAN.iter_unpack(known), 0, MAX_BYTES)
+            self._has_every_node = self._cache.prefetch(_SPAN.iter_unpack(known), 0, MAX_BYTES)
         elif spans := self._follow(everything, is_first=True):
+            self._has_every_node = True
             self._cache.remember(name, b"".join(_SPAN.pack(*span) for span in spans))
         self._done |= errands
 
@@ -151,7 +153,7 @@ class Scout:
         self._follow(trail, _AHEAD_OF_VALUES)
 
     def _once(self, kind: str, addresses: Iterable[int], trail: Callable[[Trip, int], Trail[Any]]) -> None:
-        if self._superblock is None or "structure" in self._done:
+        if self._superblock is None or self._has_every_node:
             return
         if new := [address for address in addresses if (kind, address) not in self._done]:
             self._follow(lambda trip: together(trail(trip, address) for address in new))
