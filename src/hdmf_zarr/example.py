@@ -28,10 +28,9 @@ def example_nwbfile(seconds: int = 20, seed: int = 0) -> NWBFile:
     for _ in range(_CHANNELS):
         nwbfile.add_electrode(group=shank, location="CA1")
     times = np.arange(int(seconds * _RATE)) / _RATE
-    theta = 300 * np.sin(2 * np.pi * 8 * times[:, None] + np.linspace(0, np.pi, _CHANNELS))
     potentials = ElectricalSeries(
         name="lfp",
-        data=H5DataIO(random.normal(theta, 40).astype("i2"), chunks=(int(_RATE), _CHANNELS), compression="gzip"),
+        data=H5DataIO(_field_potentials(times, random), chunks=(int(_RATE), _CHANNELS), compression="gzip"),
         electrodes=nwbfile.create_electrode_table_region(list(range(_CHANNELS)), "all channels"),
         rate=_RATE,
         conversion=1e-6,
@@ -47,6 +46,20 @@ def example_nwbfile(seconds: int = 20, seed: int = 0) -> NWBFile:
     for _ in range(5):
         nwbfile.add_unit(spike_times=np.sort(random.uniform(0, seconds, 4 * seconds)), electrode_group=shank)
     return nwbfile
+
+
+def _field_potentials(times: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Microvolts: a theta rhythm, an offset for each electrode, and a background that neighbouring ones share.
+
+    As in a recording, the background's power falls with frequency, down to the amplifier's own noise.
+    """
+    noise = random.normal(size=(len(times), _CHANNELS))
+    depths = np.arange(_CHANNELS)
+    spread = np.exp(-abs(depths[:, None] - depths) / 2)
+    falling = 1 / (1 + 1j * np.fft.rfftfreq(len(times), 1 / _RATE) / 10)
+    background = np.fft.irfft(np.fft.rfft(noise @ spread, axis=0) * falling[:, None], len(times), axis=0)
+    theta = 300 * np.sin(2 * np.pi * 8 * times[:, None] + np.linspace(0, np.pi, _CHANNELS))
+    return np.rint(theta + 400 * background + 4 * noise[::-1] + 150 * np.cos(depths**2)).astype("i2")
 
 
 def write_example(path: str | os.PathLike[str], seconds: int = 20, seed: int = 0) -> None:

@@ -76,6 +76,12 @@ def spellings(config: dict[str, Any]) -> list[tuple[Codec, bool]]:
     return found
 
 
+def unknown_to_plain_zarr(codecs: Iterable[Any]) -> list[str]:
+    """The names of those that zarr has only from ``introduce_to_zarr``."""
+    introduce_to_zarr(codecs := list(flattened(codecs)))
+    return [spec["name"] for spec in codecs if get_codec_class(spec["name"]) is NumcodecsPlugin]
+
+
 def introduce_to_zarr(codecs: Iterable[Any]) -> None:
     """Register those that numcodecs has and zarr lacks."""
     for spec in flattened(codecs):

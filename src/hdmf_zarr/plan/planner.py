@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from hdmf_zarr.codecs.chain import is_for_signals, is_native
 from hdmf_zarr.errors import (
     CompatibilityWarning,
     DestinationError,
@@ -22,7 +23,7 @@ from hdmf_zarr.model import grid, paths
 from hdmf_zarr.model.attributes import encode_attributes, map_attribute_references, update_attributes
 from hdmf_zarr.model.elements import field_width
 from hdmf_zarr.model.grid import Shape
-from hdmf_zarr.model.nodes import ArrayNode, GroupNode, LinkNode, Tree, object_id, references_of, resolve
+from hdmf_zarr.model.nodes import ArrayNode, Codec, GroupNode, LinkNode, Tree, object_id, references_of, resolve
 from hdmf_zarr.model.occupancy import occupied_blocks
 from hdmf_zarr.model.references import Reference
 from hdmf_zarr.places.locations import absolute_source, contains, stored_reference
@@ -173,6 +174,16 @@ def _check_replaced_targets(changes: Changes, base: StoreSnapshot) -> None:
                 )
 
 
+def _warn_of_plugins(path: str, codecs: list[Codec]) -> None:
+    if is_native(codecs) or is_for_signals(codecs):
+        return
+    from hdmf_zarr.codecs.plugins import unknown_to_plain_zarr
+
+    for name in unknown_to_plain_zarr(codecs):
+        message = f"{path} keeps the codec {name}, so plain zarr cannot open the store; compression='small' replaces it"
+        warnings.warn(printable(message), CompatibilityWarning, stacklevel=2)
+
+
 class _Planner:
     def __init__(
         self, changes: Changes, location: str, options: LayoutOptions, existing: Mapping[str, Document]
@@ -261,6 +272,8 @@ class _Planner:
             elements = node.retarget(lambda reference: self._reference(path, reference, origin))
             width = max(width, field_width(max(map(len, elements), default=0)))
         metadata = plan_layout(node, self._options, width)
+        if node.layout.inherits_codecs:
+            _warn_of_plugins(path, metadata.codecs)
         record = ChunkRecord(metadata.object_grid)
         if node.source is not None and 0 not in node.shape:
             occupied = occupied_blocks(node, metadata.chunks, metadata.fill)

@@ -2,6 +2,7 @@
 
 import importlib.util
 import zlib
+from contextlib import nullcontext
 
 import numcodecs
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 import zarr
 
 from hdmf_zarr import ZarrIO, convert, verify
-from hdmf_zarr.errors import DamagedChunkError
+from hdmf_zarr.errors import CompatibilityWarning, DamagedChunkError
 from tests.formats.zarr2.stores import BLOSC, array, group
 from tests.support.signals import SIGNALS
 
@@ -56,7 +57,9 @@ def old_store(folder, compressor, filters=None):
 )
 def test_its_chunks_are_copied(tmp_path, compressor, filters):
     old = old_store(tmp_path, compressor, filters)
-    convert(old, new := tmp_path / "new.zarr")
+    is_plugin = compressor["id"] == ByChannel.codec_id
+    with pytest.warns(CompatibilityWarning, match="plain zarr cannot open") if is_plugin else nullcontext():
+        convert(old, new := tmp_path / "new.zarr")
     assert verify(new, against=old) == []
     for number in range(4):
         assert (new / f"a/c.{number}.0").read_bytes()[:-4] == (old / f"a/{number}.0").read_bytes()
