@@ -125,7 +125,8 @@ def plan_changes(
 ) -> Plan:
     """``base`` is the store at ``location``, if there is one to build on."""
     existing = _documents_after(changes, base) if base else {}
-    planner = _Planner(changes, location, options or changes.options, existing)
+    options = options or replace(changes.options, separator=base.place.traits.separator if base else ".")
+    planner = _Planner(changes, location, options, existing)
     if base:
         _check_replaced_targets(changes, base)
         planner.plan.removed = [path for path in changes.replaced if path in base.documents]
@@ -271,7 +272,7 @@ class _Planner:
             node = replace(node)
             elements = node.retarget(lambda reference: self._reference(path, reference, origin))
             width = max(width, field_width(max(map(len, elements), default=0)))
-        metadata = plan_layout(node, self._options, width)
+        metadata = replace(plan_layout(node, self._options, width), separator=self._options.separator)
         if node.layout.inherits_codecs:
             _warn_of_plugins(path, metadata.codecs)
         record = ChunkRecord(metadata.object_grid)
