@@ -52,6 +52,7 @@ from hdmf_zarr.model.references import Reference
 from hdmf_zarr.model.schema import DEFAULT_SPEC_GROUP
 from hdmf_zarr.places.access import Access
 from hdmf_zarr.places.locations import absolute_reference
+from hdmf_zarr.runtime.gc_pause import gc_paused
 from hdmf_zarr.workarounds import hdmf as workarounds
 from hdmf_zarr.workarounds.hdmf import flatten_archive
 
@@ -304,7 +305,8 @@ class ZarrIO(HDMFIO):
     def read(self, **kwargs: Any) -> Any:
         """Read the root container. Its arrays are read when they are indexed."""
         snapshot = self._opened("read")
-        container = super().read()
+        with gc_paused(), workarounds.remembering_types(self.manager):
+            container = super().read()
         if snapshot.is_writable and self._container is None:
             self._stored_builders.accept_data()
             self._track(container)

@@ -1,4 +1,4 @@
-"""Pausing the garbage collector during a read that h5py may be waiting for.
+"""Pausing the garbage collector while thousands of nodes are made, or during a read that h5py may be waiting for.
 
 h5py holds its lock while it reads a Python file. A thread that serves the read, or that holds a lock which the read
 needs, would take h5py's lock to free one of h5py's objects, and neither could go on.
