@@ -113,7 +113,7 @@ def test_a_query_imports_nothing_slow(folder):
 import sys, polars
 from hdmf_zarr.tables import scan_table
 scan_table({str(folder)!r}, "trials").filter(polars.col("stimulus") == "blank").collect()
-print(sorted({{"hdmf", "pynwb", "zarr", "pandas"}} & set(sys.modules)))"""
+print(sorted({{"hdmf", "pynwb", "zarr", "pandas", "pyarrow.compute"}} & set(sys.modules)))"""
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
 
 

@@ -29,8 +29,8 @@ def empty_frame(schema: pa.Schema) -> pl.DataFrame:
 
 
 def row_filter(predicate: pl.Expr) -> RowFilter:
-    def test(batch: pa.RecordBatch) -> pa.Array:
-        # As a new column, a predicate that is a constant has one value for each row too.
-        return pl.DataFrame(batch).with_columns(predicate.alias(ROW))[ROW].rechunk().to_arrow()
+    def passing(batch: pa.RecordBatch) -> pa.RecordBatch | None:
+        passed = pl.DataFrame(batch).filter(predicate)
+        return passed.rechunk().to_arrow().to_batches()[0] if len(passed) else None
 
-    return RowFilter(predicate.meta.root_names(), test)
+    return RowFilter(predicate.meta.root_names(), passing)

@@ -33,16 +33,16 @@ FILE, ROW = "_file", "_row"
 BATCH_BYTES = 32 * MIB
 #: What the batches that are being filtered may take, and as much again those that are being read.
 AHEAD_BYTES = 256 * MIB
-#: Remote files stay open from the look at their types to the first read, which saves opening them twice.
+#: Files stay open from the look at their types to the first read, which saves opening them twice.
 _MAX_KEPT_OPEN = 64
 _MAX_REQUESTS = 256
 
 
 class RowFilter(NamedTuple):
     columns: Sequence[str]
-    #: From a batch of those columns to a boolean array. It is only called on the thread that takes the batches,
-    #: because polars, which may be waiting there, has no other thread to spare for it.
-    test: Callable[[pa.RecordBatch], pa.Array]
+    #: The rows of a batch that pass, if any do. It is only called on the thread that takes the batches, because
+    #: polars, which may be waiting there, has no other thread to spare for it.
+    passing: Callable[[pa.RecordBatch], pa.RecordBatch | None]
 
 
 @dataclass(eq=False)
@@ -76,7 +76,7 @@ class Scan:
             with closing(visit):
                 found = visit.attempt(visit.describe, columns)
                 if found is not None and position < _MAX_KEPT_OPEN:
-                    visit.keep_if_remote()
+                    visit.keep_open()
             return visit, found
 
         failed = []
@@ -145,7 +145,7 @@ class Scan:
         def second_reads(pool: _Pool) -> Iterator[tuple[int, Callable[[], Any]]]:
             for visit, batch in pool.ahead(first_reads(pool)):
                 if where and batch is not None:
-                    batch = batch.filter(where.test(batch))
+                    batch = where.passing(batch)
                 for part in visit.attempt(visit.divide_passed, batch, others) or [_NO_PART]:
                     yield part.cost, partial(read, visit, part, others, [])
 
@@ -280,9 +280,10 @@ class _Visit:
                     types[name] = arrow.needed_type(column), arrow.declared_type(column)
         return types
 
-    def keep_if_remote(self) -> None:
-        """A local file is quick to open again, and an open HDF5 file cannot be written to."""
-        if self._table and self._table.file.snapshot.place.traits.is_remote:
+    def keep_open(self) -> None:
+        """But not a single local file: it is quick to open again, and HDF5 lets nobody write to one that is open."""
+        assert self._table is not None
+        if (snapshot := self._table.file.snapshot).format.is_store or snapshot.place.traits.is_remote:
             self.file.kept.append(self._table)
             self._table = None
 
