@@ -10,9 +10,20 @@ from typing import TYPE_CHECKING, Any
 
 from hdmf_zarr.places.access import Access
 
+
+def _require(package: str) -> None:
+    if find_spec(package) is None:
+        raise ImportError(f"this needs the extra `tables`: run `pip install {package}`")
+
+
+_require("pyarrow")
+
+import pyarrow  # noqa: E402
+
+from hdmf_zarr.query.scan import Scan  # noqa: E402
+
 if TYPE_CHECKING:
     import polars
-    import pyarrow
     import xarray
 
 __all__ = ["open_series", "read_sessions", "read_table", "scan_table"]
@@ -27,7 +38,7 @@ def read_table(
     storage_options: dict[str, Any] | None = None,
     allowed_locations: Iterable[Any] | None = None,
     cache: Any = None,
-) -> "pyarrow.Table":
+) -> pyarrow.Table:
     """Read one table of every file, end to end.
 
     Args:
@@ -37,11 +48,6 @@ def read_table(
         columns: Those to read, or else all. ``_file`` and ``_row``, which say where a row is from, always come first.
         skip_bad: Leave out, with a warning, each file that cannot be read or lacks the table, instead of raising.
     """
-    require("pyarrow")
-    import pyarrow
-
-    from hdmf_zarr.query.scan import Scan
-
     wanted = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
     scan = Scan(
         locations, name, Access.of(storage_options, allowed_locations, cache=cache), columns=wanted, skip_bad=skip_bad
@@ -64,15 +70,14 @@ def scan_table(
     The files are opened now, for their columns and types. Collecting reads the columns that a filter needs, and then
     the other selected ones for the rows that pass.
     """
-    require("pyarrow", "polars")
+    _require("polars")
     from hdmf_zarr.query.frames import lazy_frame
-    from hdmf_zarr.query.scan import Scan
 
     access = Access.of(storage_options, allowed_locations, cache=cache)
     return lazy_frame(Scan(locations, name, access, columns=None, skip_bad=skip_bad))
 
 
-def read_sessions(locations: Any, columns: Iterable[str] | None = None, **options: Any) -> "pyarrow.Table":
+def read_sessions(locations: Any, columns: Iterable[str] | None = None, **options: Any) -> pyarrow.Table:
     """One row for each file, with the fields of its session and its subject. The options are :func:`read_table`'s."""
     return read_table(locations, "sessions", columns, **options)
 
@@ -95,14 +100,9 @@ def open_series(
         name: The series' path, or its name if no other has it.
         apply_conversion: Give values in the series' unit. Otherwise they are as stored, and have no ``units``.
     """
-    require("xarray")
+    _require("xarray")
     from hdmf_zarr.query.data_array import data_array
 
     return data_array(
         location, name, Access.of(storage_options, allowed_locations, cache=cache), apply_conversion=apply_conversion
     )
-
-
-def require(*packages: str) -> None:
-    if missing := " ".join(package for package in packages if find_spec(package) is None):
-        raise ImportError(f"this needs the extra `tables`: run `pip install {missing}`")

@@ -19,6 +19,7 @@ VALUES[100:200] = -1
 LAYOUTS = {
     "contiguous": {},
     "tiny": {"chunks": (7, 9)},
+    "raw": {"chunks": (250, 150)},
     "large": {"chunks": (100, 60), "compression": "gzip"},
     "lzf": {"chunks": (20, 30), "compression": "lzf"},
 }

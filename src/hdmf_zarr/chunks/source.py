@@ -88,9 +88,30 @@ class ChunkedSource(ArraySource):
 
     def rows(self, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
         """Ascending runs of whole rows, end to end, for a query, which does not come back for them."""
-        selection = RowRuns(*joined_runs(starts, stops), self.shape)
+        starts, stops = joined_runs(starts, stops)
+        if self.reads_parts:
+            return self._read_runs(starts, stops)
+        selection = RowRuns(starts, stops, self.shape)
         is_large = grid.nbytes(selection.shape, self.dtype) >= _THREADED_READ_BYTES
         return self.gather(selection, keep=False, is_threaded=is_large)
+
+    def _read_runs(self, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
+        """Each run is one read, with its near neighbours."""
+        others, ends = grid.whole(self.shape[1:]), np.r_[0, np.cumsum(stops - starts)]
+        values = self.allocate((int(ends[-1]), *self.shape[1:]), self.dtype)
+        if not values.size:
+            return values
+        gap, jobs = (_REMOTE_ROW_GAP_BYTES, REMOTE_CONCURRENCY) if is_url(self.location or "") else (LOCAL_GAP_BYTES, 1)
+
+        def read(span: tuple[int, int]) -> None:
+            found = self.read((slice(*span), *others))
+            low, high = np.searchsorted(starts, span).tolist()
+            inner = rows_of(starts[low:high] - span[0], stops[low:high] - span[0]) if high - low > 1 else ...
+            values[ends[low] : ends[high]] = found[inner]
+
+        spans = np.c_[joined_runs(starts, stops, gap // grid.nbytes(self.shape[1:], self.dtype))]
+        run_parallel(read, spans.tolist(), jobs)
+        return values
 
     def gather(self, selection: Selection, *, keep: bool, is_threaded: bool = False) -> np.ndarray:
         values = self.allocate(selection.buffer_shape, self.dtype)
@@ -214,28 +235,11 @@ class Gridded(ChunkedSource):
         self.shape, self.dtype = node.shape, node.dtype
         self.chunks = chunks or grid.choose_chunks(node.shape, node.dtype)
         self.concurrency = MAX_DEFAULT_JOBS if is_url(self.location or "") else None
+        # HDF5 would decode a chunk once for each part of it. Text lies outside its chunks, and costs by the row.
+        self.reads_parts = not chunks or (node.dtype.hasobject and not node.layout.compressors)
 
     def read(self, region: Region) -> np.ndarray:
         return self._source.read(region)
-
-    def rows(self, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
-        """The grid is of no use here: each run is one read, with its near neighbours."""
-        starts, stops = joined_runs(starts, stops)
-        others, ends = grid.whole(self.shape[1:]), np.r_[0, np.cumsum(stops - starts)]
-        values = self.allocate((int(ends[-1]), *self.shape[1:]), self.dtype)
-        if not values.size:
-            return values
-        gap = _REMOTE_ROW_GAP_BYTES if self.concurrency else LOCAL_GAP_BYTES
-
-        def read(span: tuple[int, int]) -> None:
-            found = self.read((slice(*span), *others))
-            low, high = np.searchsorted(starts, span).tolist()
-            inner = rows_of(starts[low:high] - span[0], stops[low:high] - span[0]) if high - low > 1 else ...
-            values[ends[low] : ends[high]] = found[inner]
-
-        spans = np.c_[joined_runs(starts, stops, gap // grid.nbytes(self.shape[1:], self.dtype))]
-        run_parallel(read, spans.tolist(), REMOTE_CONCURRENCY if self.concurrency else 1)
-        return values
 
     def load(self, chunks: list[Shape]) -> list[np.ndarray]:
         return [self.read(grid.block_region(chunk, self.chunks, self.shape)) for chunk in chunks]
@@ -247,6 +251,7 @@ class _Strips(Gridded):
     def __init__(self, node: ArrayNode, path: str, chunks: Shape, axis: int) -> None:
         """Strips that follow each other along ``axis`` do so in the file."""
         super().__init__(node, path, chunks)
+        self.reads_parts = True
         self.batch_size, self._grid, self._axis = (
             batch_size(self.chunk_bytes),
             grid.grid_shape(self.shape, chunks),

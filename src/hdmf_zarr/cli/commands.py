@@ -156,12 +156,11 @@ def _table(
     **access: Any,
 ) -> int:
     """Print one table of many files, or write it as Parquet or CSV."""
-    from hdmf_zarr.places.access import Access
-    from hdmf_zarr.tables import require
+    from hdmf_zarr.tables import Scan  # first, because it says what to install
 
-    require("pyarrow")
+    # isort: split
     from hdmf_zarr.cli import table_output
-    from hdmf_zarr.query.scan import Scan
+    from hdmf_zarr.places.access import Access
 
     write = None if output is None else table_output.writer_for(output, overwrite=overwrite)
     wanted = columns and [column for text in columns for column in table_output.column_names(text)]
