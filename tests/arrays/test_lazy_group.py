@@ -17,8 +17,8 @@ def root(example_store):
 def test_it_is_a_zarr_group_that_gives_lazy_arrays(root):
     speed = root["acquisition"]["speed"]
     assert isinstance(root, zarr.Group)
-    assert (root.name, speed.name, speed.basename) == ("/", "/acquisition/speed", "speed")
-    assert speed == root["/acquisition/speed/"] != root["acquisition"]
+    assert (root.name, speed.name, speed.basename) == ("/", "/general/subject", "speed")
+    assert speed == root["/general/subject/"] != root["acquisition"]
     assert [(name, type(node)) for name, node in speed.arrays()] == [
         ("data", HDMFZarrArray),
         ("timestamps", HDMFZarrArray),
@@ -53,12 +53,12 @@ def test_zarrs_own_methods_change_the_store(example_store):
         array[1:] = [5, 6]
         array.append([7])
         group.attrs["b"] = 2
-        del io._file["acquisition/speed"]
+        del io._file["general/subject"]
     root = zarr.open_group(example_store, mode="r", use_consolidated=True)
     assert root["analysis/mine/values"][:].tolist() == [0, 5, 6, 7]
     assert dict(root["analysis/mine"].attrs) == {"a": 1, "b": 2}
-    assert "acquisition/speed" not in root
-    assert not (example_store / "acquisition/speed").exists()
+    assert "general/subject" not in root
+    assert not (example_store / "general/subject").exists()
     assert verify(example_store) == []
 
 
