@@ -136,7 +136,7 @@ class Editor(StoreSnapshot):
     def tree(self) -> Tree:
         """Made anew each time, since it changes."""
         self.flush()
-        return self._read_tree()
+        return self.browse()
 
     def _open_array(self, path: str) -> ChunkedSource:
         return ArrayBuffer(self, path) if self.is_writable else StoredArray(self, path)
