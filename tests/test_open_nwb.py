@@ -120,7 +120,7 @@ def test_mistakes(tmp_path, files):
         open_nwb(tmp_path / "gone.nwb")
     with pytest.raises(TypeError, match="only reads"):
         open_nwb(files / "a.nwb", "r")
-    with pytest.raises(TypeError, match="only reads"):
+    with pytest.raises(TypeError, match="takes no mode"):
         open_nwb(files / "a.zarr", mode="w")
 
 
