@@ -309,7 +309,8 @@ class Editor(StoreSnapshot):
         """Delete a node and all below it. Its arrays go on reading what was last committed."""
         transaction = self.begin()
         keys = {key for key, _ in transaction.view.list(paths.key_prefix(path))}
-        transaction.add([Receipt(key, None) for key in keys.difference(foreign_keys(transaction.view, keys))])
+        arrays = [other for other in self.documents if paths.is_within(other, path) and not self.is_group(other)]
+        transaction.add([Receipt(key, None) for key in keys.difference(foreign_keys(transaction.view, keys, arrays))])
         for gone in [other for other in self.documents if paths.is_within(other, path)]:
             del self.documents[gone]
             self._changed.add(gone)
@@ -543,6 +544,7 @@ class Editor(StoreSnapshot):
 
     def _stage_documents(self, transaction: Transaction, consolidate: bool | None) -> bytes | None:
         catalog = self.catalog
+        consolidate = consolidate if self.place.traits.consolidates else False
         if consolidate is not None and consolidate != catalog.is_consolidated:
             catalog.is_consolidated = consolidate
             self._changed.add(paths.ROOT)

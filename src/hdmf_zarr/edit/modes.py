@@ -112,6 +112,10 @@ def create_store(
 
 def open_amendment(place: Place, base: Snapshot, access: Access) -> Editor:
     """Go on with the amendment of ``base`` that is there, or begin one. It takes over the snapshot."""
+    if place.traits.is_versioned or base.place.traits.is_versioned:
+        raise DestinationError(
+            f"cannot amend {base.location} in {place.location}: Icechunk keeps changes itself; use a branch and mode r+"
+        )
     if contains(base.location, place.location) or contains(place.location, base.location):
         raise DestinationError(f"cannot amend {base.location} in {place.location}: the one lies inside the other")
     if _prepare_to_write(place) in (Existing.NOTHING, Existing.UNFINISHED):

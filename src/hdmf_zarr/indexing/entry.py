@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from contextlib import ExitStack, closing, nullcontext
+from dataclasses import replace
 from typing import Any
 
 from hdmf_zarr.errors import DestinationError, SourceError
@@ -11,22 +12,25 @@ from hdmf_zarr.formats.hdf5.file import Hdf5File
 from hdmf_zarr.formats.hdf5.snapshot import Hdf5Snapshot
 from hdmf_zarr.formats.index.contents import Origins
 from hdmf_zarr.formats.lindi.writer import encode_lindi
+from hdmf_zarr.formats.opening import open_snapshot
 from hdmf_zarr.formats.table import INDEX_SIGNATURE
+from hdmf_zarr.indexing.virtual import write_references
 from hdmf_zarr.indexing.writer import encode_index
 from hdmf_zarr.model.nodes import Buffer
 from hdmf_zarr.model.schema import label_dimensions
 from hdmf_zarr.places.access import Access
 from hdmf_zarr.places.atomic_file import atomic_file, taken_error
 from hdmf_zarr.places.locations import canonical, has_suffix, split_location
-from hdmf_zarr.places.opening import open_file, open_folder
+from hdmf_zarr.places.opening import PlaceLike, open_file, open_folder, open_place
+from hdmf_zarr.places.place import Place
 from hdmf_zarr.places.urls import is_url
-from hdmf_zarr.plan.links import inline_links
+from hdmf_zarr.plan.links import check_references, inline_links
 from hdmf_zarr.runtime.display import ByteCounter, Progress, ProgressBar
 
 
 def index_hdf5(
     source: str | os.PathLike[str],
-    destination: str | os.PathLike[str],
+    destination: PlaceLike,
     *,
     num_dataset_chunks_threshold: int | None = None,
     source_location: str | os.PathLike[str] | None = None,
@@ -37,7 +41,8 @@ def index_hdf5(
 ) -> None:
     """Write an index of where each chunk of an HDF5 file lies, through which the file reads as a Zarr store.
 
-    :param destination: The index file. A name that ends in ``.lindi.json`` gives LINDI's format.
+    :param destination: The index file. A name that ends in ``.lindi.json`` gives LINDI's format. The store of an
+        Icechunk session gets virtual references, and then the source may itself be an index.
     :param num_dataset_chunks_threshold: A dataset with more chunks is not listed, and is read through HDF5 itself.
     :param source_location: Where readers will find the source: a URL, an absolute path, or a path from the index's
         folder. The default is where it is now.
@@ -49,6 +54,11 @@ def index_hdf5(
     threshold = num_dataset_chunks_threshold
     if threshold is not None and threshold < 0:
         raise ValueError(f"the threshold of chunks cannot be negative: {threshold}")
+    if not isinstance(destination, str | os.PathLike):
+        if threshold is not None:
+            raise ValueError("a threshold of chunks is for index files; Icechunk needs a reference to every chunk")
+        access = Access.of(storage_options, allowed_locations)
+        return _index_into(open_place(destination), canonical(source), access, source_location, overwrite, progress)
     origin, target = canonical(source), canonical(destination)
     check_destination(target, storage_options, overwrite=overwrite)
     with ExitStack() as cleanup:
@@ -70,6 +80,26 @@ def index_hdf5(
         encode = encode_lindi if has_suffix(target, LINDI_SUFFIX) else encode_index
         write_file(target, encode(tree, origins, target, threshold), storage_options, overwrite=overwrite)
         counter.add(file.raw.size)
+
+
+def _index_into(
+    place: Place, origin: str, access: Access, alias: Any, overwrite: bool, progress: bool | Progress
+) -> None:
+    if not place.traits.is_versioned:
+        raise DestinationError(f"cannot index into {place.location}: of zarr's stores, only Icechunk's has references")
+    place.check_writable()
+    alias = None if alias is None else canonical(alias)
+    with ExitStack() as cleanup:
+        opened = cleanup.enter_context(open_snapshot(origin, replace(access, index_source=alias)))
+        if opened.format.is_store:
+            raise SourceError(f"cannot index {origin}: it is a store, and not an HDF5 file or a chunk index")
+        opened.check_whole()
+        check_references(opened)
+        tree, _ = inline_links(opened, cleanup)
+        label_dimensions(tree := dict(tree))
+        shown = cleanup.enter_context(closing(ProgressBar())).start(split_location(origin)[1], progress)
+        alias = None if opened.format.is_index else alias
+        write_references(opened, tree, place, alias=alias, overwrite=overwrite, progress=shown)
 
 
 LINDI_SUFFIX = ".lindi.json"

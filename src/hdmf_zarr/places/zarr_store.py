@@ -3,6 +3,7 @@
 import asyncio
 import glob
 import os
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext, suppress
 from typing import Any
@@ -19,6 +20,7 @@ from hdmf_zarr.places.disk_cache import cache_in
 from hdmf_zarr.places.file import REMOTE_CONCURRENCY
 from hdmf_zarr.places.folder import Folder
 from hdmf_zarr.places.fsspec_files import FsspecFile, exclusive, filesystem_for, own_options, reported
+from hdmf_zarr.places.icechunk import session_place
 from hdmf_zarr.places.locations import join_location
 from hdmf_zarr.places.place import Place, PlaceAddress, Traits, warn_of_unsafe_swaps
 from hdmf_zarr.places.urls import Url, is_url, location_parts, parse_url, scrubbed
@@ -61,6 +63,8 @@ def place_of_store(store: Any) -> Place:
         return Folder(store_location(store))
     if not isinstance(store, Store):
         raise TypeError(f"a {type(store).__name__} is not a path, a URL or a zarr Store")
+    if (icechunk := sys.modules.get("icechunk")) and isinstance(inner := _innermost(store), icechunk.IcechunkStore):
+        return session_place(store, inner.session)
     return ZarrStorePlace(store)
 
 
