@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from pynwb import NWBHDF5IO, TimeSeries
-from pynwb.ecephys import ElectricalSeries
+from pynwb.ecephys import ElectricalSeries, SpikeEventSeries
 
 from hdmf_zarr import convert
 from hdmf_zarr.errors import HdmfZarrWarning, InvalidStoreError
@@ -30,6 +30,8 @@ def path(tmp_path_factory):
             )
         )
     nwb.add_acquisition(TimeSeries(name="notes", unit="n/a", data=["a", "b"], timestamps=[2.0, 1.0]))
+    site = nwb.create_electrode_table_region([3], "one site")
+    nwb.add_acquisition(SpikeEventSeries(name="spikes", data=np.ones((2, 30)), timestamps=[1.0, 2.0], electrodes=site))
     with NWBHDF5IO(path, "w") as io:
         io.write(nwb)
     with h5py.File(path, "r+") as file:
@@ -58,6 +60,8 @@ def test_electrodes_label_the_second_axis(path):
     assert_array_equal(some[::-2, ::-1], expected[::-2, ::-1])
     assert (some[2, 2, 1], some[:0].values.shape) == (expected[2, 2, 1], (0, 3, 2))
     assert open_series(path, "one").electrode.item() == 107
+    spikes = open_series(path, "spikes")
+    assert (spikes.dims, spikes.electrode.item()) == (("time", "dim_1"), 103)
     assert open_series(path, "notes").values.tolist() == ["a", "b"]
 
 

@@ -68,6 +68,11 @@ def test_rows_say_where_they_are_from_and_lacking_columns_are_null(three):
         read_table(three, "units", ["Rate"])
 
 
+def test_a_name_is_no_pattern(tmp_path):
+    frame = scan_table(write_table(tmp_path / "a.nwb", **{"*": [1]}), "units")
+    assert frame.filter(pl.col("id") > 0).collect().columns == ["_file", "_row", "id", "*"]
+
+
 def test_a_join_does_not_wait_for_the_only_thread_of_polars(three):
     code = f"""
 import polars as pl

@@ -22,7 +22,7 @@ from hdmf_zarr.query.time_index import TIME, regular_index
 from hdmf_zarr.runtime.threads import parallel_map
 
 #: The regions that say what the second axis of a series is, and the name that it then gets.
-_CHANNELS = {"electrodes": "electrode", "rois": "roi"}
+_CHANNELS = {"electrodes": "electrode", "source_channels": "electrode", "rois": "roi"}
 
 
 def data_array(place: PlaceLike, name: str, access: Access, *, apply_conversion: bool) -> xarray.DataArray:
@@ -44,7 +44,8 @@ def _labelled(series: Series, apply_conversion: bool) -> xarray.DataArray:
     dims = [TIME, *(f"dim_{axis}" for axis in range(1, len(shape)))]
     for region, dim in _CHANNELS.items():
         if found := _channels(series, region, dim):
-            dims[1:2], coords = [dim] if shape[1:] else [], coords.assign(found)
+            coords = coords.assign(found)
+            dims[1:2] = coords[dim].dims or dims[1:2]  # a single channel needs no axis
     stored = store.attributes(series.path) | store.attributes(series.path, "data")
     names = ("description", "comments", "unit") + (() if apply_conversion else ("conversion", "offset"))
     attributes = {name: np.ravel(stored[name]).tolist()[0] for name in names if np.size(stored.get(name, ())) == 1}

@@ -18,10 +18,9 @@ def lazy_frame(scan: Scan) -> pl.LazyFrame:
             is_empty = False
             yield pl.from_arrow(batch, rechunk=False)
         if is_empty:
-            yield empty.select(names)
+            yield empty_frame(scan.schema_of(names))
 
-    empty = empty_frame(scan.schema)
-    return register_io_source(frames, schema=empty.schema)
+    return register_io_source(frames, schema=empty_frame(scan.schema).schema)
 
 
 def empty_frame(schema: pa.Schema) -> pl.DataFrame:
