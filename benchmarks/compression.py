@@ -1,8 +1,9 @@
 """Size and speed of each compression: python -m benchmarks.compression [--signals FOLDER] [--megabytes N] [--json FILE]
 
 Sizes are of the recordings in FOLDER (``*.npy``, time first; by default ``../shared/data/signals``), beside shuffled
-gzip and the best layout that a search of its own finds. Rates are raw bytes over CPU time, so they are for one core,
-on each recording repeated to N MB and gzipped in HDF5.
+gzip and the best layout that a search of its own finds. Rates are in raw bytes, on each recording repeated to N MB and
+gzipped in HDF5. A conversion's is over CPU time, so it is for one core. A read's is over the time that passes, and
+then over CPU time.
 """
 
 import argparse
@@ -72,14 +73,14 @@ def gzip_size(values):
     return sum(len(zlib.compress(shuffle.encode(values[at : at + rows]), 4)) for at in range(0, len(values), rows))
 
 
-def cpu_seconds(work):
-    """The least of three runs."""
+def seconds(work):
+    """On the clock and of CPU time, each the least of three runs."""
     times = []
     for _ in range(3):
-        start = time.process_time()
+        start = time.perf_counter(), time.process_time()
         work()
-        times.append(time.process_time() - start)
-    return min(times)
+        times.append((time.perf_counter() - start[0], time.process_time() - start[1]))
+    return np.min(times, axis=0)
 
 
 def converted(source, store, compression, values):
@@ -122,11 +123,11 @@ def rates(folder, values):
 
     megabytes = values.nbytes / 1e6
     for name in SETTINGS:
-        writing = cpu_seconds(lambda name=name: converted(source, store, name, None))
+        _, writing = seconds(lambda name=name: converted(source, store, name, None))
         if not np.array_equal(read_store(), values, equal_nan=True):
             raise SystemExit(f"{name} has altered values")
-        reading, peer = cpu_seconds(read_store), cpu_seconds(read_hdf5)
-        results[name] = {"convert": megabytes / writing, "read": megabytes / reading, "h5py": megabytes / peer}
+        reading, peer = ((megabytes / seconds(work)).tolist() for work in (read_store, read_hdf5))
+        results[name] = {"convert": megabytes / writing, "read": reading, "h5py": peer}
     return results
 
 
@@ -141,9 +142,10 @@ def report(name, found):
         print(f"{verdict(share >= MIN_SHARE)}  {size['rival']}")
     for setting, rate in found["rates"].items():
         goal = f": {verdict(rate['convert'] >= MIN_CONVERSION_RATE)}" if setting == "small" else ""
-        ratio = rate["read"] / rate["h5py"]
+        ratio, for_one_core = np.divide(rate["read"], rate["h5py"])
         print(f"  {setting:<9} converts at {rate['convert']:.0f} MB/s{goal}; ", end="")
-        print(f"reads at {rate['read']:.0f} MB/s, {ratio:.1f} times h5py's: {verdict(ratio >= MIN_READ_RATIO)}")
+        print(f"reads at {rate['read'][0]:.0f} MB/s, {ratio:.1f} times h5py's: ", end="")
+        print(f"{verdict(ratio >= MIN_READ_RATIO)} ({for_one_core:.1f} times for one core)")
 
 
 def main():

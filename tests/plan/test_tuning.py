@@ -194,7 +194,7 @@ def test_what_is_asked_of_one_array_counts_for_more_than_the_job(tmp_path):
     found = {name: names(store / f"acquisition/{name}/data")[:-1] for name in ("own", "cut", "plain", "later")}
     tuned = ["transpose", "bytes", "blosc"]
     assert found == {"own": ["bytes", "gzip"], "cut": tuned, "plain": ["bytes"], "later": tuned}
-    assert [load(store).acquisition[name].data.chunks for name in ("cut", "later")] == [(1000, 8), (14286, 32)]
+    assert [load(store).acquisition[name].data.chunks for name in ("cut", "later")] == [(1000, 8), (7693, 64)]
     assert names(written(tmp_path / "one", ZarrDataIO(VOLTAGES, compression="small")) / "a")[:-1] == tuned
     with pytest.raises(TypeError, match="not both"):
         ZarrDataIO(VOLTAGES, compression="small", compressors=False)

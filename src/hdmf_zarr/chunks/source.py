@@ -23,6 +23,8 @@ BATCH_CHUNKS = 4096
 _THREADED_READ_BYTES = MIB
 # A region of more chunks than this gains nothing from the cache, if they are small or it is large.
 _FEW_CHUNKS = 16
+# Not a power of two, whose columns would all fall on the same lines of the cache.
+_TILE_ROWS, _MIN_TILE_COLUMNS = 1000, 16
 _SWEEP_BYTES = 32 * MIB
 _MAX_RAW_CHUNK_BYTES = 64 * MIB
 _REMOTE_ROW_GAP_BYTES = MIB // 4
@@ -126,7 +128,7 @@ class ChunkedSource(ArraySource):
                 if (chunk := self.cached(piece[0])) is None:
                     yield piece
                 else:
-                    values[piece[2]] = chunk[piece[1]]
+                    _put(values, piece[2], chunk[piece[1]])
 
         batches = self.batches(absent_from_memory(), self.batch_size)
         if first := list(itertools.islice(batches, 2)):
@@ -159,7 +161,7 @@ class ChunkedSource(ArraySource):
 
     def place(self, pieces: list[Piece], chunks: Iterable[np.ndarray | None], values: np.ndarray) -> None:
         for (_, inner, outer), chunk in zip(pieces, chunks, strict=True):
-            values[outer] = self.fill if chunk is None else chunk[inner]
+            _put(values, outer, self.fill if chunk is None else chunk[inner])
 
     def _jobs(self, is_threaded: bool) -> int | None:
         is_heavy = is_threaded and self.chunk_bytes >= SMALL_CHUNK_BYTES and not self.dtype.hasobject
@@ -203,6 +205,19 @@ class ChunkedSource(ArraySource):
             if values is not None:
                 CACHE.keep((token, chunk), values)
         return loaded
+
+
+def _put(values: np.ndarray, where: Any, part: Any) -> None:
+    """NumPy turns a large transposed chunk at a fraction of the speed that it has on tiles that fit in the cache."""
+    is_turned = getattr(part, "ndim", 0) == 2 and part.strides[0] < part.strides[1] and len(part) > _TILE_ROWS
+    is_turned = is_turned and part.shape[1] >= _MIN_TILE_COLUMNS
+    if not is_turned or not isinstance(where, tuple) or list(map(type, where)) != [slice, slice]:
+        values[where] = part
+        return
+    target = values[where]
+    for row in range(0, len(part), _TILE_ROWS):
+        rows = slice(row, row + _TILE_ROWS)
+        target[rows] = np.ascontiguousarray(part[rows].copy("F"))
 
 
 def batch_size(chunk_bytes: int, nbytes: int = BATCH_BYTES, most: int = BATCH_CHUNKS) -> int:

@@ -158,7 +158,7 @@ class ArrayPlan:
         source, metadata = self.source, self.metadata
         if isinstance(source, ChunkedSource) and not metadata.dtype.hasobject:
             grain = map(min, source.chunks, metadata.shape)
-            if any(step > 2 * length for step, length in zip(grain, metadata.object_shape, strict=False)):
+            if any(step > 1.5 * length for step, length in zip(grain, metadata.object_shape, strict=False)):
                 return source.gather(Selection.of_region(region), keep=True)
         return source.read(region)
 

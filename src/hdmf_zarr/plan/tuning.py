@@ -15,7 +15,7 @@ from hdmf_zarr.model.nodes import ArrayNode, Codec
 from hdmf_zarr.plan.trials import Sample, sample_of
 
 #: Reading a few channels decodes this many, and reading one frame decodes this many frames.
-_CHANNELS, _FRAMES, _MIN_FRAMES = 32, 88, 8
+_CHANNELS, _FRAMES, _MIN_FRAMES = 64, 88, 8
 #: Anything smaller is a row of a table, and is not read alone.
 _MIN_FRAME_BYTES = 256
 _MIN_SHORTENED_BYTES = MIB // 8
