@@ -26,7 +26,7 @@ from hdmf_zarr.edit.direct import DirectChanges
 from hdmf_zarr.edit.tables import is_category, ragged_mismatch, uneven_column
 from hdmf_zarr.edit.thread_lock import ThreadLock
 from hdmf_zarr.errors import HdmfZarrWarning, InvalidStoreError, StoreChangedError, UnsupportedDataError
-from hdmf_zarr.formats.existing import Existing, foreign_keys
+from hdmf_zarr.formats.existing import Existing, check_all_is_ours, foreign_keys
 from hdmf_zarr.formats.snapshot import Address, Snapshot
 from hdmf_zarr.formats.zarr3.array import StoredArray
 from hdmf_zarr.formats.zarr3.array_metadata import ArrayMetadata, Document
@@ -229,6 +229,8 @@ class Editor(StoreSnapshot):
         """Refuse a plan that is wrong only at this destination."""
         if self.is_replacing:
             plan.check_sources_survive(self.location)
+            if not self.is_dirty:  # before the work; the commit looks again
+                check_all_is_ours(self.place)
         plan.check_names(self)
 
     def run(self, plan: Plan, executor: Executor, progress: Progress | None = None, *, resume: bool = False) -> None:

@@ -18,7 +18,7 @@ from hdmf_zarr.errors import (
     StoreLockedError,
 )
 from hdmf_zarr.formats.amendment import Base
-from hdmf_zarr.formats.existing import Existing, check_all_is_ours, existing_at, no_store_error
+from hdmf_zarr.formats.existing import Existing, existing_at, no_store_error
 from hdmf_zarr.formats.snapshot import Snapshot
 from hdmf_zarr.formats.zarr3.catalog import Catalog, agrees_with_listing, read_catalog, warn_of_faults
 from hdmf_zarr.formats.zarr3.documents import group_document
@@ -182,8 +182,6 @@ def _check_replaceable(place: Place, found: Existing, *, replace: bool, force: b
         raise DestinationError(
             f"{location} already exists, and is {found.value}; replacing it needs force_overwrite=True"
         )
-    if found in (Existing.STORE, Existing.ZARR2_STORE):
-        check_all_is_ours(place)
 
 
 def _prepare_to_write(place: Place) -> Existing:
