@@ -61,6 +61,14 @@ class IncompleteConversionError(HdmfZarrError, RuntimeError):
     """A conversion would lose entries, so nothing was written."""
 
 
+class RuleError(HdmfZarrError, ValueError):
+    """A rule of a conversion is malformed, matches nothing, or would leave out what something else needs."""
+
+
+class VerificationError(HdmfZarrError, ValueError):
+    """A conversion does not equal its source."""
+
+
 class HdmfZarrWarning(UserWarning):
     """Base of this package's warnings."""
 

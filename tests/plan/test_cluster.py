@@ -3,12 +3,13 @@
 import os
 import pickle
 
+import h5py
 import pytest
 import zarr
 
 from hdmf_zarr import convert, verify
 from hdmf_zarr.cli import main
-from hdmf_zarr.errors import DestinationError, HdmfZarrWarning, SourceError
+from hdmf_zarr.errors import DestinationError, HdmfZarrWarning, SourceError, VerificationError
 from hdmf_zarr.formats.opening import open_snapshot
 from hdmf_zarr.formats.zarr3.journal import UNFINISHED
 from hdmf_zarr.places.access import Access
@@ -19,6 +20,7 @@ from hdmf_zarr.plan.planner import Changes, plan_changes
 from hdmf_zarr.plan.tasks import ArrayPlan, Task
 from tests.conversion.test_entry import spoil
 from tests.servers.files import Interrupted, holds_noise, interrupt_at, small_file
+from tests.support.archive import linking_file, raw_file
 from tests.support.files import snapshot
 
 distributed = pytest.importorskip("distributed")
@@ -196,3 +198,30 @@ def test_work_that_only_waited_at_a_dying_worker_does_not_fail(client):
         client.wait_for_workers(2, timeout=120)
     assert "died" in str(results.pop(programs[0]))
     assert results == {f"{number} * 2": number * 2 for number in range(12)}
+
+
+def test_workers_compare_the_values(client, large_file, tmp_path, sent):
+    convert(large_file, tmp_path / "out", client=client, verify=True, **SHARDS)
+    assert sum(b"_mismatches" in call for call in sent) > 1
+    # Other values of the same size, under the old time, pass for the file that was converted.
+    source = small_file(tmp_path / "in.nwb", chunk_rows=100, **SHAPE)
+    with h5py.File(source, "r+") as file:
+        file["plain"] = file["data"][:]
+    convert(source, tmp_path / "other", client=client)
+    status = source.stat()
+    with h5py.File(source, "r+") as file:
+        file["plain"][20000, 3] += 1
+    os.utime(source, ns=(status.st_atime_ns, status.st_mtime_ns))
+    with pytest.raises(VerificationError, match=r"\[20000, 3\]"):
+        convert(source, tmp_path / "other", client=client, verify=True, resume=True)
+
+
+def test_a_batch_with_links_and_rules_is_the_same_as_locally(client, tmp_path):
+    linking_file(tmp_path / "in/a.nwb", raw_file(tmp_path / "in/z.nwb"))
+    options = {"rules": [{"type": "ElectricalSeries", "compression": "lz4"}], "exclude": "/units", "verify": True}
+    assert not convert(tmp_path / "in", tmp_path / "out", client=client, dry_run=True, **options).failures
+    assert all(
+        each.is_verified for each in convert(tmp_path / "in", tmp_path / "out", client=client, **options).outcomes
+    )
+    convert(tmp_path / "in", tmp_path / "local", **options)
+    assert snapshot(tmp_path / "out") == snapshot(tmp_path / "local")

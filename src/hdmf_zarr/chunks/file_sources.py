@@ -14,7 +14,7 @@ from hdmf_zarr.codecs.chain import Chain
 from hdmf_zarr.errors import SourceError
 from hdmf_zarr.model import grid
 from hdmf_zarr.model.grid import MIB, SMALL_CHUNK_BYTES, Region, Shape, place_block
-from hdmf_zarr.model.nodes import ArraySource, Buffer, Codec, EncodedChunks
+from hdmf_zarr.model.nodes import ArraySource, Buffer, Codec, EncodedChunks, Storage
 from hdmf_zarr.places.file import File
 from hdmf_zarr.runtime.threads import run_parallel
 
@@ -113,6 +113,9 @@ class ManifestSource(ChunkedSource, EncodedChunks):
 
     def encoded(self) -> EncodedChunks:
         return self
+
+    def storage(self) -> Storage:
+        return Storage(int(self.manifest.whole().sizes.sum()), self.chunks, None, self.codecs)
 
     def occupied(self) -> tuple[Shape, np.ndarray] | None:
         if len(self.manifest) == math.prod(self._grid):
@@ -246,6 +249,9 @@ class ContiguousSource(ArraySource):
     def __init__(self, file: File, offset: int, shape: Shape, dtype: np.dtype, path: str = "") -> None:
         self.file, self.offset, self.shape, self.dtype, self.path = file, offset, shape, dtype, path
         self.location = file.location
+
+    def storage(self) -> Storage:
+        return Storage(grid.nbytes(self.shape, self.dtype), codecs=[])
 
     def read(self, region: Region) -> np.ndarray:
         shape = grid.region_shape(region)

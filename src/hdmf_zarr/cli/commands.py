@@ -1,5 +1,6 @@
 """The subcommands: for each, a function that adds its arguments and one that runs it with them, by name."""
 
+import json
 import os
 from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
@@ -21,12 +22,16 @@ from hdmf_zarr.runtime.display import printable
 
 
 def _convert_arguments(add: AddArgument) -> None:
-    add("source", metavar="SOURCE", help="an HDF5 file, a Zarr store, a chunk index, or a folder of files")
+    add("source", metavar="SOURCE", help="an HDF5 file, a Zarr store, a chunk index, or a folder of them")
     add("destination", metavar="DESTINATION", help="the store, file or folder to write")
     add("--to", choices=("zarr", "hdf5"), help="the format to write (default: by the destination's name)")
     add("--overwrite", action="store_true", help="replace the destination, once the new one is whole")
     add("--resume", action="store_true", help="finish a conversion that was interrupted")
     add("--any-hdf5", action="store_true", help="also take files that are not NWB")
+    add("--dry-run", action="store_true", help="write nothing, and show the layouts, the size and the time to expect")
+    add("--verify", action="store_true", help="compare each result with its source before it counts as done")
+    add("--rules", metavar="FILE", help="a TOML file that sets layouts, or leaves objects out, by path, type or size")
+    add("--exclude", action="append", metavar="PATTERN", help="leave out, say, '/acquisition/*'; may be repeated")
     add_jobs(add)
     add("--compression", choices=COMPRESSIONS, default="keep", help="(default: keep the source's)")
     add("--level", type=int, metavar="N", help="the level of that compression, from 1 to 9")
@@ -117,19 +122,22 @@ def _index(source: str, destination: str, **options: Any) -> int:
 def _info_arguments(add: AddArgument) -> None:
     add("store", metavar="STORE", help="a Zarr store, a chunk index or an HDF5 file")
     add("--depth", type=int, metavar="N", help="show only this many levels")
+    add("--json", dest="as_json", action="store_true", help="print one JSON object")
     add_access_options(add)
     add_index_source(add)
 
 
-def _info(store: str, depth: int | None, **access: Any) -> int:
-    """Show a store as a tree, with shapes, types and sizes."""
+def _info(store: str, depth: int | None, as_json: bool, **access: Any) -> int:
+    """Show a store as a tree, with shapes, types, sizes, chunks and codecs."""
     from hdmf_zarr.formats.opening import open_snapshot
-    from hdmf_zarr.formats.outline import outline
+    from hdmf_zarr.formats.outline import describe, outline
     from hdmf_zarr.places.access import Access
 
     with open_snapshot(store, Access.of(**access)) as source:
-        for line in outline(source, depth):
-            print(printable(line))
+        if as_json:
+            print(json.dumps(describe(source, depth), indent=2))
+        else:
+            print("\n".join(map(printable, outline(source, depth))))
     return 0
 
 
@@ -176,29 +184,39 @@ def _table(
 
 
 def _verify_arguments(add: AddArgument) -> None:
-    add("store", metavar="STORE", help="a Zarr store or a chunk index")
-    add("--against", metavar="SOURCE", help="compare every value with this file")
+    add("store", metavar="STORE", help="a Zarr store, a chunk index, or a folder of stores")
+    add("--against", metavar="SOURCE", help="compare every value with this file, or with the files in this folder")
     add("--accept-missing", action="store_true", help="record that missing or changed chunks are as they were meant")
     add_jobs(add)
     add_access_options(add)
     add_index_source(add)
 
 
-def _verify(store: str, against: str | None, **options: Any) -> int:
+def _verify(store: str, against: str | None, accept_missing: bool, jobs: int | None, **access: Any) -> int:
     """Check a store's checksums, links and references, and compare it with its source."""
+    from hdmf_zarr.places.access import Access
     from hdmf_zarr.places.locations import without_credentials
-    from hdmf_zarr.verification import verify
+    from hdmf_zarr.verification.entry import verdicts
 
-    faults = verify(store, against, **options, progress=True)
-    for fault in faults:
-        print(printable(str(fault)))
-    store = without_credentials(store)
-    if faults:
-        print(printable(f"{len(faults)} fault{'s' * (len(faults) > 1)} in {store}"))
-    else:
-        equal = f", and equal to {without_credentials(against)}" if against else ""
-        print(printable(f"{store} is whole{equal}"))
-    return 1 if faults else 0
+    whole = faulty = 0
+    for verdict in verdicts(
+        store, against, Access.of(**access), accept_missing=accept_missing, jobs=jobs, progress=True
+    ):
+        name, faults = verdict.store or without_credentials(store), verdict.faults
+        for fault in faults:
+            print(printable(str(fault)))
+        if faults:
+            print(printable(f"{len(faults)} fault{'s' * (len(faults) > 1)} in {name}"), flush=True)
+        else:
+            equal = (
+                f", and equal to {'its source' if verdict.store else without_credentials(against)}" if against else ""
+            )
+            lacking = f", but for what was left out: {', '.join(verdict.excluded)}" if verdict.excluded else ""
+            print(printable(f"{name} is whole{equal}{lacking}"), flush=True)
+        whole, faulty = whole + (not faults), faulty + bool(faults)
+    if verdict.store:
+        print(f"{whole} whole, {faulty} with faults")
+    return 1 if faulty else 0
 
 
 def _recover_arguments(add: AddArgument) -> None:

@@ -2,20 +2,20 @@
 
 import argparse
 import json
-import re
 from collections.abc import Callable
 from typing import Any
 
+from hdmf_zarr.model.sizes import parse_size
+
 #: A parser's ``add_argument``.
 AddArgument = Callable[..., object]
-_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
 
 
 def byte_size(text: str) -> int:
-    match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?([kmg]i?)?b?", text.strip().lower())
-    if match is None:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a size such as 500kB or 4MiB")
-    return int(float(match[1]) * _UNITS[match[2] or ""])
+    try:
+        return parse_size(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def count(text: str) -> int:

@@ -1,6 +1,6 @@
 """Converting one file or a folder of them."""
 
 from hdmf_zarr.conversion.entry import convert
-from hdmf_zarr.conversion.report import Outcome, Report
+from hdmf_zarr.conversion.report import ExternalFile, Outcome, PlannedArray, Report
 
-__all__ = ["Outcome", "Report", "convert"]
+__all__ = ["ExternalFile", "Outcome", "PlannedArray", "Report", "convert"]

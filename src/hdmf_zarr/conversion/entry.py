@@ -1,6 +1,7 @@
 """The public ``convert``."""
 
 import os
+import warnings
 from collections.abc import Iterable
 from contextlib import closing
 from functools import partial
@@ -10,14 +11,14 @@ from hdmf_zarr.conversion.batch import convert_folder
 from hdmf_zarr.conversion.report import Report
 from hdmf_zarr.conversion.settings import Settings
 from hdmf_zarr.conversion.single import convert_one
-from hdmf_zarr.formats.existing import Existing, existing_at, lacks_its_root
+from hdmf_zarr.errors import HdmfZarrWarning
+from hdmf_zarr.formats.archive import is_folder_of_files
 from hdmf_zarr.places.access import Access
 from hdmf_zarr.places.locations import canonical, split_location
 from hdmf_zarr.places.opening import PlaceLike, open_place
-from hdmf_zarr.places.place import Place
-from hdmf_zarr.places.remote.retries import RequestError
 from hdmf_zarr.plan.cluster import Cluster, unshared_error
 from hdmf_zarr.plan.options import LayoutOptions
+from hdmf_zarr.plan.rule_files import RulesLike, read_rules
 from hdmf_zarr.runtime.display import Progress, ProgressBar
 
 
@@ -33,6 +34,10 @@ def convert(
     level: int | None = None,
     chunk_bytes: int | None = None,
     shard_bytes: int | None = None,
+    rules: RulesLike | None = None,
+    exclude: str | Iterable[str] | None = None,
+    dry_run: bool = False,
+    verify: bool = False,
     any_hdf5: bool = True,
     client: Any = None,
     progress: bool | Progress = False,
@@ -56,6 +61,11 @@ def convert(
     :param level: The level of ``zstd``, ``lz4`` or ``gzip``, from 1 to 9.
     :param chunk_bytes: Cut every array into new chunks of about this size.
     :param shard_bytes: Pack chunks into shards of about this size, or into none if 0.
+    :param rules: The path of a TOML file of :doc:`rules <rules>`, or a list with a dict for each. They set compression,
+        chunks and shards by path, type or size, and can leave objects out.
+    :param exclude: Patterns for the paths to leave out, such as ``/acquisition/*``.
+    :param dry_run: Write nothing. The report has the layout of each large array, and estimates of size and time.
+    :param verify: Compare every value of each result with its source, and drop a result that differs.
     :param any_hdf5: Also take a file that is not NWB and that hdmf did not write.
     :param client: A ``dask.distributed.Client``, whose workers then read and write the data.
     :param progress: ``True`` for a bar on a terminal, or a function of the bytes done and the bytes in all.
@@ -77,29 +87,31 @@ def convert(
         resume=resume,
         jobs=jobs,
         requires_schema=not any_hdf5,
+        rules=read_rules(rules, exclude),
+        dry_run=dry_run,
+        verify=verify,
     )
     cluster = None if client is None else Cluster(client)
     origin = open_place(source, storage_options)
     with closing(ProgressBar()) as bar:
         progress_for = partial(bar.start, wanted=progress)
-        if _is_batch(origin):
-            return convert_folder(origin, canonical(destination), settings, progress_for, cluster)
-        # Workers have working folders of their own.
-        target = canonical(destination) if isinstance(destination, str | os.PathLike) else destination
-        shown = progress_for(split_location(origin.location)[1])
-        outcome = convert_one(origin, target, settings.on(cluster), shown)
-    if cluster and (error := unshared_error(outcome.destination)):
-        raise error
-    return Report([outcome])
-
-
-def _is_batch(origin: Place) -> bool:
-    try:
-        is_folder = (
-            origin.traits.can_list and not origin.traits.is_archive and existing_at(origin) is Existing.FOREIGN_FOLDER
-        )
-        return is_folder and not lacks_its_root(origin, "", origin.folders(""))
-    except RequestError as error:
-        if not error.is_refusal:
-            raise
-        return False  # a file may be readable in a bucket that may not be listed
+        if is_batch := is_folder_of_files(origin):
+            report = convert_folder(origin, canonical(destination), settings, progress_for, cluster)
+        else:
+            # Workers have working folders of their own.
+            target = canonical(destination) if isinstance(destination, str | os.PathLike) else destination
+            shown = progress_for(split_location(origin.location)[1])
+            report = Report([convert_one(origin, target, settings.on(cluster), shown)])
+            if cluster and not dry_run and (error := unshared_error(report.outcomes[0].destination)):
+                raise error
+    for outcome in report.outcomes:
+        # One file loses nothing where its videos were missing already, or still are where it says.
+        problems = [
+            file.problem
+            for file in outcome.external_files
+            if file.problem and (is_batch or file.status == "left behind")
+        ]
+        if problems:
+            more = f" (and {len(problems) - 1} more such files)" if problems[1:] else ""
+            warnings.warn(f"{outcome.source}: {problems[0]}{more}", HdmfZarrWarning, stacklevel=2)
+    return report

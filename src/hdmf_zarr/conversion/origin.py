@@ -13,6 +13,7 @@ import h5py
 from hdmf_zarr.conversion.settings import Settings
 from hdmf_zarr.errors import ForbiddenLocationError
 from hdmf_zarr.formats.existing import Existing, existing_at
+from hdmf_zarr.formats.notes import ORIGIN_KEY, from_comment
 from hdmf_zarr.formats.zarr3.catalog import read_catalog
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.attributes import RESERVED
@@ -24,13 +25,10 @@ from hdmf_zarr.places.place import Place
 from hdmf_zarr.places.remote.retries import RequestError
 from hdmf_zarr.places.urls import is_url
 
-#: The key, in the root's reserved attribute, of the mark that ``origin_mark`` makes.
-ORIGIN_KEY = "converted_from"
-
 
 def origin_mark(origin: Place, settings: Settings) -> str:
-    """Stands for this version of the source, converted with these options."""
-    return digest([_state(origin, settings.access, is_strict=False), settings.layout])
+    """Stands for this version of the source, converted with these options and rules."""
+    return digest([_state(origin, settings.access, is_strict=False), *settings.shaping])
 
 
 def input_state(origin: Place, linked: list[str], access: Access) -> str:
@@ -64,14 +62,9 @@ def store_has_mark(target: Place, mark: str) -> bool:
     return isinstance(reserved, dict) and reserved.get(ORIGIN_KEY) == mark
 
 
-def hdf5_comment(mark: str) -> str:
-    """A comment on the root group is no attribute, so no schema sees it."""
-    return f"{ORIGIN_KEY} {mark}"
-
-
 def hdf5_has_mark(location: str, mark: str) -> bool:
     with suppress(OSError, RuntimeError), h5py.File(location, "r") as file:
-        return bool(file["/"].id.get_comment(b".") == hdf5_comment(mark).encode())
+        return from_comment(file["/"].id.get_comment(b".")).get(ORIGIN_KEY) == mark
     return False
 
 

@@ -4,38 +4,43 @@ import itertools
 import os
 import time
 import warnings
-from contextlib import ExitStack
+from collections.abc import Iterable
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
-from hdmf_zarr.conversion.origin import (
-    hdf5_comment,
-    hdf5_has_mark,
-    input_state,
-    origin_mark,
-    store_has_mark,
-)
+from hdmf_zarr.conversion.carrying import carry_files
+from hdmf_zarr.conversion.checking import check_finished
+from hdmf_zarr.conversion.content import Content, gather_content, goes_to_hdf5
+from hdmf_zarr.conversion.origin import hdf5_has_mark, input_state, origin_mark, store_has_mark
 from hdmf_zarr.conversion.report import Outcome
 from hdmf_zarr.conversion.settings import Settings
-from hdmf_zarr.conversion.writing import StoreWriting, holds_zipped_store, write_folder, write_hdf5, write_zip
-from hdmf_zarr.errors import DestinationError, IncompleteStoreError, SourceError
+from hdmf_zarr.conversion.writing import (
+    StoreWriting,
+    holds_zipped_store,
+    preview_hdf5,
+    preview_store,
+    write_folder,
+    write_hdf5,
+    write_zip,
+)
+from hdmf_zarr.errors import DestinationError, HdmfZarrError, HdmfZarrWarning, IncompleteStoreError
+from hdmf_zarr.formats.external_files import file_at
+from hdmf_zarr.formats.notes import excluded_from
 from hdmf_zarr.formats.opening import open_snapshot
 from hdmf_zarr.formats.snapshot import Snapshot
-from hdmf_zarr.formats.table import HDF5_SUFFIXES
 from hdmf_zarr.model import grid
-from hdmf_zarr.model.attributes import SPEC_LOCATION
-from hdmf_zarr.model.nodes import arrays_of, root_of
-from hdmf_zarr.model.schema import TYPE_KEYS
+from hdmf_zarr.model.nodes import LinkNode, arrays_of
 from hdmf_zarr.places.access import Access
 from hdmf_zarr.places.locations import contains, has_suffix
 from hdmf_zarr.places.opening import PlaceLike, open_place
 from hdmf_zarr.places.place import Place
 from hdmf_zarr.places.urls import is_url
 from hdmf_zarr.places.zip import ZIP_SUFFIX
-from hdmf_zarr.plan.links import check_references, inline_links
+from hdmf_zarr.plan.links import dangles
+from hdmf_zarr.plan.rules import Rule, check_all_match
 from hdmf_zarr.runtime.display import Progress
-
-_SCHEMA_MARKS = {"nwb_version", SPEC_LOCATION, *TYPE_KEYS}
 
 
 def convert_one(
@@ -44,46 +49,81 @@ def convert_one(
     started = time.perf_counter()
     origin = open_place(source, settings.access.storage_options)
     target = open_place(destination, settings.destination_options)
+    _check_places(origin, target, destination)
+    is_path = isinstance(destination, str | os.PathLike)
+    is_zipped = is_path and (target.traits.is_archive or has_suffix(target.location, ZIP_SUFFIX))
+    mark = origin_mark(origin, settings)
+    if settings.resume and not settings.overwrite and _is_finished(target, mark, settings, is_zipped):
+        return replace(_skip(origin, target, settings, progress), seconds=time.perf_counter() - started)
+    with ExitStack() as cleanup:
+        opened = cleanup.enter_context(open_snapshot(origin, settings.access))
+        to_hdf5 = goes_to_hdf5(opened, target.location, settings)
+        if to_hdf5 and settings.delegate:
+            # HDF5 has one writer, so one worker does it all.
+            return settings.delegate(convert_one, source, target, settings.alone())  # type: ignore[no-any-return]
+        content = gather_content(opened, target.location, settings, cleanup)
+        if settings.batch is None:  # there, a rule need only fit some file
+            check_rules(settings.rules, content.matched, content.decisive, origin.location)
+        outcome = _outcome(content, target, settings)
+        if to_hdf5 and settings.dry_run:
+            estimate = preview_hdf5(content, target.location, settings)
+        elif to_hdf5:
+            write_hdf5(content, target.location, mark, settings, progress)
+        else:
+            state = partial(input_state, origin, content.linked, settings.access)
+            writing = StoreWriting(content, state, mark, settings, progress)
+            if settings.dry_run:
+                estimate = preview_store(writing, target, is_zipped=is_zipped)
+            else:
+                (write_zip if is_zipped else write_folder)(writing, target)
+        files = carry_files(content.source.tree, origin.location, target.location, settings)
+    if settings.dry_run:
+        seconds = estimate.started - started + estimate.seconds
+        planned = {"bytes_after": round(estimate.nbytes), "seconds": seconds, "arrays": estimate.arrays}
+        return replace(outcome, status="planned", external_files=files, **planned)  # type: ignore[arg-type]
+    after = _size_of(target, settings.destination_options, is_file=to_hdf5 or is_zipped)
+    seconds = time.perf_counter() - started
+    return replace(outcome, bytes_after=after, seconds=seconds, is_verified=settings.verify, external_files=files)
+
+
+def check_rules(rules: Iterable[Rule], matched: set[Rule], decisive: set[Rule], where: str) -> None:
+    check_all_match(rules, matched, where)
+    for rule in rules:
+        if rule not in decisive:
+            message = f"{rule.label} has no effect, because the first rule to set something wins; move it up"
+            warnings.warn(message, HdmfZarrWarning, stacklevel=4)
+
+
+def _check_places(origin: Place, target: Place, destination: PlaceLike) -> None:
     if contains(target.location, origin.location) or contains(origin.location, target.location):
         raise DestinationError(f"cannot convert {origin.location} to {target.location}: one lies inside the other")
     if is_url(target.location) and target.location.startswith(("http:", "https:")):
         raise DestinationError(f"cannot write to {target.location}: a web server is only read")
     if getattr(destination, "read_only", False):
         raise DestinationError(f"cannot write to {target.location}: its Store is read-only")
-    is_path = isinstance(destination, str | os.PathLike)
-    is_zipped = is_path and (target.traits.is_archive or has_suffix(target.location, ZIP_SUFFIX))
-    outcome = partial(Outcome, str(origin.location), str(target.location))
-    mark = origin_mark(origin, settings)
-    if settings.resume and not settings.overwrite and _is_finished(target, mark, settings, is_zipped):
-        return outcome("skipped", 0, time.perf_counter() - started)
-    with ExitStack() as cleanup:
-        opened = cleanup.enter_context(open_snapshot(origin, settings.access))
-        if settings.requires_schema:
-            _check_schema(opened)
-        opened.check_whole()
-        is_named_hdf5 = opened.format.reads_as_zarr and has_suffix(target.location, *HDF5_SUFFIXES)
-        to_hdf5 = settings.to == "hdf5" or (settings.to is None and is_named_hdf5)
-        if to_hdf5 and settings.delegate:
-            # HDF5 has one writer, so one worker does it all.
-            return settings.delegate(convert_one, source, target, replace(settings, executor=None, delegate=None))
-        check_references(opened)
-        tree, linked = inline_links(opened, cleanup, everything=to_hdf5, doomed=target.location)
-        whole = opened.with_tree(tree)
-        whole.may_grow = opened.may_grow and not linked
-        if to_hdf5:
-            write_hdf5(whole, target.location, settings, progress, comment=hdf5_comment(mark))
-        else:
-            state = partial(input_state, origin, linked, settings.access)
-            write = write_zip if is_zipped else write_folder
-            write(StoreWriting(whole, state, mark, settings, progress), target)
-    nbytes = sum(grid.nbytes(node.shape, node.dtype) for _, node in arrays_of(tree))
-    return outcome("converted", nbytes, time.perf_counter() - started)
 
 
-def _check_schema(source: Snapshot) -> None:
-    marks = root_of(source.tree).attributes.keys() & _SCHEMA_MARKS
-    if not marks and "/nwb_version" not in source.tree:
-        raise SourceError(f"{source.location} is not an NWB file; pass --any-hdf5 to convert it all the same")
+def _outcome(content: Content, target: Place, settings: Settings) -> Outcome:
+    opened = content.opened
+    return Outcome(
+        str(opened.location),
+        str(target.location),
+        "converted",
+        sum(grid.nbytes(node.shape, node.dtype) for _, node in arrays_of(content.source.tree)),
+        bytes_before=_size_of(opened.place, settings.access.storage_options, is_file=not opened.format.is_store),
+        excluded=content.excluded,
+    )
+
+
+def _size_of(place: Place, storage_options: dict[str, Any] | None, *, is_file: bool | None = None) -> int | None:
+    """What a file or a store takes, where the service will say."""
+    with suppress(OSError, HdmfZarrError):
+        if (is_file is not False or place.traits.is_archive) and (file := file_at(place.location, storage_options)):
+            with closing(file):
+                return file.size
+        if place.traits.can_list:
+            return sum(size for _, size in place.list(""))
+    return None
 
 
 def _is_finished(target: Place, mark: str, settings: Settings, is_zipped: bool) -> bool:
@@ -91,18 +131,47 @@ def _is_finished(target: Place, mark: str, settings: Settings, is_zipped: bool) 
         return False
     if target.traits.is_local and os.path.isfile(target.location):
         return settings.to != "zarr" and hdf5_has_mark(target.location, mark)
-    if settings.to == "hdf5" or not store_has_mark(target, mark):
-        return False
-    _check_whole(target, settings.jobs)
-    return True
+    return settings.to != "hdf5" and store_has_mark(target, mark)
 
 
-def _check_whole(target: Place, jobs: int | None) -> None:
+def _skip(origin: Place, target: Place, settings: Settings, progress: Progress | None) -> Outcome:
+    is_verified = settings.verify and not settings.dry_run
+    with warnings.catch_warnings(action="ignore"), open_snapshot(target, Access()) as done:
+        if not settings.dry_run:
+            _check_whole(done, settings.jobs)
+        _check_links(done, settings)
+        if is_verified:
+            with open_snapshot(origin, settings.access) as opened:
+                check_finished(opened, target, settings, progress)
+        return Outcome(
+            str(origin.location),
+            str(target.location),
+            "skipped",
+            bytes_before=_size_of(origin, settings.access.storage_options),
+            bytes_after=_size_of(target, settings.destination_options, is_file=not done.format.is_store),
+            is_verified=is_verified,
+            excluded=excluded_from(done),
+            external_files=carry_files(done.browse(), origin.location, target.location, settings),
+        )
+
+
+def _check_whole(store: Snapshot, jobs: int | None) -> None:
     """People delete a source once it is skipped. The store may have been added to, so it is not simply written anew."""
-    with warnings.catch_warnings(action="ignore"), open_snapshot(target, Access()) as store:
-        faults = itertools.chain(store.metadata_faults(), store.object_faults(jobs))
-        for path, problem in faults:
-            raise IncompleteStoreError(
-                f"{target.location} was converted before, but is not whole. In {path}, {problem}. "
-                "`hdmf-zarr verify` says more, and --overwrite converts it again"
-            )
+    for path, problem in itertools.chain(store.metadata_faults(), store.object_faults(jobs)):
+        raise IncompleteStoreError(
+            f"{store.location} was converted before, but is not whole. In {path}, {problem}. "
+            "`hdmf-zarr verify` says more, and --overwrite converts it again"
+        )
+
+
+def _check_links(store: Snapshot, settings: Settings) -> None:
+    """A file may have joined the batch since."""
+    others = settings.batch.destinations if settings.batch else {}
+    for path, node in store.tree.items() if others else ():
+        if isinstance(node, LinkNode) and node.target.source in others:
+            with open_snapshot(node.target.source, settings.access) as other:
+                if node.is_dangling and not dangles(other, node.target.path):
+                    raise IncompleteStoreError(
+                        f"{store.location} was converted while {other.location} was missing, so its link {path} "
+                        "dangles; delete it to have it converted again"
+                    )

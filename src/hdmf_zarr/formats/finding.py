@@ -22,6 +22,8 @@ class Found(NamedTuple):
     size: int = 0
     #: Why a folder could not be looked into.
     error: str | None = None
+    #: For a store that is a folder.
+    zarr_format: int | None = None
 
 
 def is_store(folders: Collection[str], files: Collection[str]) -> bool:
@@ -43,7 +45,7 @@ def find_sources(root: Place, suffixes: tuple[str, ...], *, zarr3: bool) -> list
             return []
         if prefix and is_store(folders, files):
             if zarr3 or _ZARR2_MARK in files:
-                found.append(Found(prefix[:-1]))
+                found.append(Found(prefix[:-1], zarr_format=2 if _ZARR2_MARK in files else 3))
             return []
         if prefix and lacks_its_root(root, prefix, folders):
             found.append(Found(prefix[:-1], error=f"it {NO_ROOT}"))

@@ -13,7 +13,7 @@ from hdmf_zarr.errors import IncompleteConversionError, ReadOnlyError, Unsupport
 from hdmf_zarr.formats.table import Format
 from hdmf_zarr.model import grid, paths
 from hdmf_zarr.model.grid import Shape
-from hdmf_zarr.model.nodes import ArrayNode, GroupNode, LinkNode, Tree, attributes_of
+from hdmf_zarr.model.nodes import ArrayNode, GroupNode, LinkNode, Storage, Tree, attributes_of
 from hdmf_zarr.model.occupancy import occupied_regions
 from hdmf_zarr.model.paths import ROOT
 from hdmf_zarr.pickles import restore
@@ -160,6 +160,14 @@ class Snapshot:
         node = self.tree[path]
         assert isinstance(node, ArrayNode)
         return replace(node, attributes={})
+
+    def storage(self, path: str) -> Storage:
+        source = self.node(path).source
+        return source.storage() if source else Storage()
+
+    def notes(self) -> dict[str, Any]:
+        """What the conversion that made it has noted."""
+        return {}
 
     # Values
 

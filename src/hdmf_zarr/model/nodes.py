@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -31,6 +31,15 @@ class EncodedChunks(ABC):
         """The chunk at each row of ``coords``, or ``None`` for one that has to be read as values."""
 
 
+class Storage(NamedTuple):
+    """How an array lies in its file. ``None`` for what it has not, or what cannot be told without a listing."""
+
+    nbytes: int | None = None
+    chunks: Shape | None = None
+    shards: Shape | None = None
+    codecs: list[Codec] | None = None
+
+
 class ArraySource(ABC):
     """Where an array's values come from. Safe to read from several threads."""
 
@@ -49,6 +58,9 @@ class ArraySource(ABC):
 
     def encoded(self) -> EncodedChunks | None:
         return None
+
+    def storage(self) -> Storage:
+        return Storage()
 
     def occupied(self) -> tuple[Shape, np.ndarray] | None:
         """A block shape, and the positions of the blocks that hold data. ``None`` means all."""
@@ -77,6 +89,9 @@ class ScalarSource(ArraySource):
 
     def read(self, region: Region) -> np.ndarray:
         return self._source.read(whole(self._shape)).reshape(())
+
+    def storage(self) -> Storage:
+        return self._source.storage()
 
 
 class RetargetedSource(ArraySource):

@@ -1,6 +1,6 @@
 """What becomes of links and references to other files: most are replaced by copies of what they point to."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from itertools import count
@@ -41,11 +41,13 @@ def inline_links(
     everything: bool = False,
     skip: Container[str] = (),
     doomed: str | None = None,
+    destinations: Mapping[str, str] | None = None,
 ) -> tuple[Tree, list[str]]:
     """The source's tree with copies of the targets of its external links and references, and the locations read.
 
     Those to Zarr v3 stores stay as they are unless ``everything`` is set; no Zarr reader could follow the others.
     So do those of the nodes in ``skip``. The store at ``doomed`` is about to be replaced, and is always copied from.
+    ``destinations`` says what becomes of files that are converted too, and what leads to those then leads there.
     The files stay open until ``cleanup`` ends.
     """
     tree = dict(source.tree)
@@ -53,7 +55,7 @@ def inline_links(
     holders = [path for path, node in tree.items() if path not in skip and external_references(node)]
     if not links and not holders:
         return tree, []
-    linked = _Inliner(source.with_tree(tree), cleanup, everything, doomed).run(links, holders)
+    linked = _Inliner(source.with_tree(tree), cleanup, everything, doomed, destinations).run(links, holders)
     return paths.in_order(tree), linked
 
 
@@ -72,15 +74,35 @@ def external_links(tree: Tree) -> list[str]:
     return [path for path, node in tree.items() if isinstance(node, LinkNode) and node.target.is_external]
 
 
+def outward_pointers(tree: Tree, location: str) -> Iterator[tuple[str, Reference]]:
+    """Each link and reference to another file, with the path that holds it, in a tree read at ``location``."""
+    for path, node in tree.items():
+        for target in [node.target] if isinstance(node, LinkNode) else external_references(node):
+            if target.is_external:
+                yield path, replace(target, source=absolute_source(target.source, location))
+
+
+def end_of(source: Snapshot, path: str, cleanup: ExitStack) -> tuple[Snapshot, str] | None:
+    """The file and the path that the link at ``path`` leads to. The file stays open until ``cleanup`` ends."""
+    return _Inliner(source, cleanup, False).find(Reference(path, source.location), source)
+
+
 def dangles(source: Snapshot, path: str) -> bool:
     """Whether the link at ``path`` leads nowhere."""
     with ExitStack() as cleanup:
-        return _Inliner(source, cleanup, False).find(Reference(path, source.location), source) is None
+        return end_of(source, path, cleanup) is None
 
 
 class _Inliner:
-    def __init__(self, source: Snapshot, cleanup: ExitStack, everything: bool, doomed: str | None = None) -> None:
-        self._doomed = doomed
+    def __init__(
+        self,
+        source: Snapshot,
+        cleanup: ExitStack,
+        everything: bool,
+        doomed: str | None = None,
+        destinations: Mapping[str, str] | None = None,
+    ) -> None:
+        self._doomed, self._destinations = doomed, destinations or {}
         self._own, self._tree, self._cleanup, self._everything = source, source.tree, cleanup, everything
         self._opened: dict[str, Snapshot | None] = {}
         #: Where each copied subtree went, by its file and its path there.
@@ -117,6 +139,8 @@ class _Inliner:
         source, target = found
         if source is self._own:
             self._tree[path] = LinkNode(Reference(target))
+        elif source.location in self._destinations:
+            self._tree[path] = LinkNode(Reference(target, self._destinations[source.location]))
         elif self._stays_outside(source):
             self._tree[path] = LinkNode(Reference(target, source.location))
         elif self._copy_of(source, target) or self._must_stay_a_link(path):
@@ -150,6 +174,8 @@ class _Inliner:
             if not reference.is_external:
                 return reference
             found = self.find(replace(reference, source=absolute_source(reference.source, holder.location)), holder)
+            if found and found[0] is not self._own and found[0].location in self._destinations:
+                return Reference(found[1], self._destinations[found[0].location], reference.region)
             if found is None or (found[0] is not self._own and self._stays_outside(found[0])):
                 return reference
             return Reference(found[1] if found[0] is self._own else self._bring(*found), region=reference.region)

@@ -45,6 +45,8 @@ class Changes:
     attribute_changes: dict[str, tuple[dict[str, Any], set[str]]] = field(default_factory=dict)
     #: More is to come, so the targets of links and references need not be there yet.
     is_partial: bool = False
+    #: For arrays that are not laid out by the options of the whole job.
+    layouts: Mapping[str, LayoutOptions] = field(default_factory=dict)
     #: How the new arrays are laid out.
     options: LayoutOptions = field(default_factory=LayoutOptions)
 
@@ -195,6 +197,7 @@ class _Planner:
             existing,
             changes.is_partial,
         )
+        self._layouts = changes.layouts
         self._links: dict[str, dict[str, LinkNode]] = {}
         self._everything: Tree = {}
         for path, document in existing.items():
@@ -272,7 +275,9 @@ class _Planner:
             node = replace(node)
             elements = node.retarget(lambda reference: self._reference(path, reference, origin))
             width = max(width, field_width(max(map(len, elements), default=0)))
-        metadata = replace(plan_layout(node, self._options, width), separator=self._options.separator)
+        metadata = replace(
+            plan_layout(node, self._layouts.get(path, self._options), width), separator=self._options.separator
+        )
         if node.layout.inherits_codecs:
             _warn_of_plugins(path, metadata.codecs)
         record = ChunkRecord(metadata.object_grid)

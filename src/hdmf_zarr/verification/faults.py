@@ -8,6 +8,8 @@ class Fault:
     #: The node's path in the store.
     path: str
     problem: str
+    #: Where the store is, if a folder of them was checked.
+    store: str | None = None
 
     def __str__(self) -> str:
-        return f"{self.path}: {self.problem}"
+        return ": ".join(filter(None, (self.store, self.path, self.problem)))

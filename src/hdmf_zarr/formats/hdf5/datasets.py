@@ -18,6 +18,7 @@ from hdmf_zarr.formats.hdf5.external_data import OutsideFiles, external_files, v
 from hdmf_zarr.formats.hdf5.file import Hdf5File, address_form, element_and_axes
 from hdmf_zarr.formats.hdf5.filters import (
     Filter,
+    as_codec,
     as_codecs,
     filters_of,
     is_available,
@@ -28,7 +29,7 @@ from hdmf_zarr.model import grid
 from hdmf_zarr.model.dtypes import Kind, fields_of, holds, kind_of, logical_dtype, null_of
 from hdmf_zarr.model.elements import blank, stored_dtype
 from hdmf_zarr.model.grid import Region, Shape
-from hdmf_zarr.model.nodes import ArrayNode, ArraySource, Buffer, Codec, Layout, MemorySource
+from hdmf_zarr.model.nodes import ArrayNode, ArraySource, Buffer, Codec, Layout, MemorySource, Storage
 from hdmf_zarr.model.references import NULL, distinct_references
 from hdmf_zarr.model.text import as_text
 from hdmf_zarr.places.file import File
@@ -182,6 +183,26 @@ def array_node(
     if not node.shape and isinstance(node.source, H5pySource) and not node.source.outside:
         node.source = MemorySource(file.to_logical(read_region(dataset_id, ()), dtype, path))
     return node
+
+
+def storage_of(file: Hdf5File, path: str) -> Storage:
+    """Text and ragged rows lie in heaps that datasets share, and a virtual dataset's values in other files."""
+    if file.is_remote:
+        file.scout.index(file.directory[path].address)
+    with reading(path, file.location), HDF5_LOCK:
+        dataset_id = h5py.h5d.open(file.handle.id, raw_name(path))
+        properties, (dtype, axes) = dataset_id.get_create_plist(), element_and_axes(dataset_id.dtype)
+        layout = properties.get_layout()
+        codecs = [
+            as_codec(item, dtype) or {"name": item.name.partition(";")[0] or f"filter {item.code}"}
+            for item in filters_of(properties)
+        ]
+        return Storage(
+            None if dtype.hasobject or layout == h5py.h5d.VIRTUAL else dataset_id.get_storage_size(),
+            properties.get_chunk() + axes if layout == h5py.h5d.CHUNKED else None,
+            None,
+            codecs,
+        )
 
 
 def _fill_value(file: Hdf5File, dataset_id: Any, dtype: np.dtype, path: str) -> Any:

@@ -14,14 +14,15 @@ import numpy as np
 from hdmf_zarr.errors import HdmfZarrError, HdmfZarrWarning, InvalidStoreError, SourceError, UnsupportedDataError
 from hdmf_zarr.formats.hdf5.attributes import read_attributes
 from hdmf_zarr.formats.hdf5.calls import HDF5_ERRORS, raw_name, reading
-from hdmf_zarr.formats.hdf5.datasets import H5pySource, array_node
+from hdmf_zarr.formats.hdf5.datasets import H5pySource, array_node, storage_of
 from hdmf_zarr.formats.hdf5.file import Hdf5File, is_hdf5
 from hdmf_zarr.formats.hdf5.sought import lazy_node
+from hdmf_zarr.formats.notes import from_comment
 from hdmf_zarr.formats.snapshot import Probe, Snapshot
 from hdmf_zarr.formats.table import HDF5
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.grid import Region, Shape
-from hdmf_zarr.model.nodes import ArrayNode, ArraySource, GroupNode, LinkNode, Tree, arrays_of
+from hdmf_zarr.model.nodes import ArrayNode, ArraySource, GroupNode, LinkNode, Storage, Tree, arrays_of
 from hdmf_zarr.model.references import Reference
 from hdmf_zarr.places.access import Access
 from hdmf_zarr.places.locations import absolute_source, canonical, split_location
@@ -123,6 +124,14 @@ class Hdf5Snapshot(Snapshot):
         else:
             self.file.scout.nodes(found.address for found in map(self._directory.find, wanted) if found)
 
+    def storage(self, path: str) -> Storage:
+        return storage_of(self.file, path)
+
+    def notes(self) -> dict[str, Any]:
+        with suppress(*HDF5_ERRORS), HDF5_LOCK:
+            return from_comment(self.file.open_root().get_comment(b"."))
+        return {}
+
     def second_opinion(self) -> Tree:
         return self.tree | {
             path: replace(node, source=_SecondOpinion(H5pySource(self.file, path), node.source))
@@ -144,6 +153,9 @@ class _SecondOpinion(ArraySource):
 
     def occupied(self) -> Any:
         return self._own.occupied()
+
+    def narrowed(self, region: Region) -> ArraySource:
+        return _SecondOpinion(self._library, self._own.narrowed(region))
 
 
 def read_tree(file: Hdf5File, *, max_listed_chunks: int | None = None) -> Tree:

@@ -20,7 +20,7 @@ from hdmf_zarr.formats.zarr3.documents import MAX_DOCUMENT_BYTES
 from hdmf_zarr.model import grid
 from hdmf_zarr.model.grid import Shape
 from hdmf_zarr.model.json_values import dump_json
-from hdmf_zarr.model.nodes import Buffer, Codec
+from hdmf_zarr.model.nodes import Buffer, Codec, Storage
 from hdmf_zarr.places.file import File
 
 VERSION = 1
@@ -117,6 +117,9 @@ class InlineSource(MetadataSource):
         self._blobs = container.places(blobs)
         if metadata.sharding or len(self._blobs) != math.prod(metadata.object_grid):
             raise ValueError("its chunks do not go with its shape")
+
+    def storage(self) -> Storage:
+        return super().storage()._replace(nbytes=int(self._blobs[:, 1].sum()))
 
     def object_of(self, chunk: Shape) -> Shape:
         return ()

@@ -8,12 +8,12 @@ import h5py
 import numpy as np
 
 from hdmf_zarr.errors import HdmfZarrError, NotFoundError, SourceError, StoreChangedError
-from hdmf_zarr.formats.hdf5.datasets import HDF5_ERRORS, array_node
+from hdmf_zarr.formats.hdf5.datasets import HDF5_ERRORS, array_node, storage_of
 from hdmf_zarr.formats.hdf5.file import Hdf5File
 from hdmf_zarr.formats.index.stamps import Stamp
 from hdmf_zarr.model.dtypes import type_name
 from hdmf_zarr.model.grid import Region, Shape
-from hdmf_zarr.model.nodes import ArraySource, Buffer
+from hdmf_zarr.model.nodes import ArraySource, Buffer, Storage
 from hdmf_zarr.places.access import Access
 from hdmf_zarr.places.file import File
 from hdmf_zarr.places.locations import without_credentials
@@ -110,6 +110,11 @@ class DeferredH5pySource(ArraySource):
         values = self._opened[1].read(region)
         self._file.check_unchanged()
         return values.astype(self._dtype, copy=False)
+
+    def storage(self) -> Storage:
+        hdf5 = self._file.hdf5()
+        self._open(hdf5, max_listed_chunks=0)  # which refuses a path that may lead to another file
+        return storage_of(hdf5, self._path)
 
     def occupied(self) -> tuple[Shape, np.ndarray] | None:
         return self._open(self._file.hdf5(), max_listed_chunks=None).occupied()

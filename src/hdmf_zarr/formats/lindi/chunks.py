@@ -23,7 +23,7 @@ from hdmf_zarr.model import grid
 from hdmf_zarr.model.elements import blank
 from hdmf_zarr.model.grid import Region, Shape
 from hdmf_zarr.model.json_values import dump_json
-from hdmf_zarr.model.nodes import Buffer
+from hdmf_zarr.model.nodes import Buffer, Storage
 from hdmf_zarr.places.file import File
 
 #: For a URL: its file, and the offset and the size of the part that the URL names.
@@ -121,6 +121,11 @@ class LindiSource(ChunkedSource):
             for number, data in found.items():
                 return self._stored(number, data)
         return np.zeros(0, object)
+
+    def storage(self) -> Storage:
+        size = sum(len(inline_bytes(value)) for value in self._places.inline.values())
+        size += sum(int(manifest.sizes.sum()) for _, manifest in self._places.ranges)
+        return Storage(size, self.chunks, None, self._metadata.named_codecs)
 
     def occupied(self) -> tuple[Shape, np.ndarray] | None:
         metadata = self._metadata

@@ -22,7 +22,7 @@ from hdmf_zarr.model.attributes import labels_in
 from hdmf_zarr.model.dtypes import Kind, fields_of, kind_of
 from hdmf_zarr.model.elements import stored_dtype
 from hdmf_zarr.model.grid import Region, Shape
-from hdmf_zarr.model.nodes import ArrayNode, ArraySource, Buffer, Codec, EncodedChunks, Layout, ScalarSource
+from hdmf_zarr.model.nodes import ArrayNode, ArraySource, Buffer, Codec, EncodedChunks, Layout, ScalarSource, Storage
 from hdmf_zarr.places.place import Place
 
 
@@ -89,6 +89,9 @@ class Zarr2Array(ChunkedSource, EncodedChunks):
     def codecs(self) -> list[Codec]:  # type: ignore[override]
         serializer = serializer_for(stored_dtype(self.dtype))
         return [serializer, *self.kept.stages] if self.kept else kept_chain(self._metadata) or [serializer]
+
+    def storage(self) -> Storage:
+        return Storage(None, self.chunks, None, self._metadata.named_codecs)
 
     def load(self, chunks: list[Shape]) -> list[np.ndarray | None]:
         return list(map(self._chunk, chunks))

@@ -34,6 +34,11 @@ class Zarr2Metadata:
     def grid(self) -> Shape:
         return grid_shape(self.shape, self.chunks)
 
+    @property
+    def named_codecs(self) -> list[dict[str, Any]]:
+        """Spelled as Zarr v3 spells codecs, to be shown."""
+        return [{"name": str(config.get("id")), "configuration": config} for config in self.codecs]
+
     def chunk_name(self, coords: Shape) -> str:
         return chunk_name(coords, "v2", self.separator)
 

@@ -20,7 +20,7 @@ from hdmf_zarr.formats.zarr3.record import UNKNOWN
 from hdmf_zarr.formats.zarr3.shards import ABSENT, ShardFormat
 from hdmf_zarr.model import grid, paths
 from hdmf_zarr.model.grid import Region, Shape
-from hdmf_zarr.model.nodes import Buffer, Codec, EncodedChunks
+from hdmf_zarr.model.nodes import Buffer, Codec, EncodedChunks, Storage
 from hdmf_zarr.places.file import LOCAL_GAP_BYTES, REMOTE_GAP_BYTES, read_ranges
 from hdmf_zarr.places.place import Place
 
@@ -63,6 +63,10 @@ class MetadataSource(ChunkedSource):
 
     def object_of(self, chunk: Shape) -> Shape:
         return self.metadata.locate(chunk)[0]
+
+    def storage(self) -> Storage:
+        metadata = self.metadata
+        return Storage(None, metadata.chunks, metadata.object_shape if metadata.sharding else None, metadata.codecs)
 
 
 class StoredArray(MetadataSource, EncodedChunks):

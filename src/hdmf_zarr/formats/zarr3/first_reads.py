@@ -5,7 +5,7 @@ The copies lie inside the consolidated metadata, which any other writer makes an
 
 import itertools
 from base64 import b64decode, b64encode
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -71,6 +71,18 @@ def copies_after(store: Any, earlier: Copies, changed: Collection[str]) -> Copie
     by_size = sorted((sum(map(len, found.values())), path) for path, found in copies.items() if found)
     totals = itertools.accumulate(size for size, _ in by_size)
     return {path: copies[path] for (_, path), total in zip(by_size, totals, strict=True) if total <= _MAX_COPIES_BYTES}
+
+
+def size_of_copies(documents: Mapping[str, Any], stored: Mapping[str, int]) -> int:
+    """About what they add to the root of a new store, whose arrays take these bytes."""
+    sizes = []
+    for path, size in stored.items():
+        document, (parent, name) = documents[path], paths.split(path)
+        if is_read_on_opening(name, document["shape"], document["attributes"], documents[parent]["attributes"]):
+            if name == "id":
+                size //= -(-document["shape"][0] // document["chunk_grid"]["configuration"]["chunk_shape"][0])
+            sizes += [size * 4 // 3 + len(f'"{path}":{{"c.0":""}},')] if size <= _MAX_COPY_BYTES else []
+    return min(sum(sizes), _MAX_COPIES_BYTES)
 
 
 def _first_objects(store: Any, path: str, open_array: Any) -> Iterator[tuple[StoredArray, Shape]]:

@@ -156,6 +156,9 @@ class StoreSnapshot(Snapshot):
         )
         return ArrayNode(metadata.shape, metadata.dtype, array, layout=layout, labels=self.labels(path))
 
+    def notes(self) -> dict[str, Any]:
+        return dict(self.documents[ROOT]["attributes"].get(RESERVED, {}))
+
     def metadata(self, path: str) -> ArrayMetadata:
         if path not in self.documents:
             raise ReadOnlyError(f"{path} was never saved to {self.location} with the values that it had last")

@@ -1,7 +1,7 @@
 """Writing a whole tree into an open, empty HDF5 file."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -23,9 +23,14 @@ from hdmf_zarr.runtime.display import ByteCounter, Progress
 
 
 class TreeWriter:
-    """Making one settles every type and layout, and touches nothing. ``location`` is where the file will lie."""
+    """Making one settles every type and layout, and touches nothing.
 
-    def __init__(self, tree: Tree, location: str, choices: Choices) -> None:
+    ``location`` is where the file will lie. ``exceptions`` has the choices for single arrays, by path.
+    """
+
+    def __init__(
+        self, tree: Tree, location: str, choices: Choices, exceptions: Mapping[str, Choices] | None = None
+    ) -> None:
         self._tree, self._location = dict(tree), location
         self._attributes: dict[str, dict[str, Value]] = {}
         self._keywords: dict[str, Keywords] = {}
@@ -35,7 +40,7 @@ class TreeWriter:
                     self._attributes[path] = typed_attributes(self._attributes_of(path, node), path)
                 if isinstance(node, ArrayNode):
                     self._tree[path] = node = _with_room_for_text(node)
-                    self._keywords[path] = dataset_keywords(path, node, choices)
+                    self._keywords[path] = dataset_keywords(path, node, (exceptions or {}).get(path, choices))
 
     @property
     def file_keywords(self) -> Keywords:
