@@ -194,3 +194,15 @@ def test_data_that_is_computed_from_the_array_that_it_replaces_is_never_stale(tm
     with ThreadPoolExecutor(1) as pool, refusal:
         edit(store, replace)
     assert load(store).acquisition["series"].data[:].tolist() == ([1, 2, 3] if is_assigned else [2, 4, 6])
+
+
+@pytest.mark.parametrize("is_saved", [False, True])
+def test_an_array_with_zarrs_own_keys_makes_way_for_one_of_fewer_axes(tmp_path, is_saved):
+    with NWBZarrIO(path := save(blank_nwbfile(), tmp_path / "a.zarr"), "r+") as io:
+        group = io._file["analysis"]
+        group.create_array("x", data=np.ones((4, 4)), chunks=(2, 2))
+        if is_saved:
+            io.flush()
+        del group["x"]
+        group.create_array("x", data=np.arange(1, 3), chunks=(2,))
+    assert sorted(snapshot(path / "analysis" / "x")) == ["c/0", "zarr.json"]

@@ -17,6 +17,7 @@ from zarr.storage import MemoryStore
 
 from hdmf_zarr import NWBZarrIO, ZarrIO, convert, index_hdf5, verify
 from hdmf_zarr.errors import DamagedChunkError, DestinationError, SourceError
+from hdmf_zarr.example import example_nwbfile
 from tests.indexing import layouts
 from tests.indexing.layouts import VALUES, as_h5py_reads, as_index_reads, assert_same
 from tests.servers.s3 import ACCESS_KEY, SECRET_KEY
@@ -90,7 +91,7 @@ def test_every_layout_reads_as_in_h5py(repo, tmp_path, monkeypatch, fill, referr
 
 @pytest.mark.parametrize("index", [None, "a.index", "a.lindi.json"])
 def test_an_nwb_file_gets_versions_without_a_copy(repo, tmp_path, index):
-    source = save(rich_nwbfile(), tmp_path / "a.nwb")
+    source = save(example_nwbfile(2) if index else rich_nwbfile(), tmp_path / "a.nwb")
     aged(tmp_path)
     before = source.read_bytes()
     if index:
@@ -109,6 +110,16 @@ def test_an_nwb_file_gets_versions_without_a_copy(repo, tmp_path, index):
     old, new = (zarr.open_array(store, path="acquisition/lfp/data")[:] for store in (first, session.store))
     assert (new[0] == 7).all() and (new[1:] == old[1:]).all()
     assert verify(first, against=source) == verify(session.store) == [] and source.read_bytes() == before
+
+
+@pytest.mark.parametrize("name", ["a.index", "a.lindi.json"])
+def test_what_an_index_leaves_to_hdf5_is_not_copied_either(repo, tmp_path, name):
+    source = one_array(tmp_path / "a.h5")
+    aged(tmp_path)
+    index_hdf5(source, tmp_path / name, num_dataset_chunks_threshold=1)
+    store = committed(repo, partial(index_hdf5, tmp_path / name))
+    assert virtual_arrays(store) == {"x"}
+    assert_array_equal(zarr.open_array(store, path="x")[:], VALUES)
 
 
 def test_a_change_to_the_source_is_an_error_even_at_once(repo, tmp_path):

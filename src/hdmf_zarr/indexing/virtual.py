@@ -17,6 +17,7 @@ from hdmf_zarr.commit.icechunk import Fork, SessionChange
 from hdmf_zarr.edit.modes import create_store
 from hdmf_zarr.errors import DestinationError, HdmfZarrError, HdmfZarrWarning, SourceError
 from hdmf_zarr.formats.index.contents import Placement, placement_of
+from hdmf_zarr.formats.index.source_files import DeferredH5pySource
 from hdmf_zarr.formats.index.stamps import Stamp
 from hdmf_zarr.formats.snapshot import Snapshot
 from hdmf_zarr.formats.zarr3.array_metadata import ArrayMetadata
@@ -105,6 +106,8 @@ def _warn_of_copies(arrays: dict[str, ArrayNode], place: Place) -> None:
 
 
 def _as_virtual(node: ArrayNode) -> _Virtual | None:
+    if isinstance(node.source, DeferredH5pySource):  # an index leaves the arrays with the most chunks to HDF5
+        node = replace(node, source=node.source.listed())
     source = node.source
     if placement_of(node, None) is not Placement.RANGES:
         return None

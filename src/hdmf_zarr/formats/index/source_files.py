@@ -117,7 +117,11 @@ class DeferredH5pySource(ArraySource):
         return storage_of(hdf5, self._path)
 
     def occupied(self) -> tuple[Shape, np.ndarray] | None:
-        return self._open(self._file.hdf5(), max_listed_chunks=None).occupied()
+        return self.listed().occupied()
+
+    def listed(self) -> ArraySource:
+        """The dataset as it is when its file is opened directly, with its chunks listed."""
+        return self._open(self._file.hdf5(), max_listed_chunks=None)
 
     def _open(self, hdf5: Hdf5File, max_listed_chunks: int | None) -> ArraySource:
         try:
