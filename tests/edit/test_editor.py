@@ -176,6 +176,9 @@ def test_no_object_takes_the_place_of_a_target_that_has_moved(tmp_path, pointer)
         nwbfile.add_analysis(moved)
         nwbfile.add_acquisition(series(data=[7.0], timestamps=[9.0]))
 
+    if pointer == "link":  # the borrower follows its lender
+        assert edit(store, exchange).stimulus["series"].timestamps[:].tolist() == [0, 1, 2]
+        return
     with pytest.raises(DestinationError, match="another object at /acquisition/series"):
         edit(store, exchange)
     assert snapshot(store) == before
