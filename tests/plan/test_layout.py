@@ -1,6 +1,9 @@
+import h5py
 import numpy as np
 import pytest
+import zarr
 
+from hdmf_zarr import convert
 from hdmf_zarr.model.nodes import ArrayNode, Layout, MemorySource
 from hdmf_zarr.plan.layout import plan_layout
 from hdmf_zarr.plan.options import LayoutOptions
@@ -51,3 +54,13 @@ def test_many_small_chunks_are_packed_into_shards():
 def test_a_request_that_cannot_be_met(layout, cause):
     with pytest.raises(ValueError, match=cause):
         planned(np.zeros((10, 2), "u1"), layout)
+
+
+@pytest.mark.parametrize(("compression", "rows"), [(None, 32_768), ("gzip", 500_000)])
+def test_a_column_is_cut_again_only_if_its_large_chunks_were_raw(tmp_path, compression, rows):
+    values = np.random.default_rng(0).random(600_000)
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("times", data=values, chunks=(500_000,), compression=compression)
+    convert(tmp_path / "a.h5", tmp_path / "a.zarr")
+    found = zarr.open_array(tmp_path / "a.zarr/times")
+    assert found.chunks == (rows,) and np.array_equal(found[:], values)

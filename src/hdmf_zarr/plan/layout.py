@@ -178,6 +178,9 @@ def _chunks(node: ArrayNode, extent: tuple[int | None, ...], stored: np.dtype, o
     if layout.chunks is not None and options.chunk_bytes is None:
         encoded = node.source.encoded() if node.source is not None and options.compression == "keep" else None
         limit = _MAX_INHERITED_ROW_BYTES if node.dtype.hasobject else _MAX_INHERITED_BYTES
+        if len(extent) == 1 and stored.kind in "biuf" and not layout.compressors and options.compression != "none":
+            # HDF5 reads a few rows of a raw chunk by themselves, but once it is compressed all of it must be decoded.
+            limit = limit if isinstance(node.source, MetadataSource) else grid.CHUNK_BYTES
         if grid.nbytes(layout.chunks, stored) <= limit or (
             encoded and (layout.compressors or not is_native(encoded.codecs))
         ):
