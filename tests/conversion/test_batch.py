@@ -65,6 +65,8 @@ def test_a_store_of_another_version_or_layout_is_neither_skipped_nor_replaced(fo
 def test_a_folder_converts_in_place(folder):
     assert statuses(convert(folder, folder)) == ["converted"] * 3
     assert statuses(convert(folder, folder)) == ["skipped"] * 3
+    with pytest.warns(HdmfZarrWarning, match="a.nwb.zarr is passed over"):
+        assert statuses(convert(folder, folder.parent / "out")) == ["converted"] * 3
 
 
 def test_two_sources_never_share_a_destination(folder, tmp_path):

@@ -26,7 +26,9 @@ def test_uneven_and_sparse_arrays_are_estimated_from_samples(compression, action
         uneven = np.concatenate([np.zeros((400, 1 << 17), "u1"), noise, noise & 3])
         file.create_dataset("uneven", data=uneven, chunks=(1, 1 << 17), compression="gzip", compression_opts=1)
         file.create_dataset("sparse", (200, 1 << 17), "u1", chunks=(1, 1 << 17), compression="gzip")[50:60] = noise[:10]
-    assert check_estimate(tmp_path / "a.h5", tmp_path / "a.zarr", compression=compression)["/uneven"] == action
+        file.create_dataset("plain", data=noise, chunks=(1, 1 << 17))
+    actions = check_estimate(tmp_path / "a.h5", tmp_path / "a.zarr", compression=compression)
+    assert (actions["/uneven"], actions["/plain"]) == (action, "recoded")
     check_estimate(tmp_path / "a.zarr", tmp_path / "back.h5")
 
 

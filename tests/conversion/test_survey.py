@@ -73,6 +73,15 @@ def test_a_link_that_dangled_is_not_done_once_its_file_is_there(lab, session, tm
         assert statuses(convert(lab, tmp_path / "out")) == ["failed", "converted"]
 
 
+def test_a_store_is_not_done_once_what_it_links_to_is_gone(lab, session, tmp_path):
+    convert(lab, tmp_path / "out")
+    session.unlink()
+    assert statuses(convert(lab, tmp_path / "out")) == ["skipped"]
+    shutil.rmtree(tmp_path / "out/raw")
+    with pytest.warns(HdmfZarrWarning, match="which is gone"):
+        assert statuses(convert(lab, tmp_path / "out")) == ["failed"]
+
+
 def test_rules_need_only_fit_some_file_and_are_part_of_what_is_done(lab, tmp_path):
     with pytest.raises(RuleError, match="/nothing"):
         convert(lab, tmp_path / "out", exclude=["/units", "/nothing"])

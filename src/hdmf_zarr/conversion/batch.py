@@ -17,7 +17,7 @@ from hdmf_zarr.formats.archive import converted_name, files_in, sources_among
 from hdmf_zarr.formats.existing import Existing, existing_at
 from hdmf_zarr.formats.finding import Found
 from hdmf_zarr.formats.table import HDF5_SUFFIXES
-from hdmf_zarr.places.locations import canonical, join_location
+from hdmf_zarr.places.locations import canonical, contains, join_location
 from hdmf_zarr.places.opening import open_folder
 from hdmf_zarr.places.place import Place
 from hdmf_zarr.places.urls import is_url
@@ -97,6 +97,12 @@ def convert_folder(
 def _sources(source: Place, destination: str, settings: Settings) -> list[Found]:
     everything = files_in(source)
     if found := sources_among(everything, source.location, destination, settings.to == "hdf5"):
+        others = (join_location(source.location, item.name) for item in set(everything) - set(found))
+        # Such a store may have been added to since it was made.
+        if settings.to != "hdf5" and (twins := sorted(at for at in others if not contains(destination, at))):
+            more = f" (and {len(twins) - 1} more such stores)" if twins[1:] else ""
+            message = f"{twins[0]} is passed over for the file of its name that lies beside it{more}"
+            warnings.warn(message, HdmfZarrWarning, stacklevel=4)
         return found
     if everything and settings.to != "hdf5" and source.location == destination:
         raise DestinationError(f"cannot convert the stores in {destination} in place; give another folder")

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 import h5py
 import numpy as np
 
+from hdmf_zarr.codecs.chain import without_checksums
 from hdmf_zarr.conversion.report import PlannedArray
 from hdmf_zarr.conversion.sampling import Measure, extrapolate, sample_block
 from hdmf_zarr.formats.hdf5.filters import as_codecs, filters_of
@@ -73,7 +74,7 @@ def estimate_store(plan: Plan, traits: Traits, jobs: int | None, *, is_zipped: b
                     list(metadata.chunks),
                     list(metadata.object_shape) if metadata.sharding else None,
                     codec_names(metadata.codecs),
-                    "copied" if chunk_copier(array.source, metadata) else "recoded",
+                    "copied" if _is_copied(array) else "recoded",
                     size,
                     stored,
                 )
@@ -91,6 +92,14 @@ def estimate_store(plan: Plan, traits: Traits, jobs: int | None, *, is_zipped: b
         estimate.nbytes += sum(_ZIP_RECORD_BYTES + 2 * len(key.encode()) for key in keys)
         estimate.add_writing(len(keys), traits)
     return estimate
+
+
+def _is_copied(array: ArrayPlan) -> bool:
+    """Chunks that are not compressed yet take the same route, and are compressed on the way."""
+    encoded = array.source.encoded()
+    if encoded is None or chunk_copier(array.source, array.metadata) is None:
+        return False
+    return len(without_checksums(array.metadata.codecs)) <= len(without_checksums(encoded.codecs))
 
 
 def _is_large(size: int, total: int) -> bool:
@@ -132,7 +141,7 @@ def _measure(array: ArrayPlan, share: float) -> Measure:
     if not blocks.count:
         return Measure(0, 0)
     # What is copied takes much what it does now, however unevenly that is spread.
-    now = array.source.storage() if blocks.count > 2 and chunk_copier(array.source, metadata) else None
+    now = array.source.storage() if blocks.count > 2 and _is_copied(array) else None
     weight = None if now is None or now.shards else now.nbytes
 
     def measure(index: int) -> tuple[int, int]:

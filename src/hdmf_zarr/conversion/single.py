@@ -31,14 +31,14 @@ from hdmf_zarr.formats.notes import excluded_from
 from hdmf_zarr.formats.opening import open_snapshot
 from hdmf_zarr.formats.snapshot import Snapshot
 from hdmf_zarr.model import grid
-from hdmf_zarr.model.nodes import LinkNode, arrays_of
+from hdmf_zarr.model.nodes import arrays_of
 from hdmf_zarr.places.access import Access
 from hdmf_zarr.places.locations import contains, has_suffix
 from hdmf_zarr.places.opening import PlaceLike, open_place
 from hdmf_zarr.places.place import Place
 from hdmf_zarr.places.urls import is_url
 from hdmf_zarr.places.zip import ZIP_SUFFIX
-from hdmf_zarr.plan.links import dangles
+from hdmf_zarr.plan.links import dangles, external_links
 from hdmf_zarr.plan.rules import Rule, check_all_match
 from hdmf_zarr.runtime.display import Progress
 
@@ -135,8 +135,9 @@ def _is_finished(target: Place, mark: str, settings: Settings, is_zipped: bool) 
 
 
 def _skip(origin: Place, target: Place, settings: Settings, progress: Progress | None) -> Outcome:
+    access = Access(settings.destination_options, settings.access.allowed)
     is_verified = settings.verify and not settings.dry_run
-    with warnings.catch_warnings(action="ignore"), open_snapshot(target, Access()) as done:
+    with warnings.catch_warnings(action="ignore"), open_snapshot(target, access) as done:
         if not settings.dry_run:
             _check_whole(done, settings.jobs)
         _check_links(done, settings)
@@ -165,13 +166,23 @@ def _check_whole(store: Snapshot, jobs: int | None) -> None:
 
 
 def _check_links(store: Snapshot, settings: Settings) -> None:
-    """A file may have joined the batch since."""
-    others = settings.batch.destinations if settings.batch else {}
-    for path, node in store.tree.items() if others else ():
-        if isinstance(node, LinkNode) and node.target.source in others:
-            with open_snapshot(node.target.source, settings.access) as other:
-                if node.is_dangling and not dangles(other, node.target.path):
+    """Since then, a file may have joined the batch, or a store that it links to may have been deleted."""
+    if settings.batch is None or not store.format.is_store:
+        return
+    others = settings.batch.destinations
+    for path in external_links(store.tree):
+        link: Any = store.tree[path]
+        other = link.target.source
+        if link.is_dangling and other in others:
+            with open_snapshot(other, settings.access) as found:
+                if not dangles(found, link.target.path):
                     raise IncompleteStoreError(
-                        f"{store.location} was converted while {other.location} was missing, so its link {path} "
-                        "dangles; delete it to have it converted again"
+                        f"{store.location} was converted while {other} was missing, so its link {path} dangles; "
+                        "delete it to have it converted again"
                     )
+        # The batch sees to those that it makes.
+        is_ours = contains(settings.batch.destination, other) and other not in others.values()
+        if is_ours and not link.is_dangling and dangles(store, path):
+            raise IncompleteStoreError(
+                f"{store.location} was converted before, but {path} links to {other}, which is gone"
+            )

@@ -201,18 +201,18 @@ def _with_blocks(
     elif shards and node.layout.chunks and options.chunk_bytes is None and options.compression == "keep":
         fits = all(n == WHOLE_AXIS or n % step == 0 for n, step in zip(shards, node.layout.chunks, strict=True))
         chunks = node.layout.chunks if fits else None  # they can then be copied unopened
-    if shards and chunks:
-        shards = cut(shards, tuple(-(-length // step) * step for length, step in zip(extent, chunks, strict=True)))
+    if shards:
+        # Without chunks, the plan will choose some that divide the shards.
+        steps = chunks or grid.choose_chunks(node.shape, node.dtype, options.chunk_bytes)
         # A shard that holds all of an axis need not end with it.
         shards = tuple(
-            -(-n // step) * step if n >= length else n for n, step, length in zip(shards, chunks, extent, strict=True)
+            -(-length // step) * step if n == length else n
+            for n, step, length in zip(cut(shards, extent), steps, extent, strict=True)
         )
-        if any(n % step for n, step in zip(shards, chunks, strict=True)):
+        if chunks and any(n % step for n, step in zip(shards, chunks, strict=True)):
             raise RuleError(
                 f"the rules give {path} shards of {shards}, which are no whole number of chunks of {chunks}"
             )
-    elif shards:
-        shards = cut(shards, extent)
     return replace(node, layout=replace(node.layout, chunks=chunks, shards=shards, is_requested=True))
 
 
