@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import warnings
+from functools import partial
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hdmf_zarr import ZarrDataIO, ZarrIO, verify
+from hdmf_zarr.chunks.cache import set_cache_size
 from hdmf_zarr.edit import modes
 from hdmf_zarr.errors import StoreChangedError
 from hdmf_zarr.places.opening import open_place
@@ -173,3 +175,21 @@ def test_real_processes_that_commit_again_and_again_to_one_shard(tmp_path):
         job.stdin.flush()
     assert [job.communicate(timeout=120) and job.returncode for job in jobs] == [0, 0, 0]
     assert saved(path) == [[10 * row, 10 * row + 1, 10 * row + 2, 0] for row in range(10)]
+
+
+@pytest.mark.parametrize("is_reserved", [False, True])
+@pytest.mark.parametrize("assigns_first", [False, True])
+@pytest.mark.parametrize("key", [(0, 0), ...])
+@pytest.mark.parametrize("cache_bytes", [0, 1 << 20])
+def test_no_increment_undoes_another(tmp_path, request, is_reserved, assigns_first, key, cache_bytes):
+    request.addfinalizer(partial(set_cache_size, set_cache_size(cache_bytes)))
+    store = write_store(tmp_path / "store", "chunks", is_reserved)
+    with pytest.raises(StoreChangedError, match="same values of /x"), ZarrIO(store, "r+") as late:
+        read = late._file["x"][key]
+        if assigns_first:
+            late._file["x"][key] = read + 1
+        with ZarrIO(store, "r+") as early:
+            early._file["x"][key] += 10
+        if not assigns_first:
+            late._file["x"][key] = read + 1
+    assert saved(store)[0][0] == 10

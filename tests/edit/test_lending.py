@@ -72,3 +72,35 @@ def test_a_copy_never_writes_into_a_store_that_has_replaced_its_own(store):
     with pytest.raises(StoreChangedError):
         array[0] = 1
     assert saved(store) == np.zeros(SHAPE).tolist()
+
+
+@pytest.mark.parametrize("key", [(0, 0), 0, ..., ([1, 5], 2)])
+def test_an_increment_in_a_worker_is_refused_if_another_came_between_and_can_be_repeated(store, key):
+    with ZarrIO(store, "r+") as io:
+        first, second = copy_of(io._file["x"]), copy_of(io._file["x"])
+    read = second[key]
+    first[key] += 1
+    with pytest.raises(StoreChangedError, match="same values of /x"):
+        second[key] = read + 1
+    second[key] += 1
+    second[key] = second[key] + 1
+    assert np.all(np.array(saved(store))[key] == 3)
+
+
+def test_a_worker_that_changes_one_element_notices_another(store):
+    with ZarrIO(store, "r+") as io:
+        first, second = copy_of(io._file["text"]), copy_of(io._file["text"])
+    read = second[1]
+    first[1] += "1"
+    with pytest.raises(StoreChangedError):
+        second[1] = read + "2"
+    assert saved(store, "text") == ["a", "b1", "c"]
+
+
+def test_the_store_is_whole_after_its_writer_adds_to_what_workers_filled(tmp_path):
+    store = write_store(tmp_path / "store", "chunks", is_reserved=True)
+    with ZarrIO(store, "r+") as io:
+        io._file["x"][9] = 1
+        copy_of(io._file["x"])[0] = 2
+        io._file["rows"].append([3])
+    assert saved(store)[::9] == [[2] * 4, [1] * 4]

@@ -28,6 +28,7 @@ from hdmf_zarr.edit import assignment
 from hdmf_zarr.edit.buffer import ArrayBuffer
 from hdmf_zarr.edit.editor import Editor
 from hdmf_zarr.edit.lending import write_through
+from hdmf_zarr.edit.seen import Seen
 from hdmf_zarr.errors import InvalidStoreError, ReadOnlyError, StoreChangedError
 from hdmf_zarr.formats.snapshot import Snapshot
 from hdmf_zarr.formats.zarr3.array_metadata import ArrayMetadata
@@ -118,10 +119,15 @@ class HDMFZarrArray(ArrayOnDemand, Comparable, DescribedAsHdf5):
         self._zarr: tuple[Any, Any] = (None, None)
         self._tuples: set[str] = set()
         self._dask_token: str | None = None
+        #: For one that is lent. A writer's own arrays leave this to their buffer.
+        self._seen = Seen()
 
     @property
     def snapshot(self) -> Snapshot:
         return self._snapshot.holder_of(self.source)
+
+    def _is_lent(self) -> bool:
+        return self._snapshot.is_lent
 
     def _stored(self) -> "HDMFZarrArray | None":
         return self
@@ -289,7 +295,10 @@ class HDMFZarrArray(ArrayOnDemand, Comparable, DescribedAsHdf5):
         shape = source.shape
         if len(shape) == 1 and isinstance(key, int | np.integer) and self._cast is None and -shape[0] <= key < shape[0]:
             try:
-                return source.item(int(key) % shape[0])
+                value = source.item(row := int(key) % shape[0])
+                if self._is_lent():
+                    self._seen.note_item(row, value, source.dtype, source.chunks)
+                return value
             except StoreChangedError:
                 pass
         if isinstance(key, tuple) and not key and is_null(source.dtype, shape):
@@ -317,6 +326,8 @@ class HDMFZarrArray(ArrayOnDemand, Comparable, DescribedAsHdf5):
         while True:
             try:
                 values = self.source.select(selection)
+                if self._is_lent():
+                    self._seen.note(selection, values, self.source.chunks)
                 return values if self._cast is None else values.astype(self._cast)
             except StoreChangedError:
                 if (newer := self.snapshot.catch_up(self._path)) is None:
@@ -364,8 +375,10 @@ class HDMFZarrArray(ArrayOnDemand, Comparable, DescribedAsHdf5):
         """Set values. A column of integers widens to hold them; no other number is ever altered to fit."""
         assign = functools.partial(assignment.assign, key=key, value=value, encode_reference=encode_reference)
         if self.snapshot.is_lent and self._cast is None:
-            write_through(self.snapshot, self._path, assign)
-            self.source = self.snapshot.catch_up(self._path) or self.source
+            try:
+                write_through(self.snapshot, self._path, assign, self._seen)
+            finally:  # after a refusal too, so that repeating the change reads the new values
+                self.source = self.snapshot.catch_up(self._path) or self.source
         else:
             assign(self._editable())
 

@@ -63,6 +63,9 @@ class WrappedArray(HDMFZarrArray):
         self._bind(None, source.path, source, dtype)  # type: ignore[arg-type]
         del self._snapshot
 
+    def _is_lent(self) -> bool:
+        return False
+
     def _stored(self) -> HDMFZarrArray | None:
         return stored_array(self._array)
 

@@ -52,9 +52,9 @@ class Assigned:
             elif old is None:
                 layers.append(_Layer(None, None))
             elif mask is None and not layers:
-                layers.append(_Layer(None, _digest(old)))
+                layers.append(_Layer(None, digest_of(old)))
             elif (new := ~self._union(chunk, old.shape) & (True if mask is None else mask)).any():
-                layers.append(_Layer(zlib.compress(np.packbits(new).tobytes(), 1), _digest(old[new])))
+                layers.append(_Layer(zlib.compress(np.packbits(new).tobytes(), 1), digest_of(old[new])))
 
     def is_blind(self, chunk: Shape) -> bool:
         """Whether all of a chunk was assigned, and none of it seen."""
@@ -63,7 +63,7 @@ class Assigned:
     def laid_over(self, chunk: Shape, ours: np.ndarray, theirs: np.ndarray) -> np.ndarray | None:
         """``None`` if they have changed values that we saw and replaced, since one of the two changes would be lost."""
         for layer in self._layers[chunk]:
-            if layer.digest not in (None, _digest(theirs[_unpacked(layer, theirs.shape)])):
+            if layer.digest not in (None, digest_of(theirs[_unpacked(layer, theirs.shape)])):
                 return None
         merged, mask = theirs.copy(), self._union(chunk, theirs.shape)
         merged[mask] = ours[mask]
@@ -83,6 +83,8 @@ def _unpacked(layer: _Layer, shape: Shape) -> np.ndarray:
     return np.unpackbits(bits, count=grid.nbytes(shape, bits.dtype)).view(bool).reshape(shape)
 
 
-def _digest(values: np.ndarray) -> int:
+def digest_of(values: np.ndarray) -> int:
     """Text is held by pointers, and a compound may have padding."""
-    return zlib.crc32(repr(values.ravel().tolist()).encode() if values.dtype.kind in "OV" else values.tobytes())
+    if values.dtype.kind in "OV":
+        return zlib.crc32(repr(values.ravel().tolist()).encode())
+    return zlib.crc32(values.ravel().view(np.uint8).data)

@@ -37,7 +37,7 @@ def assign(array: ArrayBuffer, key: Any, value: Any, encode_reference: Reference
                 f"{array.path} holds {wanted}, which would alter these values; convert them first"
             )
         if names:
-            rows = array.select(selection)
+            rows = array.peek(selection)
             rows[names[0] if len(names) == 1 else names] = values
             values = rows
         while values.ndim > len(selection.shape) and values.shape[0] == 1:

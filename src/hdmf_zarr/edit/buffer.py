@@ -15,7 +15,8 @@ from hdmf_zarr.chunks.selection import Selection
 from hdmf_zarr.codecs.equivalents import refitted
 from hdmf_zarr.codecs.numbers import is_scrambled_by_zarr
 from hdmf_zarr.commit.transaction import Transaction
-from hdmf_zarr.edit.assigned import Assigned
+from hdmf_zarr.edit.assigned import Assigned, digest_of
+from hdmf_zarr.edit.seen import Seen, StaleReadError
 from hdmf_zarr.edit.thread_lock import ThreadLock
 from hdmf_zarr.errors import StoreChangedError, UnsupportedDataError
 from hdmf_zarr.formats.zarr3.array import Store, StoredArray, whole_checksum
@@ -98,10 +99,12 @@ class ArrayBuffer(StoredArray):
         self._fits_flushes = False
         #: The transaction in which this array was last changed.
         self._changed_in: object = None
+        self.seen = Seen()
 
     def reload(self, store: Store, *, keeps_chunks: bool = False) -> None:
         super().reload(store)
         self._release(list(self._buffer))
+        self.seen = Seen()
         self._unrecorded, self._document_is_behind, self._has_clean_edges = {}, False, False
 
     def flush(self) -> None:
@@ -127,13 +130,21 @@ class ArrayBuffer(StoredArray):
         if self.editor.has_lent:
             self.editor.keep_up()
         with self.editor.lock.reading():
-            return super().item(row)
+            value = super().item(row)
+            self.seen.note_item(row, value, self.dtype, self.chunks, self._buffer)
+            return value
 
     def select(self, selection: Selection) -> np.ndarray:
         if self.editor.has_lent:
             self.editor.keep_up()
         with self.editor.lock.reading():
-            return super().select(selection)
+            values = self.peek(selection)
+            self.seen.note(selection, values, self.chunks, self._buffer)
+            return values
+
+    def peek(self, selection: Selection) -> np.ndarray:
+        """For a change, which holds the lock, and shows the user nothing."""
+        return super().select(selection)
 
     def recorded(self, coords: Shape) -> int | None:
         return self._unrecorded[coords] if coords in self._unrecorded else super().recorded(coords)
@@ -161,6 +172,8 @@ class ArrayBuffer(StoredArray):
     def _changing(self, corner: Shape | None, *, is_assignment: bool = False) -> Iterator[Transaction]:
         with self.editor.changing() as transaction:
             self._changed_in = transaction
+            if not is_assignment:
+                self.seen.clear()
             self.editor.note_change(self.path, corner, is_assignment=is_assignment)
             yield transaction
 
@@ -408,7 +421,7 @@ class ArrayBuffer(StoredArray):
 
     def _cut_anew(self, chunks: Shape, sharding: ShardFormat | None) -> None:
         everything = Selection.of_region(grid.whole(self.shape))
-        values, old = self.select(everything), self.objects()
+        values, old = self.peek(everything), self.objects()
         self._release(list(self._buffer))
         self._take(old, [Receipt(self.key(coords), None) for coords in old])
         self._update_record()
@@ -465,18 +478,23 @@ class ArrayBuffer(StoredArray):
         old = np.broadcast_to(self.fill, extent) if theirs is None else self.decode(chunk, theirs)
         new, old = (grid.view_of(values, grid.whole(extent)) for values in (self.decode(chunk, ours), old))
         if (values := assigned.laid_over(chunk, new, old)) is None:
-            raise StoreChangedError(
-                f"nothing was saved to {self.location}: another writer has assigned some of the same values of "
-                f"{self.path}. Open it again and repeat the change"
-            )
+            raise StoreChangedError(self._clash())
         return self.metadata.encode_chunk(values)
+
+    def _clash(self) -> str:
+        return (
+            f"nothing was saved to {self.location}: another writer has assigned some of the same values of "
+            f"{self.path}. Open it again and repeat the change"
+        )
 
     def move_on(self) -> None:
         """The editor has taken another writer's record of this array, which lacks the objects that are staged."""
         assigned = self.editor.assigned.get(self.path) or Assigned()
         staged = {coords: self.recorded(coords) for coords in map(self.object_of, assigned.chunks)}
         assigned.mixed.clear()
+        seen = self.seen
         self.reload(self.store)
+        self.seen = seen
         self._unrecorded, self._document_is_behind = staged, bool(staged)
 
     # The buffer
@@ -493,13 +511,17 @@ class ArrayBuffer(StoredArray):
             part = values[outer]
             extent = self._extent(chunk)
             is_covered = part.shape == extent and not any(isinstance(index, np.ndarray) for index in inner)
+            digest = self.seen.take(chunk, inner, metadata.chunks)
             if chunk not in self._buffer:
-                if (old := self.cached(chunk)) is None and not is_covered:
+                needs_old = not is_covered or digest is not None
+                if (old := self.cached(chunk)) is None and needs_old:
                     old = self._from_any_revision(self.object_of(chunk), operator.methodcaller("load", [chunk]))[0]
                 old = None if old is None else grid.view_of(old, grid.whole(extent))
+                seen: Any = np.broadcast_to(metadata.fill, extent) if old is None and needs_old else old
+                if digest is not None and digest != digest_of(seen[inner].astype(metadata.dtype, copy=False)):
+                    raise StaleReadError(self._clash())
                 self._hold(chunk, None if is_covered else old, *extent[:1])
                 if assigned:
-                    seen = np.broadcast_to(metadata.fill, extent) if old is None and not is_covered else old
                     assigned.open(chunk, seen, is_covered=is_covered)
             self._buffer[chunk][inner] = part
             if assigned:
