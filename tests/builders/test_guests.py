@@ -418,3 +418,22 @@ def test_objects_of_a_closed_hdf5_file(folder):
     take_results(nwb := blank_nwbfile(), other, moves=True)
     with pytest.raises(ValueError, match=r"theirs\.nwb, which was closed"):
         save(nwb, folder / "refused")
+
+
+def test_a_closed_hdf5_file_loses_no_edit_that_is_not_marked(folder):
+    with open_nwb(folder / "far/theirs.nwb") as io:
+        other = io.read()
+    other.devices["probe"].fields["description"] = "edited"
+    (nwb := blank_nwbfile()).add_device(other.devices["probe"])
+    assert load(save(nwb, folder / "out")).devices["probe"].description == "edited"
+
+
+@pytest.mark.parametrize("field", ["comments", "data"])
+def test_an_edit_that_needs_the_data_of_a_closed_hdf5_file_is_refused(folder, field):
+    with open_nwb(folder / "far/theirs.nwb") as io:
+        other = io.read()
+    behavior = other.processing["behavior"]
+    behavior["speed"].fields[field] = "edited" if field == "comments" else other.acquisition["camera"].data
+    (nwb := blank_nwbfile()).add_processing_module(behavior)
+    with pytest.raises(ValueError, match=r"theirs\.nwb, which was closed"):
+        save(nwb, folder / "refused")

@@ -6,9 +6,11 @@ hdmf rebuilds only containers that are marked as modified, and then keeps the da
 import warnings
 from collections.abc import Iterator
 from datetime import date
+from functools import partial
 from numbers import Number
 from typing import Any
 
+import h5py
 import numpy as np
 from hdmf.build import Builder, BuildManager, DatasetBuilder, GroupBuilder, LinkBuilder, TypeMap
 from hdmf.container import AbstractContainer, Data
@@ -23,6 +25,8 @@ from hdmf_zarr.workarounds.hdmf import containers_of, forget_builder
 _DATA = object()
 # A value itself, and the items of one that can change in place.
 State = dict[Any, tuple[Any, list[Any]]]
+# By the id of an HDF5 dataset that was closed: the same one, opened again.
+Twins = dict[int, Any]
 
 
 class EditTracker:
@@ -107,35 +111,61 @@ def take_out(group: Builder | None, name: str, only: Builder | None = None) -> N
                 del members[name], group.obj_type[name]
 
 
-def differs_from(container: AbstractContainer, unedited: AbstractContainer, type_map: TypeMap) -> bool:
-    """Whether it, or any child, holds other values than a second container that was made of the same builder."""
+def differs_from(container: AbstractContainer, unedited: AbstractContainer, type_map: TypeMap, same: Twins) -> bool:
+    """Whether it, or any child, holds other values than a second container that was made of the same node."""
     mapper, ours, theirs = type_map.get_map(container), _values(container), _values(unedited)
     stored = (name for name in ours | theirs if name is _DATA or mapper.get_attr_spec(name) is not None)
     if container.object_id != unedited.object_id or not all(
-        _alike(ours.get(name), theirs.get(name)) for name in stored
+        _alike(ours.get(name), theirs.get(name), same) for name in stored
     ):
         return True
     twins = {child.object_id: child for child in unedited.children}
     return any(
-        child.object_id not in twins or differs_from(child, twins[child.object_id], type_map)
+        child.object_id not in twins or differs_from(child, twins[child.object_id], type_map, same)
         for child in container.children
     )
 
 
-def _alike(ours: Any, theirs: Any) -> bool:
-    """Lazy arrays are the very same objects, so none is read."""
+def twin_arrays(first: Builder, second: Builder) -> Twins:
+    """Pair the arrays of two readings of one node, and of what it links to."""
+    twins: Twins = {}
+    waiting: list[tuple[Builder, Builder | None]] = [(first, second)]
+    done = set()
+    while waiting:
+        ours, theirs = waiting.pop()
+        if id(ours) in done or type(ours) is not type(theirs):
+            continue
+        done.add(id(ours))
+        other: Any = theirs
+        if isinstance(ours, LinkBuilder):
+            waiting.append((ours.builder, other.builder))
+        elif isinstance(ours, GroupBuilder):
+            members = other.groups | other.datasets | other.links
+            waiting += [(own, members.get(name)) for name, own in (ours.groups | ours.datasets | ours.links).items()]
+        elif isinstance(array := _unwrapped(ours.data), h5py.Dataset):
+            twins[id(array)] = _unwrapped(other.data)
+    return twins
+
+
+def _unwrapped(data: Any) -> Any:
+    return data.dataset if isinstance(data, HDMFDataset) else data
+
+
+def _alike(ours: Any, theirs: Any, same: Twins) -> bool:
+    """Lazy arrays are the very same objects, or twins, so none is read."""
+    ours = same.get(id(ours), ours)
     if ours is theirs or type(ours) is not type(theirs):
         return ours is theirs
     if isinstance(ours, AbstractContainer):
         return bool(ours.object_id == theirs.object_id)
     if isinstance(ours, HDMFDataset):
-        return ours.dataset is theirs.dataset
+        return same.get(id(ours.dataset), ours.dataset) is theirs.dataset
     if isinstance(ours, dict):
-        return ours.keys() == theirs.keys() and all(_alike(value, theirs[key]) for key, value in ours.items())
+        return ours.keys() == theirs.keys() and all(_alike(value, theirs[key], same) for key, value in ours.items())
     if isinstance(ours, list | tuple):
-        return len(ours) == len(theirs) and all(map(_alike, ours, theirs))
+        return len(ours) == len(theirs) and all(map(partial(_alike, same=same), ours, theirs))
     if isinstance(ours, np.ndarray):
-        return _alike(ours.tolist(), theirs.tolist())
+        return _alike(ours.tolist(), theirs.tolist(), same)
     return isinstance(ours, str | bytes | Number | np.generic | date) and repr(ours) == repr(theirs)
 
 

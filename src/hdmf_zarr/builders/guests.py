@@ -6,20 +6,21 @@ skips what a moved container holds, and links to paths at which this file has no
 
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
+from hdmf.backends.errors import UnsupportedOperation
 from hdmf.backends.hdf5 import HDF5IO
 from hdmf.build import Builder, BuildManager, DatasetBuilder, GroupBuilder, LinkBuilder, TypeMap
 from hdmf.common import ElementIdentifiers, VectorData
 from hdmf.container import AbstractContainer
 
 from hdmf_zarr.builders.abridging import abridged
-from hdmf_zarr.builders.edits import differs_from, take_out
+from hdmf_zarr.builders.edits import differs_from, take_out, twin_arrays
 from hdmf_zarr.builders.paths import own_path
-from hdmf_zarr.errors import HdmfZarrError, UnsupportedDataError
+from hdmf_zarr.errors import HdmfZarrError, HdmfZarrWarning, UnsupportedDataError
 from hdmf_zarr.model import paths
 from hdmf_zarr.workarounds import hdmf as workarounds
 
@@ -61,6 +62,8 @@ class Guests:
         self._done: set[int] = set()
         #: For each manager that has read a linked container, one that reads it again.
         self._unedited: dict[BuildManager, BuildManager] = {}
+        #: For each manager of a closed HDF5 file, and each file that it has read: that file, open for one build.
+        self._reopened: dict[tuple[BuildManager, str], HDF5IO] = {}
         #: This IO has made the store, and by an earlier write: what other IOs read at its place is gone.
         self._is_own_store = self._has_replaced = False
         #: The next look-up is the manager's own, of the container that it is about to build.
@@ -79,7 +82,11 @@ class Guests:
         if is_new and self._home is None:
             _mark_those_from(source, root)
         self._build_own = self._manager.build
-        with workarounds.standing_in(self._manager, build=self._build_abridged, get_builder=self._builder_for):
+        with (
+            ExitStack() as self._cleanup,
+            workarounds.standing_in(self._manager, build=self._build_abridged, get_builder=self._builder_for),
+        ):
+            self._cleanup.callback(self._reopened.clear)
             yield
 
     # What became of the builders that hdmf has only linked to
@@ -234,12 +241,31 @@ class Guests:
         # pynwb cannot read units whose columns are links, and no such table could grow.
         if isinstance(container, VectorData | ElementIdentifiers):
             return True
-        if origin.builder.location is None or _is_closed_hdf5(origin):
+        if origin.builder.location is None:
             return False
         # ``modified`` stays false after ``transform``, ``set_data_io`` and a change of a field.
+        if _is_closed_hdf5(origin):
+            return self._differs_from_closed(container, origin)
         manager = self._unedited.setdefault(origin.manager, BuildManager(origin.manager.type_map))
         with warnings.catch_warnings(action="ignore"):  # the caller has had them all once
-            return differs_from(container, manager.construct(origin.builder), manager.type_map)
+            return differs_from(container, manager.construct(origin.builder), manager.type_map, {})
+
+    def _differs_from_closed(self, container: AbstractContainer, origin: _Origin) -> bool:
+        """No container can be made of closed datasets, so the file is opened again."""
+        source, type_map = origin.builder.source, origin.manager.type_map
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                if (io := self._reopened.get((origin.manager, source))) is None:
+                    io = self._cleanup.enter_context(HDF5IO(source, "r", manager=BuildManager(type_map)))
+                    self._reopened[origin.manager, source] = io
+                unedited = io.manager.construct(twin := io.read_builder()[own_path(origin.builder)[1:]])
+        except (OSError, KeyError, UnsupportedOperation) as error:
+            message = (
+                f"edits to {container.name!r} may be lost: {source} was closed, and cannot be read again ({error})"
+            )
+            warnings.warn(message, HdmfZarrWarning, stacklevel=2)
+            return False
+        return differs_from(container, unedited, type_map, twin_arrays(origin.builder, twin))
 
     def _origin(self, container: AbstractContainer) -> _Origin | None:
         origin = self._origins.get(id(container), (None, None))[1]
