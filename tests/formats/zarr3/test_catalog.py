@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hdmf_zarr import NWBZarrIO, ZarrIO, convert, verify
-from hdmf_zarr.errors import HdmfZarrError, InvalidStoreError
+from hdmf_zarr.errors import HdmfZarrError, HdmfZarrWarning, InvalidStoreError
 from hdmf_zarr.places.folder import Folder
 from tests.support.hdf5 import converted
 from tests.support.oracle import contents
@@ -175,3 +175,13 @@ def test_fuzzed_metadata_reads_or_raises_our_error(pristine, tmp_path_factory, d
         except HdmfZarrError as error:
             assert "/" in str(error)
     shutil.rmtree(store.parent)
+
+
+def test_an_array_that_was_copied_from_a_later_state_is_warned_of(pristine, store, tmp_path):
+    with ZarrIO(store, "r+") as io:
+        io._file["group/numbers"][0] = -1
+        io._file["text"][0] = "changed"
+    half = shutil.copytree(pristine, tmp_path / "half")
+    shutil.copytree(store / "group", half / "group", dirs_exist_ok=True)
+    with pytest.warns(HdmfZarrWarning, match="mixture of two states: /group/numbers"):
+        ZarrIO(half, "r").close()

@@ -1,6 +1,7 @@
 """Reading all of a store's metadata documents: from the root alone, wherever that can be trusted."""
 
 import hashlib
+import json
 import re
 import time
 import warnings
@@ -33,6 +34,7 @@ from hdmf_zarr.formats.zarr3.documents import (
     seal_of,
     take_consolidated,
 )
+from hdmf_zarr.formats.zarr3.history import is_unchanged
 from hdmf_zarr.formats.zarr3.journal import COMMIT, JournalKeys, lost_journal_error, pending_in, sealed_changes
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.attributes import RESERVED
@@ -59,6 +61,8 @@ class Catalog:
     versions: dict[str, Hashable] = field(default_factory=dict)
     #: Nodes of which some consolidated copy is out of date.
     stale: set[str] = field(default_factory=set)
+    #: Those of them that another commit than the root's has written.
+    strays: set[str] = field(default_factory=set)
     #: Groups other than the root that hold a consolidated copy.
     nested_copies: set[str] = field(default_factory=set)
     is_consolidated: bool = True
@@ -98,6 +102,12 @@ def warn_of_faults(catalog: Catalog) -> Catalog:
     if catalog.is_interrupted:
         message = (
             f"a write to {place.location} is not yet in place, and has died; other readers need `hdmf-zarr recover`"
+        )
+        warnings.warn(message, HdmfZarrWarning, stacklevel=2)
+    if catalog.strays:
+        message = (
+            f"{place.location} may be a mixture of two states: {min(catalog.strays)} was not saved together with its "
+            "root. A copy of the store may have been left half done; `hdmf-zarr verify` says more"
         )
         warnings.warn(message, HdmfZarrWarning, stacklevel=2)
     for path in catalog.orphans:
@@ -178,6 +188,7 @@ def _read_once(place: Place, use_consolidated: bool) -> Catalog | None:
     if not place.traits.can_list:
         raise InvalidStoreError(f"{place.location} cannot be listed, so it opens only through consolidated metadata")
     walked = replace(catalog, documents={paths.ROOT: root}, versions={}, stale=set(), nested_copies=set(), orphans=[])
+    walked.strays = set()
     walked.is_consolidated = copy is not None or not use_consolidated
     _walk(walked, copy, root_version if is_our_root(data) and view is place else None)
     if not is_overtaken():
@@ -229,7 +240,7 @@ def _walk(catalog: Catalog, copy: dict[str, Document] | None, root_version: Any)
         key, copied = paths.metadata_key(path), (copy or {}).get(path)
         version: Any = place.version(key)
         catalog.versions[path] = version
-        if copied and (version is None or (root_version and _is_unchanged(copied, version, root_version))):
+        if copied and (version is None or (root_version and _looks_unchanged(copied, version, root_version))):
             return copied
         if (data := _read_document(place, key)) is None:
             names = (name[len(paths.key_prefix(path)) :] for name, _ in place.list(paths.key_prefix(path)))
@@ -241,6 +252,11 @@ def _walk(catalog: Catalog, copy: dict[str, Document] | None, root_version: Any)
             catalog.nested_copies.add(path)
         if copy is not None and (copied is None or not same_meaning(document, copied)):
             catalog.stale.add(path)
+            # Other software leaves our notes as they are, or drops them.
+            if catalog.is_sealed and copied and RESERVED in document["attributes"]:
+                with suppress(*MALFORMED):
+                    if not is_unchanged(copied, document):
+                        catalog.strays.add(path)
         return document
 
     level = [paths.ROOT]
@@ -283,7 +299,7 @@ def count_pages(documents: Mapping[str, Document]) -> int:
     return count // 1000
 
 
-def _is_unchanged(copied: Document, version: Any, root_version: Any) -> bool:
+def _looks_unchanged(copied: Document, version: Any, root_version: Any) -> bool:
     # The size gives away an edit whose time was lost when the store was copied.
     return bool(version.modified <= root_version.modified and version.size == len(encode_document(copied)))
 
@@ -294,7 +310,9 @@ def same_meaning(own: Document, copied: Document) -> bool:
 
 def _essence(document: Document) -> str:
     """What a document says, without the spelling that zarr-python changes when it consolidates."""
-    return repr((document.get("shape"), document.get("chunk_grid"), sorted(document["attributes"].items())))
+    return json.dumps(
+        [document.get(key) for key in ("shape", "chunk_grid", "attributes")], sort_keys=True, default=repr
+    )
 
 
 def _read_document(place: Place, key: str) -> Buffer | None:
