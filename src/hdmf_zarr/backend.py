@@ -38,13 +38,14 @@ from hdmf_zarr.builders.writer import StoreWriter, element_of
 from hdmf_zarr.edit.direct import DirectChanges
 from hdmf_zarr.edit.editor import Editor
 from hdmf_zarr.edit.modes import CREATE_MODES, READ_MODES, open_editor
-from hdmf_zarr.errors import InvalidStoreError, NotFoundError, ReadOnlyError
+from hdmf_zarr.errors import InvalidStoreError, NotFoundError, ReadOnlyError, StoreChangedError
 from hdmf_zarr.export.interception import serve_hdf5_exports
 from hdmf_zarr.export.routes import Export, export_to_store, read_by_other_backend
 from hdmf_zarr.formats.links import BrokenLinkError, LinkResolver
 from hdmf_zarr.formats.opening import open_snapshot
 from hdmf_zarr.formats.snapshot import Snapshot
 from hdmf_zarr.formats.zarr3.array_metadata import REFERENCE_DTYPE
+from hdmf_zarr.formats.zarr3.history import first_change
 from hdmf_zarr.formats.zarr3.snapshot import open_single_array
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.attributes import SPEC_LOCATION
@@ -154,6 +155,8 @@ class ZarrIO(HDMFIO):
         self._root: GroupBuilder | None = None
         self._container: Container | None = None
         self._saved_over: Container | None = None
+        #: The documents of the store that another IO has last made of what this one read.
+        self._saved_as: dict[str, Any] | None = None
         self._guests = Guests(self.manager)
 
     def _open_for_reading(self) -> Snapshot:
@@ -369,6 +372,12 @@ class ZarrIO(HDMFIO):
     def _save_over(self, editor: Editor, container: Container, options: dict[str, Any]) -> None:
         """hdmf would write only what is marked as modified, so this is an export from the store as it was read."""
         reader = container.read_io
+        known = reader._saved_as or getattr(reader._resolver.home, "documents", {})
+        if (now := editor.newest(paths.ROOT)) and (path := first_change(known, now.documents)):
+            raise StoreChangedError(
+                f"nothing was saved to {self.abspath}: that would undo a change to {path} that was made after the file "
+                "was read; open it again and repeat your edits"
+            )
         if self.herd_path is not None:
             herd = HERD(type_map=self.manager.type_map) if options["herd"] is None else options["herd"]
             herd.add_ref_container(container)
@@ -383,7 +392,7 @@ class ZarrIO(HDMFIO):
             replaces=not editor.is_new,
         )
         editor.commit(consolidate=options["consolidate_metadata"])
-        self._saved_over = container
+        self._saved_over, reader._saved_as = container, dict(editor.documents)
 
     @docval(
         argument("builder", GroupBuilder, "the root builder"),

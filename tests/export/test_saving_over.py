@@ -102,3 +102,25 @@ def test_an_hdf5_file_is_replaced_by_a_store_of_it(tmp_path):
             io.write(reader.read())
     got = load(path).acquisition
     assert list(got["first"].data) == list(got["added"].data) == [1, 2, 3]
+
+
+@pytest.mark.parametrize("was_saved_before", [False, True])
+@pytest.mark.parametrize("change", ["object", "row", "field"])
+def test_what_another_writer_has_added_is_never_undone(tmp_path, change, was_saved_before):
+    (nwb := nwbfile_with(series("a"))).add_trial(start_time=0.0, stop_time=1.0)
+    stale = load(path := save(nwb, tmp_path / "a"))
+    if was_saved_before:
+        save(stale, path)
+    with NWBZarrIO(path, "r+") as io:
+        nwb = io.read()
+        if change == "object":
+            nwb.add_acquisition(series("theirs"))
+        elif change == "row":
+            nwb.add_trial(start_time=1.0, stop_time=2.0)
+        else:
+            nwb.lab = "theirs"
+        io.write(nwb)
+    before = snapshot(path)
+    with pytest.raises(StoreChangedError, match="would undo a change"):
+        save(stale, path)
+    assert snapshot(path) == before

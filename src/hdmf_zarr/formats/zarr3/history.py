@@ -52,6 +52,14 @@ def differs_only_in_values(before: Document | None, now: Document | None) -> boo
     return _same(_form(before), _form(now)) and (is_group(now) or is_same_array(before, now))
 
 
+def first_change(before: dict[str, Document], now: dict[str, Document]) -> str | None:
+    """The path of a node that was added, removed or changed between two revisions."""
+    for path in sorted(before.keys() | now.keys()):
+        if not (differs_only_in_values(before.get(path), now.get(path)) and is_unchanged(before[path], now[path])):
+            return path
+    return None
+
+
 def with_values_of(document: Document, other: Document) -> Document:
     """An array's document for the objects that ``other`` describes."""
     reserved = other["attributes"].get(RESERVED, {})
