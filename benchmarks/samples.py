@@ -3,8 +3,11 @@
 Each reader takes the same random window of rows from three arrays of a sample, and a fourth array whole.
 The baseline lists the group and opens its arrays with TensorStore for every sample, in one shared context.
 The floor keeps them open, and only reads.
-The readers take turns in short rounds, so that a busy machine slows them alike. They give NumPy arrays, but with
---physicsnemo that package's reader is timed too, and beside it ours with tensors.
+The readers take turns epoch by epoch, so that a busy machine slows them alike. An epoch reads one window of each
+sample, so a cache fills only slowly: the first epoch, the next ones, and those after the 60th are reported apart.
+
+HDMF_ZARR_PHYSICSNEMO_PYTHON names a Python with PhysicsNeMo and this package's dependencies. Everything then runs
+there, with the peer, PhysicsNeMo's own reader, and beside it ours with tensors. The others give NumPy arrays.
 """
 
 import argparse
@@ -13,6 +16,8 @@ import os
 import random
 import shutil
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -21,13 +26,16 @@ import numpy as np
 import tensorstore
 import zarr
 
+import hdmf_zarr
 from hdmf_zarr.runtime.threads import usable_cores
 from hdmf_zarr.samples import TensorStoreZarrReader, ZarrReader
 
 TARGETS = ["coords", "fields", "areas"]
-#: By the size of the window, how many times the baseline's rate single reads are to reach.
-GOALS = {1_000: 3.0, 50_000: 1.7}
-ROUNDS, SAMPLES_PER_ROUND, BATCH_SIZE = 15, 32, 16
+#: By the groups and the size of the window, how many times the baseline's rate single reads are to reach.
+GOALS = {("zstd", 1_000): 3.0, ("zstd", 50_000): 1.7, ("uncompressed", 1_000): 15.0}
+#: The epochs that are timed. In those between them, only our readers read.
+STAGES = {"epoch 1": range(1, 2), "epochs 2-5": range(2, 6), "epochs 61-64": range(61, 65)}
+BATCH_SIZE = 16
 MANY_GROUPS = 10_000
 
 
@@ -104,7 +112,8 @@ def check(folder, index, fields, n_points):
     stored = {name: array[...] for name, array in group.arrays()}
     start = np.flatnonzero((stored["fields"] == fields["fields"][0]).all(axis=1))[0]
     for name, values in stored.items():
-        expected = values[start : start + n_points] if name in TARGETS else values
+        # PhysicsNeMo's windows go on from the last row to the first.
+        expected = values.take(range(start, start + n_points), 0, mode="wrap") if name in TARGETS else values
         np.testing.assert_array_equal(fields[name], expected, strict=True)
     np.testing.assert_equal(fields["speed"], group.attrs["speed"])
 
@@ -121,34 +130,69 @@ def in_batches(reader):
     return read
 
 
-def rates(folder, n_points, with_physicsnemo):
-    """The median over the rounds of each reader's samples a second."""
+def new_readers(folder, n_points, with_physicsnemo, scratch):
+    """The others' readers, and ours."""
     window = {"coordinated_subsampling": {"n_points": n_points, "target_keys": TARGETS}}
-    arguments = window | {"output": "numpy"}
-    baseline = ReopeningBaseline(folder, n_points)
-    readers = {"baseline": singly(baseline), "zarr-python": singly(PlainZarr(folder, n_points))}
-    readers["floor: open handles"] = singly(OpenHandles(folder, n_points))
+
+    def ours(reader_class, **arguments):
+        # Readers share the default cache, so each gets the groups under a path of its own.
+        copy = shutil.copytree(folder, Path(tempfile.mkdtemp(dir=scratch), "groups"), copy_function=os.link)
+        return reader_class(copy, **{"output": "numpy"} | window | arguments)
+
+    others = {"baseline": ReopeningBaseline, "zarr-python": PlainZarr, "floor: open handles": OpenHandles}
+    others, own = {name: singly(peer(folder, n_points)) for name, peer in others.items()}, {}
     for reader_class in TensorStoreZarrReader, ZarrReader:
         name = reader_class.__name__
-        readers[name] = singly(reader_class(folder, **arguments))
-        readers[f"{name}, batches of {BATCH_SIZE}"] = in_batches(reader_class(folder, **arguments))
-        readers[f"{name}, no open handles"] = singly(reader_class(folder, max_open_samples=0, **arguments))
+        own[name] = singly(ours(reader_class))
+        own[f"{name}, batches of {BATCH_SIZE}"] = in_batches(ours(reader_class))
+        own[f"{name}, 10 MB of cache"] = singly(ours(reader_class, cache_bytes_limit=10_000_000))
+        own[f"{name}, no open handles"] = singly(ours(reader_class, max_open_samples=0))
     if with_physicsnemo:
-        from physicsnemo.datapipes.readers import tensorstore_zarr
+        from physicsnemo import datapipes
 
-        readers["PhysicsNeMo"] = singly(tensorstore_zarr.TensorStoreZarrReader(folder, **window))
-        readers["TensorStoreZarrReader, tensors"] = singly(TensorStoreZarrReader(folder, **window))
-    found = {name: [] for name in readers}
-    for _ in range(ROUNDS):
-        for name, read in readers.items():
-            indices = random.choices(range(len(baseline)), k=SAMPLES_PER_ROUND)
-            began = time.perf_counter()
-            for sample in read(indices):
-                last = sample
-            found[name].append(len(indices) / (time.perf_counter() - began))
-            if name != "PhysicsNeMo":
-                check(folder, indices[-1], last[0], n_points)
-    return {name: statistics.median(values) for name, values in found.items()}
+        others["PhysicsNeMo"] = singly(datapipes.TensorStoreZarrReader(folder, **window))
+        own["TensorStoreZarrReader, tensors"] = singly(ours(TensorStoreZarrReader, output="torch"))
+    return others, own
+
+
+def rates(folder, n_points, options, clock):
+    """By reader and stage, the median over the epochs of the samples a second."""
+    found, order = {}, list(range(len(list(folder.glob("*.zarr")))))
+    stage_of = {epoch: stage for stage, epochs in STAGES.items() for epoch in epochs}
+    for _ in range(options.repeats):
+        others, own = new_readers(folder, n_points, options.physicsnemo, folder.parent)
+        for epoch in range(1, max(stage_of) + 1):
+            for name, read in (others | own if epoch in stage_of else own).items():
+                if epoch not in stage_of and "10 MB" in name:
+                    continue  # it is full already
+                random.shuffle(order)
+                began = clock()
+                for sample in read(order):
+                    last = sample
+                rate = len(order) / (clock() - began)
+                if epoch in stage_of:
+                    found.setdefault(name, {}).setdefault(stage_of[epoch], []).append(rate)
+                if epoch in (1, max(stage_of)):
+                    check(folder, order[-1], last[0], n_points)
+        del others, own, read  # and with them the default cache
+    return {name: {stage: statistics.median(found[name][stage]) for stage in STAGES} for name in found}
+
+
+def uncompressed_copy(source, target):
+    for path in source.glob("*.zarr"):
+        group = zarr.open_group(path, mode="r")
+        copy = zarr.open_group(target / path.name, mode="w", attributes=dict(group.attrs))
+        for name, array in group.arrays():
+            copy.create_array(name, data=array[...], chunks=array.chunks, compressors=None)
+
+
+def report(title, found):
+    peers = [name for name in ("baseline", "PhysicsNeMo") if name in found]
+    print(f"\n{title}: samples/s (x {', x '.join(peers)})")
+    print(" " * 42 + "".join(f"{stage:>24}" for stage in STAGES))
+    for name, stages in found.items():
+        ratios = {stage: ", ".join(f"{stages[stage] / found[peer][stage]:.2f}" for peer in peers) for stage in STAGES}
+        print(f"{name:<42}" + "".join(f"{f'{stages[stage]:.0f} ({ratios[stage]})':>24}" for stage in STAGES))
 
 
 def resident_megabytes():
@@ -179,22 +223,25 @@ def main():
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the numbers of groups")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
     parser.add_argument("--physicsnemo", action="store_true", help="also time PhysicsNeMo, which must be installed")
+    parser.add_argument("--repeats", type=int, default=3, help="how often to start again with new readers")
+    parser.add_argument("--cpu", action="store_true", help="count CPU time, for a machine that is busy")
     options = parser.parse_args()
+    if (python := os.environ.get("HDMF_ZARR_PHYSICSNEMO_PYTHON")) and not options.physicsnemo:
+        environment = os.environ | {"PYTHONPATH": str(Path(hdmf_zarr.__file__).parents[1])}
+        sys.exit(subprocess.call([python, "-m", "benchmarks.samples", *sys.argv[1:], "--physicsnemo"], env=environment))
+    clock = time.process_time if options.cpu else time.perf_counter
     random.seed(0)
-    results = {"scale": options.scale, "windows": {}}
+    results = {"scale": options.scale, "cpu_time": options.cpu, "windows": []}
     with tempfile.TemporaryDirectory() as scratch:
         results["many_groups"] = many_groups(Path(scratch, "many"), max(10, int(MANY_GROUPS * options.scale)))
-        folder = Path(scratch, "samples")
         from benchmarks import workloads  # only now, so that pynwb is not counted in the memory above
 
-        workloads.samples(folder, options.scale, np.random.default_rng(0))
-        for n_points, goal in GOALS.items():
-            found = rates(folder, n_points, options.physicsnemo)
-            ratios = {name: rate / found["baseline"] for name, rate in found.items()}
-            results["windows"][n_points] = {"goal": goal, "samples_per_second": found, "times_baseline": ratios}
-            print(f"\n{f'{n_points:,} points (goal: {goal} x baseline)':<42}samples/s  x baseline  x zarr-python")
-            for name, rate in found.items():
-                print(f"{name:<42}{rate:9.0f}{ratios[name]:12.2f}{rate / found['zarr-python']:15.2f}")
+        workloads.samples(Path(scratch, "zstd"), options.scale, np.random.default_rng(0))
+        uncompressed_copy(Path(scratch, "zstd"), Path(scratch, "uncompressed"))
+        for (groups, n_points), goal in GOALS.items():
+            found = rates(Path(scratch, groups), n_points, options, clock)
+            results["windows"].append({"groups": groups, "points": n_points, "goal": goal, "samples_per_second": found})
+            report(f"{groups}, {n_points:,} points (goal: {goal} x baseline)", found)
     print()
     for name, value in results["many_groups"].items():
         print(f"{name.replace('_', ' '):<42}{'unknown' if value is None else round(value, 2):>9}")

@@ -21,6 +21,8 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 ARCHIVES = sorted(Path(__file__).parent.glob("*.tar.xz"))
 #: Jobs with arrays whose default compression has changed since. With that one choice put back, no byte may differ.
 BETTER_COMPRESSED = ("written.zarr", "edited.zarr")
+#: Defaults that have changed since, and what they are now. Neither gives other values.
+NEW_DEFAULTS = {"cache_bytes_limit = 10000000": "cache_bytes_limit = None"}
 
 
 def chunk_bytes(path):
@@ -50,7 +52,10 @@ def release(archive, tmp_path_factory):
 
 
 def test_no_public_name_argument_or_flag_has_gone(release):
-    assert sorted(set(release.facts["surface"]) - set(surface())) == []
+    lines = release.facts["surface"]
+    for old, new in NEW_DEFAULTS.items():
+        lines = [line.replace(old, new) for line in lines]
+    assert sorted(set(lines) - set(surface())) == []
 
 
 @pytest.mark.parametrize("name", ["store.zarr", "store.zarr.zip", "source.index", "source.lindi.json"])

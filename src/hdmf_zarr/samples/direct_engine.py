@@ -1,7 +1,8 @@
 """Reading a sample's arrays with this package's own codecs, on threads."""
 
 import itertools
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from dataclasses import field as dataclass_field
 from functools import partial
@@ -9,35 +10,35 @@ from typing import Any
 
 import numpy as np
 
-from hdmf_zarr.chunks.cache import ChunkCache
 from hdmf_zarr.chunks.selection import Piece, Selection
 from hdmf_zarr.chunks.source import batch_size
 from hdmf_zarr.model import grid
 from hdmf_zarr.model.grid import MIB, Shape
 from hdmf_zarr.places.place import Place
 from hdmf_zarr.runtime.threads import Pending, Workers, usable_cores
+from hdmf_zarr.samples.default_cache import cache_of
 from hdmf_zarr.samples.group import Field
 
 _JOB_BYTES = MIB
 # Handing a smaller job to a thread takes longer than doing it.
 _THREADED_JOB_BYTES = 1 << 15
+# A small read from memory takes a tenth of this. After some in a row that take longer, the next ones go to threads.
+_SLOW_READ_SECONDS, _SLOW_READS, _READS_HANDED_OVER = 3e-4, 4, 256
 
 
 @dataclass(frozen=True)
 class Limits:
-    cache_bytes: int
+    #: ``None`` is the default cache, whose size each process finds for itself.
+    cache_bytes: int | None
     copy_concurrency: int
     io_concurrency: int
     samples: int
+    open_samples: int = 256
 
     @property
     def decoding_threads(self) -> int:
         """More threads than cores only take turns, and that costs a fifth of the speed."""
         return min(self.copy_concurrency, usable_cores())
-
-    def is_worth_caching(self, field: Field) -> bool:
-        """A large array's chunks are pushed out before their sample comes again, and push out the small ones."""
-        return field.nbytes * self.samples <= 2 * self.cache_bytes
 
 
 @dataclass
@@ -45,7 +46,7 @@ class OpenField:
     field: Field
     #: The type in which it is handed out.
     dtype: np.dtype
-    #: Tells its chunks in the cache from those of other fields, and from its own before it was replaced.
+    #: Stands for it in the cache, for as long as it is open, where its chunks have no versions.
     token: int = dataclass_field(default_factory=itertools.count().__next__)
     #: TensorStore's handle, once it has been asked for one.
     handle: Any = None
@@ -55,52 +56,100 @@ class OpenField:
 Read = tuple[OpenField, slice | None]
 
 
+class _SmallReads:
+    """Leaves reads to the caller while they come from memory, and runs them at once while the disk makes them wait."""
+
+    def __init__(self, threads: int) -> None:
+        self._workers, self._slow, self._to_hand_over = Workers(threads), 0, 0
+
+    def start(self, read: Callable[[], bool]) -> Pending[bool]:
+        if self._to_hand_over > 0:
+            self._to_hand_over -= 1
+            return self._workers.start(read)
+        return partial(self._timed, read)
+
+    def _timed(self, read: Callable[[], bool]) -> bool:
+        began = time.perf_counter()
+        result = read()
+        self._slow = self._slow + 1 if time.perf_counter() - began > _SLOW_READ_SECONDS else 0
+        if self._slow >= _SLOW_READS:
+            self._slow, self._to_hand_over = 0, _READS_HANDED_OVER
+        return result
+
+
 class DirectEngine:
     def __init__(self, place: Place, limits: Limits) -> None:
         self._limits, self._is_remote = limits, place.traits.is_remote
-        self._cache = ChunkCache(limits.cache_bytes)
+        self._cache = cache_of(limits.cache_bytes)
+        # Only a disk can tell whether a chunk that was cached before its sample was last opened still holds.
+        self._chunks_come_again = place.traits.is_local or limits.samples <= 2 * limits.open_samples
         requests = min(limits.io_concurrency, place.traits.concurrency or limits.io_concurrency)
         # The caller works too.
         self.workers = Workers((requests if place.traits.is_remote else limits.decoding_threads) - 1)
+        self._small_reads = _SmallReads(requests - 1)
 
     def start(self, reads: list[Read]) -> Pending[list[np.ndarray]]:
         """Begin all reads of a sample, which come with the largest chunks first."""
         # The threads take jobs from the front and the caller from the back. It is awake, so it gets the longest.
-        started = [self._start_jobs(opened, rows) for opened, rows in reversed(reads)][::-1]
+        started = [self._start_one(opened, rows) for opened, rows in reversed(reads)][::-1]
+        return lambda: [finish() for finish in started]
 
-        def finish() -> list[np.ndarray]:
-            for _, jobs in started:
-                for job in reversed(jobs):
-                    job()
-            return [values for values, _ in started]
+    def _start_one(self, opened: OpenField, rows: slice | None) -> Pending[np.ndarray]:
+        field, plain = opened.field, opened.field.plain
+        if plain is None:
+            return self._start_chunks(opened, rows)
+        start, stop = (0, field.shape[0]) if rows is None else (rows.start, rows.stop)
+        values = field.source.allocate((stop - start, *field.shape[1:]), opened.dtype)
+        runner = self.workers if values.nbytes >= _JOB_BYTES else self._small_reads
+        is_read = runner.start(partial(plain.read_into, values, start))
+        return lambda: values if is_read() and field.is_newest() else self._start_chunks(opened, rows)()
 
-        return finish
+    def _is_worth_caching(self, field: Field) -> bool:
+        """A large array's chunks are pushed out before their sample comes again, and push out the small ones."""
+        return self._chunks_come_again and field.nbytes * self._limits.samples <= 2 * self._cache.chunks.limit
 
-    def _start_jobs(self, opened: OpenField, rows: slice | None) -> tuple[np.ndarray, list[Pending[None]]]:
+    def _start_chunks(self, opened: OpenField, rows: slice | None) -> Pending[np.ndarray]:
+        return self._start_decoding(opened, rows, is_cached=self._is_worth_caching(opened.field))
+
+    def _start_decoding(self, opened: OpenField, rows: slice | None, *, is_cached: bool) -> Pending[np.ndarray]:
         field, source = opened.field, opened.field.source
         region = grid.whole(field.shape)
         selection = Selection.of_region(region if rows is None else (rows, *region[1:]))
-        values, jobs = source.allocate(selection.shape, opened.dtype), []
-        size = batch_size(field.chunk_bytes, _JOB_BYTES) if field.is_sharded else 1
-        for batch in source.batches(selection.pieces(source.chunks), size):
-            job = partial(self._put, opened, batch, values)
+        values, pieces = source.allocate(selection.shape, opened.dtype), selection.pieces(source.chunks)
+        entries: dict[Shape, Hashable] = {}
+        if is_cached:
+            pieces = self._absent_from_cache(opened, pieces, values, entries)
+
+        def put(batch: list[Piece]) -> None:
+            chunks = source.load([piece[0] for piece in batch])
+            source.place(batch, chunks, values)
+            for piece, chunk in zip(batch, chunks, strict=True) if is_cached else ():
+                if chunk is not None:
+                    self._cache.chunks.keep(entries[piece[0]], chunk)
+
+        jobs: list[Pending[None]] = []
+        for batch in source.batches(pieces, batch_size(field.chunk_bytes, _JOB_BYTES) if field.is_sharded else 1):
             is_heavy = self._is_remote or len(batch) * field.chunk_bytes >= _THREADED_JOB_BYTES
-            jobs.append(self.workers.start(job) if is_heavy else job)
-        return values, jobs
+            jobs.append(self.workers.start(partial(put, batch)) if is_heavy else partial(put, batch))
 
-    def _put(self, opened: OpenField, pieces: list[Piece], values: np.ndarray) -> None:
-        source, chunks = opened.field.source, [piece[0] for piece in pieces]
-        is_cached = self._limits.is_worth_caching(opened.field)
-        source.place(pieces, self._through_cache(opened, chunks) if is_cached else source.load(chunks), values)
+        def finish() -> np.ndarray:
+            for job in reversed(jobs):
+                job()
+            return values
 
-    def _through_cache(self, opened: OpenField, chunks: list[Shape]) -> Iterable[np.ndarray | None]:
-        """A reader has its own cache, which follows the disk, because it may run for days."""
-        field = opened.field
-        version = field.place.version(field.key_of(chunks[0]))
-        found = {chunk: self._cache.get((opened.token, version, chunk)) for chunk in chunks}
-        if absent := [chunk for chunk, values in found.items() if values is None]:
-            for chunk, values in zip(absent, field.source.load(absent), strict=True):
-                found[chunk] = values
-                if values is not None:
-                    self._cache.keep((opened.token, version, chunk), values)
-        return found.values()
+        return finish
+
+    def _absent_from_cache(
+        self, opened: OpenField, pieces: Iterable[Piece], values: np.ndarray, entries: dict[Shape, Hashable]
+    ) -> Iterator[Piece]:
+        """Place what is cached, and note in ``entries`` where the rest belongs. It follows the disk, even for days."""
+        field, versions = opened.field, {}
+        for piece in pieces:
+            if (key := field.key_of(piece[0])) not in versions:
+                versions[key] = field.place.version(key)
+            entry = opened.token if versions[key] is None else field.identity, versions[key], piece[0]
+            if (chunk := self._cache.chunks.get(entry)) is None:
+                entries[piece[0]] = entry
+                yield piece
+            else:
+                values[piece[2]] = chunk[piece[1]]

@@ -1,5 +1,6 @@
 """One sample, in either version of Zarr: its attributes, and its arrays of numbers."""
 
+import hashlib
 import json
 import re
 from collections.abc import Callable, Hashable
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from hdmf_zarr.chunks.source import ChunkedSource
+from hdmf_zarr.codecs.chain import byte_order
 from hdmf_zarr.errors import InvalidStoreError, UnsupportedDataError
 from hdmf_zarr.formats.existing import no_store_error
 from hdmf_zarr.formats.zarr2.array import Zarr2Array, Zarr2Chunks
@@ -27,6 +29,7 @@ from hdmf_zarr.model.references import Reference
 from hdmf_zarr.places.place import Place
 from hdmf_zarr.runtime.threads import parallel_map
 from hdmf_zarr.samples.output import as_numbers
+from hdmf_zarr.samples.plain_rows import PlainRows, can_read_rows
 
 _TEXT_AND_RAW_TYPES = re.compile(r"string|bytes|variable_length_bytes|r\d+")
 
@@ -56,6 +59,10 @@ class Field:
     is_sharded: bool
     #: All of a TensorStore spec but the place.
     spec: dict[str, Any]
+    #: The same whenever this array is opened with this document, and for no other.
+    identity: bytes
+    #: Set where a part of a chunk can be read with no check left out.
+    plain: PlainRows | None
     #: Whether what another library has just read of its files is still what ``spec`` describes.
     is_newest: Callable[[], bool] = lambda: True
 
@@ -70,13 +77,26 @@ class Field:
         layout = {key: value for key, value in document.items() if key not in ("attributes", "dimension_names")}
         # Where there is a record of the chunks written, only we can tell whether an absent one is damage.
         spec = {"driver": "zarr3", "metadata": layout, "fill_missing_data_reads": metadata.record is None}
+
+        def locate(chunk: Shape) -> tuple[str, int]:
+            coords, slot = metadata.locate(chunk)
+            return array.key(coords), slot
+
+        plain = None
+        # A record, or an amendment's base, has a say in which chunk is the right one.
+        is_bare = [codec["name"] for codec in metadata.codecs] == ["bytes"] and metadata.record is None
+        if is_bare and not array.inherited and can_read_rows(snapshot.view, metadata.shape):
+            stored = metadata.stored.newbyteorder(byte_order(metadata.codecs))
+            plain = PlainRows(snapshot.view, metadata.shape, metadata.chunks, stored, locate, metadata.sharding)
         return cls(
             name,
             snapshot.view,
             array,
-            lambda chunk: array.key(array.object_of(chunk)),
+            lambda chunk: locate(chunk)[0],
             bool(metadata.sharding),
             spec,
+            _identity(snapshot.location, name, document),
+            plain,
             snapshot.is_newest,
         )
 
@@ -88,7 +108,15 @@ class Field:
         except ValueError as error:
             raise InvalidStoreError(f"cannot read /{name} in {place.location}: {error}") from error
         spec = {"driver": "zarr", "metadata": {key: value for key, value in document.items() if key != "node_type"}}
-        return cls(name, place, Zarr2Array(stored, stored.metadata.stored), stored.key, False, spec)
+        metadata, plain = stored.metadata, None
+        if not metadata.codecs and not metadata.is_fortran and can_read_rows(place, metadata.shape):
+            plain = PlainRows(place, metadata.shape, metadata.chunks, metadata.stored, lambda at: (stored.key(at), 0))
+        identity = _identity(place.location, name, document)
+        return cls(name, place, Zarr2Array(stored, metadata.stored), stored.key, False, spec, identity, plain)
+
+
+def _identity(location: str, name: str, document: Document) -> bytes:
+    return hashlib.blake2b(ascii((location, name, document)).encode(), digest_size=16).digest()
 
 
 _V3_FIRST = (paths.METADATA_NAME, ".zarray", ".zgroup")
@@ -117,7 +145,12 @@ class SampleGroup:
 
     def is_current(self) -> bool:
         """Whether no document that was read has changed since. Only a local disk can tell."""
-        return all(self.place.version(key) == version for key, version in self._versions.items())
+        return list(map(self.place.version, self._versions)) == list(self._versions.values())
+
+    @property
+    def keeps_to_its_revision(self) -> bool:
+        """Whether a read fails by itself if it meets a chunk that was written after the documents were read."""
+        return self._is_ours
 
     def array_names(self) -> list[str]:
         """The paths of all arrays of numbers, sorted."""

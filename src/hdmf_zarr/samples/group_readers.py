@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from hdmf_zarr.errors import InvalidStoreError
+from hdmf_zarr.errors import InvalidStoreError, StoreChangedError
 from hdmf_zarr.places.disk_cache import DiskCache, with_cache
 from hdmf_zarr.places.locations import join_location
 from hdmf_zarr.places.opening import PlaceLike, open_place
@@ -21,11 +21,13 @@ from hdmf_zarr.samples.direct_engine import DirectEngine, Limits, OpenField
 from hdmf_zarr.samples.folder import find_samples, named_samples
 from hdmf_zarr.samples.group import SampleGroup
 from hdmf_zarr.samples.output import Output, copy_of
+from hdmf_zarr.samples.physicsnemo import PhysicsNemoReader, refuse_domain_parallel
 from hdmf_zarr.samples.reader import Reader, Sample, source_metadata
 from hdmf_zarr.samples.subsampling import Subsampling
 from hdmf_zarr.samples.tensorstore_engine import TensorStoreEngine, can_use_tensorstore, import_tensorstore
 
 _SAMPLES_SEARCHED_FOR_REPR = 64
+_REOPENINGS = 8
 
 
 @dataclass
@@ -46,20 +48,23 @@ class _Resources:
     samples: Lru[_OpenSample]
 
 
-class ZarrReader(Reader):
+class ZarrReader(Reader, PhysicsNemoReader):
     """Reads one sample from each Zarr group, v2 or v3, in a folder. ``reader[i]`` is ``(fields, metadata)``.
 
     :param path: The folder: a path, a URL or a zarr ``Store``.
     :param fields: The arrays to read, by their paths in the group. By default, all that each sample has.
     :param default_values: Values to add, as copies, under the names that a sample does not supply.
     :param group_pattern: A glob pattern for the groups, which are sorted by name.
-    :param cache_bytes_limit: The size of the cache of decoded chunks.
+    :param cache_bytes_limit: The size of the cache of decoded chunks, in each process. By default the readers share
+        an eighth of the memory, divided among the ranks and a loader's workers.
     :param data_copy_concurrency: The most threads that decode. No more run than there are cores.
     :param file_io_concurrency: The most reads that are under way at once.
     :param pin_memory: Pin the tensors, where there is CUDA.
     :param include_index_in_metadata: Give each sample's position as ``index``.
     :param coordinated_subsampling: ``{"n_points": n, "target_keys": [...]}`` reads the same random run of ``n``
         rows from each target.
+    :param domain_parallel: Must be ``None``. It is here for PhysicsNeMo's configurations.
+    :param device_mesh: The same.
     :param output: ``"torch"`` for a ``TensorDict``, or ``"numpy"`` for a dict of arrays.
     :param dtype: The type of the arrays. ``None`` keeps the stored types.
     :param seed: Makes each window depend only on the seed, the epoch and the sample's name.
@@ -77,12 +82,14 @@ class ZarrReader(Reader):
         fields: Iterable[str] | None = None,
         default_values: Mapping[str, Any] | None = None,
         group_pattern: str = "*.zarr",
-        cache_bytes_limit: int = 10_000_000,
+        cache_bytes_limit: int | None = None,
         data_copy_concurrency: int = 72,
         file_io_concurrency: int = 72,
         pin_memory: bool = False,
         include_index_in_metadata: bool = True,
         coordinated_subsampling: Mapping[str, Any] | None = None,
+        domain_parallel: None = None,
+        device_mesh: None = None,
         output: Literal["torch", "numpy"] = "torch",
         dtype: Any = "float32",
         seed: int | None = None,
@@ -92,6 +99,7 @@ class ZarrReader(Reader):
         max_open_samples: int = 256,
         read_ahead: int = 4,
     ) -> None:
+        refuse_domain_parallel(domain_parallel, device_mesh)
         self._check_installation()
         storage_options = with_cache(storage_options, cache)
         folder = open_place(path, storage_options)
@@ -112,13 +120,14 @@ class ZarrReader(Reader):
         }
         seed = None if seed is None else whole_number("seed", seed, 0)
         self._subsampling = None if coordinated_subsampling is None else Subsampling(coordinated_subsampling, seed)
+        self._max_open_samples = whole_number("max_open_samples", max_open_samples, 0)
         self._limits = Limits(
-            whole_number("cache_bytes_limit", cache_bytes_limit, 0),
+            None if cache_bytes_limit is None else whole_number("cache_bytes_limit", cache_bytes_limit, 0),
             whole_number("data_copy_concurrency", data_copy_concurrency, 1),
             whole_number("file_io_concurrency", file_io_concurrency, 1),
             len(self._names),
+            self._max_open_samples,
         )
-        self._max_open_samples = whole_number("max_open_samples", max_open_samples, 0)
         self._resources: PerProcess[_Resources] = PerProcess()
 
     def __len__(self) -> int:
@@ -142,6 +151,11 @@ class ZarrReader(Reader):
         return list(self._all_arrays)
 
     @property
+    def field_names(self) -> list[str]:
+        """The same as ``fields``, under PhysicsNeMo's name."""
+        return self.fields
+
+    @property
     def sample_names(self) -> list[str]:
         """The path of each sample's group within the folder."""
         return list(self._names)
@@ -151,6 +165,11 @@ class ZarrReader(Reader):
         epoch = whole_number("epoch", epoch, 0)
         if self._subsampling:
             self._subsampling.set_epoch(epoch)
+
+    def set_generator(self, generator: Any) -> None:
+        """Take the ``seed`` from a ``torch.Generator``, as PhysicsNeMo's loader asks. Nothing is drawn from it."""
+        if self._subsampling:
+            self._subsampling.set_seed(generator.initial_seed())
 
     def close(self) -> None:
         """Let go of open handles, cached chunks and threads. A later read opens what it needs again."""
@@ -185,13 +204,29 @@ class ZarrReader(Reader):
             return resources.engine.workers.start(lambda: self._start_reads(resources, name, draw)())
         return self._start_reads(resources, name, draw)
 
-    def _start_reads(self, resources: _Resources, name: str, draw: int) -> Pending[Sample]:
-        if sample := resources.samples.get(name):
-            # A sample rarely changes, so the check for that runs while its chunks are already being read.
-            pending = self._read(resources.engine, sample, draw)
-            if sample.group.is_current():
-                return pending
-        return self._read(resources.engine, resources.samples.put(name, self._open(resources, name)), draw)
+    def _start_reads(self, resources: _Resources, name: str, draw: int, tries: int = _REOPENINGS) -> Pending[Sample]:
+        sample = resources.samples.get(name)
+        if sample is None or (sample.group.keeps_to_its_revision and not sample.group.is_current()):
+            sample = resources.samples.put(name, self._open(resources, name))
+        group, pending = sample.group, self._read(resources.engine, sample, draw)
+        if group.keeps_to_its_revision:
+            return pending
+
+        def finish() -> Sample:
+            # Asked last, this also shows that no chunk was read by the document of an array that it has replaced.
+            try:
+                result = pending()
+                if group.is_current():
+                    return result
+            except Exception:
+                if group.is_current():
+                    raise
+            resources.samples.drop(name)
+            if not tries:
+                raise StoreChangedError(f"{group.location} keeps changing while it is read")
+            return self._start_reads(resources, name, draw, tries - 1)()
+
+        return finish
 
     def _read(self, engine: DirectEngine, sample: _OpenSample, draw: int) -> Pending[Sample]:
         rows = self._subsampling.window(draw, sample.window_starts) if self._subsampling else None

@@ -35,6 +35,9 @@ class Epoch:
 
 
 class Subsampling:
+    #: The epoch while there is no seed, for one that comes later.
+    _unseeded_epoch = 0
+
     def __init__(self, settings: Any, seed: int | None) -> None:
         if not isinstance(settings, Mapping) or set(settings) != {"n_points", "target_keys"}:
             raise ValueError(f"coordinated_subsampling needs just 'n_points' and 'target_keys', not {settings!r:.120}")
@@ -46,6 +49,11 @@ class Subsampling:
     def set_epoch(self, epoch: int) -> None:
         if self._epoch:
             self._epoch.set(epoch)
+        else:
+            self._unseeded_epoch = epoch
+
+    def set_seed(self, seed: int) -> None:
+        self._seed, self._epoch = seed, self._epoch or Epoch(self._unseeded_epoch)
 
     def draw(self, sample: str) -> int:
         """A large random number. With a seed, it depends on nothing but the seed, the epoch and the sample's name."""

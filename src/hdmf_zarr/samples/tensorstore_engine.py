@@ -67,18 +67,25 @@ class _Handle:
 
 
 class TensorStoreEngine(DirectEngine):
-    """Whatever TensorStore refuses is read directly, which gives either the values or our account of the damage."""
+    """Whatever TensorStore refuses is read directly, which gives either the values or our account of the damage.
+
+    So are plain rows, because TensorStore reads only whole chunks.
+    """
 
     def __init__(self, place: Place, limits: Limits) -> None:
         super().__init__(place, limits)
         self._tensorstore = import_tensorstore()
+        if self._cache.context is None:
+            self._cache.context = self._tensorstore.Context(
+                {"cache_pool": {"total_bytes_limit": self._cache.chunks.limit}}
+            )
         self._context = self._tensorstore.Context(
             {
-                "cache_pool": {"total_bytes_limit": limits.cache_bytes},
                 "cache_pool#none": {"total_bytes_limit": 0},
                 "data_copy_concurrency": {"limit": limits.decoding_threads},
                 "file_io_concurrency": {"limit": limits.io_concurrency},
-            }
+            },
+            parent=self._cache.context,
         )
 
     def _open(self, field: Field) -> Any:
@@ -89,7 +96,7 @@ class TensorStoreEngine(DirectEngine):
             return None
         spec = field.spec | {
             "kvstore": {"driver": "file", "path": path},
-            "cache_pool": "cache_pool" if self._limits.is_worth_caching(field) else "cache_pool#none",
+            "cache_pool": "cache_pool" if self._is_worth_caching(field) else "cache_pool#none",
         }
         try:
             # Given the document, this waits for no disk, and runs while the fields before it are being read.
@@ -100,16 +107,16 @@ class TensorStoreEngine(DirectEngine):
             return None
 
     def _key_to_keep(self, field: Field) -> str | None:
-        if not 0 < field.nbytes <= _KEPT_BYTES or not self._limits.cache_bytes:
+        if not 0 < field.nbytes <= _KEPT_BYTES or not self._cache.chunks.limit:
             return None
         last = tuple(count - 1 for count in grid.grid_shape(field.shape, field.source.chunks))
         return key if (key := field.key_of(last)) == field.key_of((0,) * len(last)) else None
 
     def start(self, reads: list[Read]) -> Pending[list[np.ndarray]]:
-        started = [self._start_one(opened, rows) for opened, rows in reads]
+        started = [self._start_one(opened, rows) for opened, rows in reads]  # its own threads take them in turn
         return lambda: [finish() for finish in started]
 
-    def _start_one(self, opened: OpenField, rows: slice | None) -> Pending[np.ndarray]:
+    def _start_chunks(self, opened: OpenField, rows: slice | None) -> Pending[np.ndarray]:
         if opened.handle is None:
             opened.handle = _Handle(self._open(opened.field), self._key_to_keep(opened.field))
         handle: _Handle = opened.handle
@@ -137,5 +144,5 @@ class TensorStoreEngine(DirectEngine):
         return finish
 
     def _start_directly(self, opened: OpenField, rows: slice | None) -> Pending[np.ndarray]:
-        finish = super().start([(opened, rows)])
-        return lambda: finish()[0]
+        # TensorStore's pool may take up the whole limit.
+        return self._start_decoding(opened, rows, is_cached=False)
