@@ -30,7 +30,7 @@ def test_each_node_is_a_line_under_its_group(in_every_format):
     assert lines_of(in_every_format / "a.h5")[1:] == [
         "/",
         "  group/",
-        f"    data  (40, 6) int32  960 B, {stored} B stored, ratio {960 / stored:.2f}  chunks (16, 4), zlib(4)",
+        f"    data  (40, 6) int32  960 B, chunks (16, 4), zlib(4), ratio {960 / stored:.2f}, {stored} B stored",
         "    link -> /scalar",
         "    text  (2,) text  uncompressed",
         "  references  (2,) reference  uncompressed",

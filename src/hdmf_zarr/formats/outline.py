@@ -114,7 +114,8 @@ def _node(path: str, node: Node, sizes: _Sizes) -> dict[str, Any]:
 
 def outline(snapshot: Snapshot, depth: int | None = None) -> Iterator[str]:
     found = describe(snapshot, depth)
-    yield f"{found['location']}  {found['format']}, {format_size(found['nbytes'])} of values{_stored(found, ', ')}"
+    facts = [found["format"], f"{format_size(found['nbytes'])} of values", *_stored(found)]
+    yield f"{found['location']}  {', '.join(facts)}"
     if found["schemas"]:
         yield "schemas: " + ", ".join(f"{name} {version}" for name, version in found["schemas"].items())
     yield from (f"converted without {path}" for path in found["excluded"])
@@ -125,9 +126,11 @@ def outline(snapshot: Snapshot, depth: int | None = None) -> Iterator[str]:
         yield "  " * _level(node["path"]) + paths.split(node["path"])[1] + _words(node)
 
 
-def _stored(found: dict[str, Any], start: str) -> str:
-    ratio = f", ratio {found['ratio']:.2f}" if found["ratio"] else ""
-    return "" if found["stored_bytes"] is None else f"{start}{format_size(found['stored_bytes'])} stored{ratio}"
+def _stored(found: dict[str, Any]) -> Iterator[str]:
+    if found["ratio"]:
+        yield f"ratio {found['ratio']:.2f}"
+    if found["stored_bytes"] is not None:
+        yield f"{format_size(found['stored_bytes'])} stored"
 
 
 def _words(node: dict[str, Any]) -> str:
@@ -139,6 +142,5 @@ def _words(node: dict[str, Any]) -> str:
     size = "" if node["nbytes"] is None else format_size(node["nbytes"])
     if not node["shape"]:  # its layout says nothing
         return f"  scalar {node['dtype']}  {size}".rstrip() + kind
-    parts = [f"{tuple(node['shape'])} {node['dtype']}", size + _stored(node, ", " if size else "")]
-    parts.append(layout_words(node["chunks"], node["shards"], node["codecs"]))
-    return "".join(f"  {part}" for part in parts if part) + kind
+    facts = filter(None, [size, layout_words(node["chunks"], node["shards"], node["codecs"]), *_stored(node)])
+    return f"  {tuple(node['shape'])} {node['dtype']}  {', '.join(facts)}".rstrip() + kind
