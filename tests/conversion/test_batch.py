@@ -127,3 +127,8 @@ def test_a_prefix_converts_to_a_prefix(folder, bucket):
     assert holds_noise(f"{bucket.url}/out/{NAMES[2]}.zarr", seed=2)
     bucket.put("in/new.nwb", folder / "a.nwb")
     assert statuses(convert(f"{bucket.url}/in", f"{bucket.url}/out")) == ["skipped", "skipped", "converted", "skipped"]
+
+
+def test_a_zarr_store_takes_no_batch(folder):
+    with pytest.raises(DestinationError, match="give a path or a URL for a batch"):
+        convert(folder, zarr.storage.MemoryStore())

@@ -11,7 +11,7 @@ from hdmf_zarr.conversion.batch import convert_folder
 from hdmf_zarr.conversion.report import Report
 from hdmf_zarr.conversion.settings import Settings
 from hdmf_zarr.conversion.single import convert_one
-from hdmf_zarr.errors import HdmfZarrWarning
+from hdmf_zarr.errors import DestinationError, HdmfZarrWarning
 from hdmf_zarr.formats.archive import is_folder_of_files
 from hdmf_zarr.places.access import Access
 from hdmf_zarr.places.locations import canonical, split_location
@@ -96,6 +96,11 @@ def convert(
     with closing(ProgressBar()) as bar:
         progress_for = partial(bar.start, wanted=progress)
         if is_batch := is_folder_of_files(origin):
+            if not isinstance(destination, str | os.PathLike):
+                raise DestinationError(
+                    f"{origin.location} is a folder of files, and a zarr Store takes one; "
+                    "give a path or a URL for a batch, or convert each file into a Store of its own"
+                )
             report = convert_folder(origin, canonical(destination), settings, progress_for, cluster)
         else:
             # Workers have working folders of their own.
