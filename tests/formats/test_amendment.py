@@ -1,7 +1,9 @@
 import json
+import os
 import pickle
 import shutil
 import tarfile
+import warnings
 from pathlib import Path
 
 import h5py
@@ -12,7 +14,14 @@ from pynwb import NWBHDF5IO
 
 from hdmf_zarr import NWBZarrIO, convert, index_hdf5, open_nwb, verify
 from hdmf_zarr.cli import main
-from hdmf_zarr.errors import DestinationError, ForbiddenLocationError, InvalidStoreError, SourceError
+from hdmf_zarr.errors import (
+    DestinationError,
+    ForbiddenLocationError,
+    HdmfZarrError,
+    HdmfZarrWarning,
+    InvalidStoreError,
+    SourceError,
+)
 from hdmf_zarr.formats.amendment import VERSION
 from tests.formats.zarr2.stores import from_hdf5
 from tests.support.files import load, nwbfile_with, save, series, snapshot
@@ -210,3 +219,58 @@ def test_each_version_opens(version, tmp_path):
     with tarfile.open(Path(__file__).with_name(f"amendment-{version}.tar.xz")) as archive:
         archive.extractall(tmp_path, filter="data")
     assert verify(tmp_path / "curated", against=tmp_path / "whole.nwb") == []
+
+
+@pytest.mark.parametrize("made", ["on the disk", "without ETags"])
+def test_a_served_base_that_has_changed_between_its_samples_is_named(web, tmp_path, made):
+    with NWBHDF5IO(base := tmp_path / "base.nwb", "w") as io:
+        io.write(nwbfile_with(series("raw", np.arange(300_000.0))))
+    web.sends_etags = made == "on the disk"
+    curated = amend(base if web.sends_etags else f"{web.url}/base.nwb", tmp_path / "curated", lambda io: None)
+    location, later = f"{web.url}/curated" if web.sends_etags else curated, base.stat().st_mtime + 60
+    web.reset()
+    open_nwb(location).close()
+    assert sum(request.sent_bytes for request in web.requests) < 1.5e6
+    with h5py.File(base, "r+") as file:
+        file["acquisition/raw/data"][150_000] = -1
+    os.utime(base, (later, later))
+    with pytest.raises(SourceError, match=r"base\.nwb has changed"):
+        open_nwb(location)
+
+
+@pytest.mark.parametrize("name", ["base.nwb", "base.zarr", "old.zarr"])
+def test_an_array_that_cannot_be_decoded_fails_alone(example_file, tmp_path, name):
+    MAKERS[name](example_file, base := tmp_path / name)
+    if name == "base.nwb":
+        with h5py.File(base, "r+") as file:
+            attributes = dict((old := file["acquisition/lfp/data"]).attrs)
+            shape, group = old.shape, old.parent
+            del group["data"]
+            new = group.create_dataset("data", shape, "i2", chunks=shape, compression=32999, allow_unknown_filter=True)
+            new.id.write_direct_chunk((0, 0), b"secret")
+            new.attrs.update(attributes)
+    else:
+        is_v2 = name == "old.zarr"
+        document = json.loads(
+            (path := base / "acquisition/lfp/data" / (".zarray" if is_v2 else "zarr.json")).read_text()
+        )
+        unknown = {"compressor": {"id": "secret"}} if is_v2 else {"codecs": [{"name": "secret"}]}
+        path.write_text(json.dumps(document | unknown))
+        if is_v2:
+            (base / ".zmetadata").unlink(missing_ok=True)
+        else:
+            root = json.loads((base / "zarr.json").read_text())
+            root["consolidated_metadata"]["metadata"]["acquisition/lfp/data"] |= unknown
+            (base / "zarr.json").write_text(json.dumps(root))
+
+    def change(io):
+        io.read().units.add_column("quality", "curated", data=list("abcde"))
+        io.write(io.read())
+
+    with warnings.catch_warnings(action="ignore", category=HdmfZarrWarning):
+        with open_nwb(curated := amend(base, tmp_path / "curated", change)) as io:
+            assert io.read().units.quality[:].tolist() == list("abcde")
+            with pytest.raises(HdmfZarrError, match=r"secret|32999"):
+                io.read().acquisition["lfp"].data[0]
+        with pytest.raises(HdmfZarrError, match=r"secret|32999"):
+            convert(curated, tmp_path / "whole.zarr")

@@ -61,7 +61,6 @@ class Base:
     @classmethod
     def of(cls, snapshot: Snapshot, home: str, access: Access) -> "Base":
         """For a new amendment."""
-        snapshot.check_whole()
         if not (is_url(snapshot.location) or os.path.isabs(snapshot.location)):
             raise SourceError(f"cannot amend {snapshot.location}: it has no path or URL by which to find it again")
         access.onward(home, snapshot.location)
@@ -108,9 +107,10 @@ class Base:
     @cached_property
     def documents(self) -> dict[str, Document]:
         """Those of an amendment that changes nothing. Making them reads no values."""
-        tree = self.snapshot.tree
-        width = field_width(max(map(len, tree)))
-        return {path: self._document(path, width) for path in tree if path in self.snapshot.paths}
+        snapshot = self.snapshot  # not its ``tree``, which lists every chunk and needs every array to be readable
+        snapshot.prefetch(snapshot.paths)
+        width = field_width(snapshot.longest_path)
+        return {path: self._document(path, width) for path in sorted(snapshot.paths, key=paths.order)}
 
     def _document(self, path: str, reference_width: int) -> Document:
         snapshot = self.snapshot
@@ -121,7 +121,14 @@ class Base:
                 name: replace(link, target=self._as_stored(link.target)) for name, link in snapshot.links(path).items()
             }
             return with_links(group_document(attributes), links)
-        node = snapshot.node(path)
+        try:
+            node = snapshot.node(path)
+        except InvalidStoreError:
+            if not snapshot.format.has_documents:
+                raise
+            # The base's own document fails here as it does there, when the array is used.
+            unreadable = snapshot.documents[path] | {"attributes": attributes}  # type: ignore[attr-defined]
+            return with_notes(unreadable, base=list(snapshot.shape(path) or ()))
         stored, chunks = stored_dtype(node.dtype, reference_width), node.layout.chunks
         if not chunks or grid.nbytes(chunks, stored) not in _CHUNK_BYTES:
             chunks = grid.choose_chunks(node.shape, stored)
@@ -235,7 +242,7 @@ def _difference(snapshot: Snapshot, stamp: dict[str, Any]) -> str | None:
     if "size" not in stamp or (snapshot.format.is_store and not snapshot.place.traits.is_archive):
         return None if _stamp(snapshot) == stamp else "its content differs"
     with closing(_file_of(snapshot)) as file:
-        return Stamp.from_json(stamp).difference(file, str(snapshot.location))
+        return Stamp.from_json(stamp).difference(file, str(snapshot.location), may_download=True)
 
 
 def _file_of(snapshot: Snapshot) -> Any:

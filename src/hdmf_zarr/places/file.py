@@ -52,6 +52,8 @@ class File(ABC):
     size = 0
     #: What a service says of this version of the file.
     etag: str | None = None
+    #: When a service says that it last changed, in seconds.
+    modified: float | None = None
     #: Differs between two versions of the file.
     stamp: Hashable = None
     #: What the system said of a local file when it was opened.

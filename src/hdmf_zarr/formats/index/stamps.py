@@ -30,13 +30,16 @@ class Stamp:
     #: Of a remote file: its ETag, and the URL that gave it.
     etag: str | None = None
     url: str | None = None
+    #: Of a remote file that has no ETag: the time that its server gave, in seconds.
+    served: float | None = None
 
     @classmethod
     def of(cls, file: File, url: str | None) -> "Stamp":
         checksum = _checksum(file) if _is_small(file) else None
         if file.status:
             return cls(file.size, _sample_checksum(file), checksum, file.status.st_mtime_ns, file.status.st_ctime_ns)
-        return cls(file.size, _sample_checksum(file), checksum, etag=file.etag, url=url)
+        served = None if file.etag else file.modified
+        return cls(file.size, _sample_checksum(file), checksum, etag=file.etag, url=url, served=served)
 
     def to_json(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if value is not None}
@@ -54,20 +57,26 @@ class Stamp:
                 f"Index it again{copy if problem == _OTHER_TIME else ''}"
             )
 
-    def difference(self, file: File, url: str | None, *, is_vouched_for: bool = False) -> str | None:
+    def difference(
+        self, file: File, url: str | None, *, is_vouched_for: bool = False, may_download: bool = False
+    ) -> str | None:
+        """With ``may_download``, a local file that is now served with another time is read whole, if it was summed."""
         if file.size != self.size:
             return f"it has {file.size} bytes, and had {self.size}"
         if self.etag is not None and file.etag == self.etag and url == self.url:
             return None
         times = (file.status.st_mtime_ns, file.status.st_ctime_ns) if file.status else None
         is_untouched = times == (self.modified, self.changed)
-        can_compare = self.checksum is not None and _is_small(file) and not is_untouched
+        is_in_doubt = may_download and int(file.modified or -1) != (self.modified or 0) // 10**9
+        can_compare = self.checksum is not None and (_is_small(file) or is_in_doubt) and not is_untouched
         if (_checksum(file) != self.checksum) if can_compare else (_sample_checksum(file) != self.sample_checksum):
             return "its content differs"
         if can_compare:
             return None
         if self.etag is not None and file.etag is not None and url == self.url:
             return "its ETag differs"
+        if self.served is not None and file.modified not in (None, self.served) and url == self.url:
+            return None if is_vouched_for else _OTHER_TIME
         return _OTHER_TIME if times and self.modified not in (None, times[0]) and not is_vouched_for else None
 
 

@@ -82,6 +82,8 @@ class StoreSnapshot(Snapshot):
             catalog.base = base
             self.release.append(base.close)
         catalog.documents, catalog.amendment = catalog.base.under(catalog.amendment), None
+        removed = catalog.base.documents.keys() - catalog.documents.keys()
+        self.skipped = [entry for entry in catalog.base.snapshot.skipped if entry[0] not in removed]
 
     @property
     def view(self) -> Place:

@@ -27,6 +27,7 @@ class RemoteFile(File):
     def __init__(self, service: Service, entry: ObjectInfo, head: bytes = b"") -> None:
         self._service, self._entry, self._head = service, entry, head
         self.location, self.size, self.etag, self.stamp = service.url, entry.size, entry.etag, entry.stamp
+        self.modified = entry.modified or None
         self.cached = service.cached.version("", entry) if service.cached else None
 
     @classmethod
