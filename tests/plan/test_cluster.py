@@ -225,3 +225,12 @@ def test_a_batch_with_links_and_rules_is_the_same_as_locally(client, tmp_path):
     )
     convert(tmp_path / "in", tmp_path / "local", **options)
     assert snapshot(tmp_path / "out") == snapshot(tmp_path / "local")
+
+
+@pytest.mark.parametrize("compression", ["small", "smallest"])
+def test_layouts_chosen_by_trial_are_the_same_as_on_threads(client, large_file, tmp_path, compression):
+    if compression == "smallest":
+        pytest.importorskip("pcodec")
+    convert(large_file, tmp_path / "threads", compression=compression, **SHARDS)
+    convert(large_file, tmp_path / "cluster", compression=compression, client=client, **SHARDS)
+    assert snapshot(tmp_path / "cluster") == snapshot(tmp_path / "threads")

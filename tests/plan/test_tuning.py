@@ -21,7 +21,7 @@ from hdmf_zarr.model.nodes import ArrayNode, ArraySource
 from hdmf_zarr.plan.layout import plan_layout
 from hdmf_zarr.plan.options import LayoutOptions
 from hdmf_zarr.plan.tuning import signal_chunks
-from tests.support.files import load, nwbfile_with, save, series, snapshot
+from tests.support.files import load, nwbfile_with, rich_nwbfile, save, series, snapshot
 from tests.support.signals import SIGNALS, drifting
 
 pytestmark = pytest.mark.filterwarnings("ignore:Numcodecs codecs")
@@ -280,3 +280,17 @@ def test_the_bytes_are_the_same_on_any_threads_and_after_a_resume(gzipped, tmp_p
         convert(gzipped, tmp_path / "resumed", resume=True, **options)
     convert(gzipped, tmp_path / "resumed", jobs=1, resume=True, **options)
     assert snapshot(tmp_path / "resumed") == snapshot(tmp_path / "whole")
+
+
+def test_text_is_never_larger_for_a_smaller_setting(tmp_path):
+    words = [f"a{number}" for number in range(5000)]
+    stores = [written(tmp_path / name, words, compression=name) for name in ("keep", "small", "smallest")]
+    sizes = [stored_bytes(store / "a") for store in stores]
+    assert sizes == sorted(sizes, reverse=True)
+    assert zarr.open_array(stores[-1] / "a", mode="r")[...].tolist() == words
+
+
+def test_text_rows_and_references_come_back(tmp_path):
+    source = save(rich_nwbfile(), tmp_path / "rich.nwb")
+    convert(source, tmp_path / "s", compression="small")
+    assert verify(tmp_path / "s", against=source) == []

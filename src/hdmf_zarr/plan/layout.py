@@ -26,15 +26,13 @@ from hdmf_zarr.model.grid import MIB, Shape
 from hdmf_zarr.model.nodes import ArrayNode, Codec
 from hdmf_zarr.plan.default_codecs import default_compressors, is_mostly_repeats
 from hdmf_zarr.plan.options import LEVELS, TUNED, LayoutOptions
-from hdmf_zarr.plan.tuning import signal_chunks, time_axis, tuned
+from hdmf_zarr.plan.tuning import signal_chunks, time_axis, tuned, zstd_for_text
 
 # Inherited chunks above these sizes are cut again: widened rows, and numbers that must be decoded.
 _MAX_INHERITED_ROW_BYTES = 4 * MIB
 _MAX_INHERITED_BYTES = 64 * MIB
 #: No core codec stands for these, and none that is quick is as small.
 _KEPT_COMPRESSORS = ("numcodecs.bz2", "numcodecs.lzma")
-#: Zstandard's level for text and rows, which are not tuned.
-_UNTUNED_LEVELS = {"small": 7, "smallest": 15}
 
 
 def plan_layout(node: ArrayNode, options: LayoutOptions, reference_width: int = MIN_REFERENCE_WIDTH) -> ArrayMetadata:
@@ -223,7 +221,7 @@ def _compressors(node: ArrayNode, chunks: Shape, stored: np.dtype, options: Layo
     if options.compression == "none":
         return []
     if options.compression in TUNED:
-        return [zstd(_UNTUNED_LEVELS[options.compression])]
+        return [zstd_for_text(node, chunks, stored, is_smallest=options.compression == "smallest")]
     if options.compression != "keep":
         level = options.level or LEVELS[options.compression][1]
         name = "zlib" if options.compression == "gzip" else options.compression

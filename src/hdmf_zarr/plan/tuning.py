@@ -10,6 +10,7 @@ from hdmf_zarr.codecs.chain import codec, serializer_for
 from hdmf_zarr.codecs.equivalents import blosc, one_block_blosc, zstd
 from hdmf_zarr.codecs.numbers import PCODEC, PCODEC_MISSING, has_pcodec, suits_pcodec, transpose
 from hdmf_zarr.model import grid
+from hdmf_zarr.model.elements import ElementCoder
 from hdmf_zarr.model.grid import CHUNK_BYTES, MAX_SPAN_BYTES, MIB, Shape
 from hdmf_zarr.model.nodes import ArrayNode, Codec
 from hdmf_zarr.plan.trials import Sample, sample_of
@@ -103,6 +104,18 @@ def tuned(
     if may_shorten and sample.shape == chunks and node.shape[along] > chunks[along]:
         chunks = search.shortened(recipe, along)
     return chunks, recipe.codecs(chunks, stored)
+
+
+def zstd_for_text(node: ArrayNode, chunks: Shape, stored: np.dtype, *, is_smallest: bool) -> Codec:
+    """For text and rows only the level is chosen. On numbered names, a higher one can double the size."""
+    levels = (1, 3, 7, 15) if is_smallest else (1, 3, 7)
+    if node.source is None or 0 in node.shape:
+        return zstd(3)
+    block = grid.choose_chunks(tuple(map(min, chunks, node.shape)), stored, CHUNK_BYTES)
+    middle = [length // step // 2 for length, step in zip(node.shape, block, strict=True)]
+    values = node.source.read(grid.block_region(middle, block, node.shape))
+    sample = Sample([np.asarray(ElementCoder(node.dtype, stored).encode(values), stored)])
+    return min(map(zstd, levels), key=lambda spec: sample.size([serializer_for(stored), spec]))
 
 
 def _orders(chunks: Shape, along: int) -> list[tuple[int, ...]]:
