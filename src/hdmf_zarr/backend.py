@@ -33,19 +33,19 @@ from hdmf_zarr.builders.paths import own_path
 from hdmf_zarr.builders.reading import ROOT_NAME, BuilderReader, StoredBuilders
 from hdmf_zarr.builders.references import DatasetOfReferences, PendingReferences
 from hdmf_zarr.builders.removal import forget
+from hdmf_zarr.builders.revisions import check_revision, note_revision
 from hdmf_zarr.builders.specs import load_namespaces
 from hdmf_zarr.builders.writer import StoreWriter, element_of
 from hdmf_zarr.edit.direct import DirectChanges
 from hdmf_zarr.edit.editor import Editor
 from hdmf_zarr.edit.modes import CREATE_MODES, READ_MODES, open_editor
-from hdmf_zarr.errors import InvalidStoreError, NotFoundError, ReadOnlyError, StoreChangedError
+from hdmf_zarr.errors import InvalidStoreError, NotFoundError, ReadOnlyError
 from hdmf_zarr.export.interception import serve_hdf5_exports
 from hdmf_zarr.export.routes import Export, export_to_store, read_by_other_backend
 from hdmf_zarr.formats.links import BrokenLinkError, LinkResolver
 from hdmf_zarr.formats.opening import open_snapshot
 from hdmf_zarr.formats.snapshot import Snapshot
 from hdmf_zarr.formats.zarr3.array_metadata import REFERENCE_DTYPE
-from hdmf_zarr.formats.zarr3.history import first_change
 from hdmf_zarr.formats.zarr3.snapshot import open_single_array
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.attributes import SPEC_LOCATION
@@ -155,8 +155,7 @@ class ZarrIO(HDMFIO):
         self._root: GroupBuilder | None = None
         self._container: Container | None = None
         self._saved_over: Container | None = None
-        #: The documents of the store that another IO has last made of what this one read.
-        self._saved_as: dict[str, Any] | None = None
+        self._last_read: Container | None = None
         self._guests = Guests(self.manager)
 
     def _open_for_reading(self) -> Snapshot:
@@ -188,6 +187,8 @@ class ZarrIO(HDMFIO):
         self._resolver.move_home(snapshot)
         if not snapshot.has_same_nodes(old):
             self._forget_builders()
+        elif self._last_read is not None:
+            note_revision(self._last_read, snapshot)
         return snapshot.seal is None or snapshot.seal != old.seal  # a commit shows twice: as it counts, and in place
 
     @docval(argument("obj", (str, AbstractContainer), "a path, such as /acquisition/raw, or a container that was read"))
@@ -310,6 +311,9 @@ class ZarrIO(HDMFIO):
         snapshot = self._opened("read")
         with gc_paused(), workarounds.remembering_types(self.manager):
             container = super().read()
+        if container is not self._last_read:
+            note_revision(container, snapshot)
+            self._last_read = container
         if snapshot.is_writable and self._container is None:
             self._stored_builders.accept_data()
             self._track(container)
@@ -348,7 +352,10 @@ class ZarrIO(HDMFIO):
             if (editor.is_new or container is self._saved_over) and self._was_read_here(container):
                 self._save_over(editor, container, kwargs)
             else:
+                if not editor.is_new and container is not self._container:
+                    check_revision(container, editor.committed(), keeps_values=True)
                 self._build_and_write(editor, container, kwargs)
+            note_revision(container, editor)
             if self.herd_path is not None:
                 flatten_archive(self.herd_path)
 
@@ -372,12 +379,7 @@ class ZarrIO(HDMFIO):
     def _save_over(self, editor: Editor, container: Container, options: dict[str, Any]) -> None:
         """hdmf would write only what is marked as modified, so this is an export from the store as it was read."""
         reader = container.read_io
-        known = reader._saved_as or getattr(reader._resolver.home, "documents", {})
-        if (now := editor.newest(paths.ROOT)) and (path := first_change(known, now.documents)):
-            raise StoreChangedError(
-                f"nothing was saved to {self.abspath}: that would undo a change to {path} that was made after the file "
-                "was read; open it again and repeat your edits"
-            )
+        check_revision(container, editor.newest(paths.ROOT), keeps_values=False)
         if self.herd_path is not None:
             herd = HERD(type_map=self.manager.type_map) if options["herd"] is None else options["herd"]
             herd.add_ref_container(container)
@@ -392,7 +394,7 @@ class ZarrIO(HDMFIO):
             replaces=not editor.is_new,
         )
         editor.commit(consolidate=options["consolidate_metadata"])
-        self._saved_over, reader._saved_as = container, dict(editor.documents)
+        self._saved_over = container
 
     @docval(
         argument("builder", GroupBuilder, "the root builder"),

@@ -104,9 +104,9 @@ def test_an_hdf5_file_is_replaced_by_a_store_of_it(tmp_path):
     assert list(got["first"].data) == list(got["added"].data) == [1, 2, 3]
 
 
-@pytest.mark.parametrize("was_saved_before", [False, True])
+@pytest.mark.parametrize(("mode", "was_saved_before"), [("w", False), ("w", True), ("a", False), ("a", True)])
 @pytest.mark.parametrize("change", ["object", "row", "field"])
-def test_what_another_writer_has_added_is_never_undone(tmp_path, change, was_saved_before):
+def test_what_another_writer_has_added_is_never_undone(tmp_path, change, mode, was_saved_before):
     (nwb := nwbfile_with(series("a"))).add_trial(start_time=0.0, stop_time=1.0)
     stale = load(path := save(nwb, tmp_path / "a"))
     if was_saved_before:
@@ -121,6 +121,29 @@ def test_what_another_writer_has_added_is_never_undone(tmp_path, change, was_sav
             nwb.lab = "theirs"
         io.write(nwb)
     before = snapshot(path)
-    with pytest.raises(StoreChangedError, match="would undo a change"):
-        save(stale, path)
+    stale.trials.add_column("score", "as long as the table was", data=[1])
+    with pytest.raises(StoreChangedError, match="would undo a change"), NWBZarrIO(path, mode) as io:
+        io.write(stale)
     assert snapshot(path) == before
+
+
+def test_a_refresh_does_not_vouch_for_containers_that_lack_a_new_object(tmp_path):
+    with NWBZarrIO(path := save(nwbfile_with(series("a")), tmp_path / "a"), "r") as reader:
+        stale = reader.read()
+        with NWBZarrIO(path, "r+") as io:
+            io.read().add_acquisition(series("theirs"))
+            io.write(io.read())
+        reader.refresh()
+    with pytest.raises(StoreChangedError, match="/acquisition/theirs"):
+        save(stale, path)
+
+
+def test_values_that_another_has_assigned_stay_through_a_write_in_mode_a(tmp_path):
+    earlier = load(path := save(nwbfile_with(series("a")), tmp_path / "a"))
+    with NWBZarrIO(path, "r+") as io:
+        io.read().acquisition["a"].data[0] = 9
+    earlier.add_acquisition(series("added"))
+    with NWBZarrIO(path, "a") as io:
+        io.write(earlier)
+    got = load(path).acquisition
+    assert (got["a"].data[0], sorted(got)) == (9, ["a", "added"])

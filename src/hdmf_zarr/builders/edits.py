@@ -129,21 +129,20 @@ def differs_from(container: AbstractContainer, unedited: AbstractContainer, type
 def twin_arrays(first: Builder, second: Builder) -> Twins:
     """Pair the arrays of two readings of one node, and of what it links to."""
     twins: Twins = {}
-    waiting: list[tuple[Builder, Builder | None]] = [(first, second)]
+    waiting: list[tuple[Any, Any]] = [(first, second)]
     done = set()
     while waiting:
         ours, theirs = waiting.pop()
         if id(ours) in done or type(ours) is not type(theirs):
             continue
         done.add(id(ours))
-        other: Any = theirs
         if isinstance(ours, LinkBuilder):
-            waiting.append((ours.builder, other.builder))
+            waiting.append((ours.builder, theirs.builder))
         elif isinstance(ours, GroupBuilder):
-            members = other.groups | other.datasets | other.links
+            members = theirs.groups | theirs.datasets | theirs.links
             waiting += [(own, members.get(name)) for name, own in (ours.groups | ours.datasets | ours.links).items()]
         elif isinstance(array := _unwrapped(ours.data), h5py.Dataset):
-            twins[id(array)] = _unwrapped(other.data)
+            twins[id(array)] = _unwrapped(theirs.data)
     return twins
 
 

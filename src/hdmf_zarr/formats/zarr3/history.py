@@ -52,10 +52,12 @@ def differs_only_in_values(before: Document | None, now: Document | None) -> boo
     return _same(_form(before), _form(now)) and (is_group(now) or is_same_array(before, now))
 
 
-def first_change(before: dict[str, Document], now: dict[str, Document]) -> str | None:
+def first_change(before: dict[str, Document], now: dict[str, Document], *, but_for_values: bool) -> str | None:
     """The path of a node that was added, removed or changed between two revisions."""
     for path in sorted(before.keys() | now.keys()):
-        if not (differs_only_in_values(before.get(path), now.get(path)) and is_unchanged(before[path], now[path])):
+        if not differs_only_in_values(before.get(path), now.get(path)):
+            return path
+        if not (but_for_values or is_unchanged(before[path], now[path])):
             return path
     return None
 
