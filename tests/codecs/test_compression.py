@@ -88,3 +88,16 @@ def test_blosc_stores_the_same_bytes_on_any_thread():
         expected = pool.submit(stage.encode, data, config).result()
     assert {stage.encode(data, config) for _ in range(5)} == {expected}
     assert stage.decode(expected, config, len(data)) == data
+
+
+def test_a_zstd_frame_of_the_right_size_is_still_held_to_its_checksum_and_its_length():
+    raw = bytes(range(200))
+    frame = zstd.compress(raw, 1, True)
+    assert decoded("zstd", frame, 200) == raw
+    with pytest.raises(Exception, match="checksum"):
+        decoded("zstd", frame[:-9] + b"\0" + frame[-8:], 200)
+    plain = zstd.compress(raw)
+    overstated = plain.replace(bytes([200]), bytes([201]), 1)
+    assert is_one_zstd_frame(overstated, [201])
+    with pytest.raises(Exception, match="orrupt"):
+        decoded("zstd", overstated, 201)

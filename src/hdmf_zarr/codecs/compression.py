@@ -7,6 +7,7 @@ import struct
 import sys
 import zlib
 from collections.abc import Callable, Container
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import deflate as libdeflate  # about 2.5 times as fast as zlib
@@ -212,6 +213,10 @@ def is_one_zstd_frame(data: Buffer, sizes: Container[int | None]) -> bool:
 
 
 def _decode_zstd(data: Buffer, config: Config, limit: int) -> Buffer:
+    # A frame of just the size that is due is decoded in one buffer, where a stream's has to grow and be copied.
+    if 0 < limit <= BLOSC_MAX_BLOCK and is_one_zstd_frame(data, [limit]):
+        with suppress(RuntimeError):  # the stream says what is wrong with it
+            return zstd.decompress(data)  # type: ignore[no-any-return]
     widest: dict[int, int] = {libzstd.DecompressionParameter.window_log_max: 31}
     return _members(lambda: libzstd.ZstdDecompressor(options=widest), data, limit)
 
