@@ -1,6 +1,7 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from hdmf_zarr.samples import TensorStoreZarrReader
@@ -68,3 +69,23 @@ def test_a_forked_child_reads_after_its_parent_has_used_tensorstore(clouds, befo
     pytest.importorskip("tensorstore")
     command = [sys.executable, "-W", "ignore", "-c", FORK.format(before=before), clouds]
     assert subprocess.check_output(command, text=True, timeout=120) == "[0, 1000, 2000, 3000, 4000, 5000]\n0\n"
+
+
+def test_readers_share_the_default_pool_and_keep_many_small_arrays_out_of_it(tmp_path, monkeypatch):
+    tensorstore = pytest.importorskip("tensorstore")
+    for name in "ab":
+        write_group(tmp_path / f"{name}.zarr", {"large": np.ones((10, 1000)), "small": np.ones((10, 100))})
+    opened, real_open = [], tensorstore.open
+
+    def noted(spec, **arguments):
+        opened.append((spec["cache_pool"], arguments["context"]))
+        return real_open(spec, **arguments)
+
+    monkeypatch.setattr(tensorstore, "open", noted)
+    readers = [TensorStoreZarrReader(tmp_path, output="numpy", max_open_samples=count) for count in (2, 1)]
+    for reader in readers:
+        reader[0]
+    assert [pool for pool, _ in opened] == ["cache_pool"] * 3 + ["cache_pool#none"]
+    first, second = opened[0][1], opened[2][1]
+    assert first is not second and first.parent is second.parent is not None
+    assert second["cache_pool"].to_json()["total_bytes_limit"] > 10_000_000

@@ -21,6 +21,8 @@ from hdmf_zarr.samples.group import Field
 # Asking TensorStore for an array this small costs far more than keeping it, even if TensorStore has it cached.
 _KEPT_BYTES = 4096
 _HUGE_BYTES = 1 << 28
+# An array in TensorStore's pool takes some kilobytes that the pool does not count, and a small one little else.
+_POOLED_BYTES = 1 << 16
 # TensorStore takes a backslash for a slash, and then finds no chunk. A name that is not UTF-8 cannot be passed to it.
 _MISREAD_IN_PATH = re.compile(r"[\\\ud800-\udfff]")
 
@@ -87,6 +89,10 @@ class TensorStoreEngine(DirectEngine):
             },
             parent=self._cache.context,
         )
+
+    def _is_worth_caching(self, field: Field) -> bool:
+        is_one_of_few = self._limits.samples <= self._limits.open_samples
+        return (is_one_of_few or field.nbytes >= _POOLED_BYTES) and super()._is_worth_caching(field)
 
     def _open(self, field: Field) -> Any:
         if (folder := field.place.plain_folder()) is None:
