@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 import pytest
 import zarr
-from pynwb import NWBHDF5IO
+from pynwb import NWBHDF5IO, TimeSeries
 
 from hdmf_zarr import NWBZarrIO, convert, index_hdf5, open_nwb, verify
 from hdmf_zarr.cli import main
@@ -274,3 +274,14 @@ def test_an_array_that_cannot_be_decoded_fails_alone(example_file, tmp_path, nam
                 io.read().acquisition["lfp"].data[0]
         with pytest.raises(HdmfZarrError, match=r"secret|32999"):
             convert(curated, tmp_path / "whole.zarr")
+
+
+def test_a_new_series_links_to_the_bases_data(hdf5, tmp_path):
+    def change(io):
+        nwbfile = io.read()
+        speed = nwbfile.acquisition["speed"]
+        nwbfile.add_analysis(TimeSeries(name="again", data=speed.data, unit=speed.unit, rate=2.0))
+        io.write(nwbfile)
+
+    with open_nwb(amend(hdf5, tmp_path / "curated", change)) as io:
+        assert io.read().analysis["again"].data.name == "/acquisition/speed/data"

@@ -169,7 +169,9 @@ class ChangeCollector:
         """The stored array to link to, where that is wanted and says all that a copy would."""
         stored = dataset.stored
         is_wanted = getattr(dataset.wrapper, "link_data", False) if dataset.wrapper else self._link_data
-        if stored is None or not is_wanted or not stored.snapshot.format.is_zarr3 or stored.name == paths.ROOT:
+        if stored is None or not is_wanted or stored.name == paths.ROOT:
+            return None
+        if not stored.snapshot.format.is_zarr3 and stored.snapshot is not self._base:
             return None
         # Through a link, its references would lead to the other file's objects, also to those that have moved here.
         if holds(dataset.node.dtype, Kind.REFERENCE) or any(references_in(attributes)):
