@@ -40,6 +40,7 @@ def test_its_name_can_be_used_again_in_the_same_commit(tmp_path):
         ("/units/id", "'id' is missing"),
         ("/units/spike_times_index", "remove its column instead"),
         ("/", "root"),
+        ("/specifications/core", "cached schemas"),
     ],
 )
 def test_what_the_rest_needs_is_refused_by_name(example_store, path, why):
@@ -80,3 +81,32 @@ def test_plain_datasets_and_links_stay_gone_after_a_write(tmp_path):
         io.write(nwbfile)
     found = load(store)
     assert (found.notes, list(found.stimulus), sorted(found.acquisition)) == (None, [], ["other", "raw"])
+
+
+@pytest.mark.parametrize("is_flushed", [False, True])
+@pytest.mark.filterwarnings("ignore:the changes to")
+def test_no_row_comes_to_refer_to_what_was_removed(example_store, is_flushed):
+    edit(example_store, lambda nwbfile: nwbfile.add_acquisition(series("raw")))
+    io = NWBZarrIO(example_store, "r+")
+    nwbfile = io.read()
+    io.remove(raw := nwbfile.acquisition["raw"])
+    if is_flushed:
+        io.flush()
+    nwbfile.add_trial(0.1, 0.2, stimulus="new", timeseries=[raw])
+    with pytest.raises(UnsupportedDataError, match="refers to 'raw', which is not in the file"):
+        io.close()
+    assert verify(example_store) == []
+    assert len(load(example_store).trials.to_dataframe()) == 4
+
+
+def test_a_row_follows_what_was_removed_and_added_elsewhere(example_store):
+    edit(example_store, lambda nwbfile: nwbfile.add_acquisition(series("raw", [1.0, 2.0])))
+    with NWBZarrIO(example_store, "r+") as io:
+        nwbfile = io.read()
+        io.remove(raw := nwbfile.acquisition["raw"])
+        nwbfile.add_trial(0.0, 1.0, stimulus="new", timeseries=[raw])
+        nwbfile.add_analysis(raw)
+        io.write(nwbfile)
+    saved = load(example_store)
+    assert saved.trials["timeseries"][4][0].timeseries is saved.analysis["raw"]
+    assert saved.analysis["raw"].data[:].tolist() == [1, 2]

@@ -59,6 +59,11 @@ class StoredBuilders:
     def builder_at(self, path: str) -> Builder | None:
         return self._by_path.get(path)
 
+    def forget(self, path: str) -> None:
+        """The store no longer has this node, nor those below it."""
+        self._entries = {key: each for key, each in self._entries.items() if not paths.is_within(each.path, path)}
+        self._by_path = {at: builder for at, builder in self._by_path.items() if not paths.is_within(at, path)}
+
     def accept_data(self) -> None:
         """Take each builder's present data as unchanged. Constructing containers unwraps arrays of one element."""
         for entry in self._entries.values():

@@ -32,6 +32,7 @@ def forget(path: str, manager: BuildManager, stored_builders: StoredBuilders) ->
             if not isinstance(owner.fields.get(field := mapper.get_attribute(spec)), dict):
                 owner.fields.pop(field, None)
     take_out(group, name)
+    stored_builders.forget(path)
 
 
 def _outermost(builder: Builder, containers: dict[int, AbstractContainer]) -> Iterator[AbstractContainer]:

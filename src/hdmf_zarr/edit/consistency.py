@@ -10,7 +10,7 @@ from hdmf_zarr.errors import HdmfZarrError, InvalidStoreError, NotFoundError, Un
 from hdmf_zarr.formats.snapshot import Snapshot
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.nodes import GroupNode, LinkNode, attributes_of, references_of, resolve
-from hdmf_zarr.model.schema import Spec, names_in, required_datasets, specs_by_path
+from hdmf_zarr.model.schema import Spec, names_in, required_datasets, spec_location, specs_by_path
 from hdmf_zarr.plan.planner import Changes
 
 
@@ -62,6 +62,9 @@ def removal(snapshot: Snapshot, path: str) -> tuple[Changes, Snapshot]:
         raise UnsupportedDataError(f"the root of {snapshot.location} cannot be removed")
     if path not in tree:
         raise NotFoundError(f"there is no {path} in {snapshot.location}")
+    specs = spec_location(attributes_of(tree[paths.ROOT]))
+    if specs and (paths.is_within(path, specs) or paths.is_within(specs, path)):
+        raise UnsupportedDataError(f"cannot remove {path} from {snapshot.location}: readers need the cached schemas")
     changes, columns = Changes(replaced=[path]), names_listed(snapshot, parent, "colnames")
     if columns is not None and name not in columns and "target" in attributes_of(tree[path]):
         raise UnsupportedDataError(f"cannot remove {path} from {snapshot.location}: remove its column instead")
