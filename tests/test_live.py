@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import zarr
 from hdmf.backends.errors import UnsupportedOperation
-from hdmf.data_utils import DataChunkIterator
+from hdmf.data_utils import DataChunkIterator, GenericDataChunkIterator
 
 from hdmf_zarr import NWBZarrIO, ZarrDataIO, verify
 from hdmf_zarr.places.folder import Folder
@@ -130,3 +130,46 @@ def test_a_kill_loses_nothing_that_was_flushed(store):
         flushed = int(writer.stdout.read().split()[-1])
     found = load(store).acquisition["raw"].data[::1000, 0].tolist()
     assert found in (list(range(1, flushed + 1)), list(range(1, flushed + 2)))
+
+
+def test_rows_and_objects_that_were_added_in_memory_are_flushed(tmp_path):
+    nwbfile = nwbfile_with(series("raw", reserved := ZarrDataIO(shape=(0, 8), dtype="i2")))
+    with NWBZarrIO(store := tmp_path / "store", "w") as io:
+        io.write(nwbfile)
+        for number in range(3):
+            reserved.dataset.append(block(number, 1000))
+            nwbfile.add_trial(float(number), number + 0.5, tags=["go"] * (number + 1))
+            io.flush()
+            saved = load(store)
+            assert (len(saved.trials), saved.acquisition["raw"].data.shape) == (number + 1, (1000 * number + 1000, 8))
+        assert reserved.dataset.chunks == (1000, 8)
+        nwbfile.add_trial(3.0, 3.5, tags=["last"])
+    assert [len(tags) for tags in load(store).trials["tags"][:]] == [1, 2, 3, 1]
+
+
+def test_an_iterator_commits_no_row_of_which_channels_are_still_to_come(tmp_path):
+    values, seen = block(1, 30), []
+
+    class Halves(GenericDataChunkIterator):
+        def _get_data(self, selection):
+            if selection[0].start == 20 and selection[1].start:
+                raise OSError("the cable is out")
+            seen.append(selection)
+            return values[selection]
+
+        def _get_maxshape(self):
+            return values.shape
+
+        def _get_dtype(self):
+            return values.dtype
+
+    with pytest.raises(OSError, match="cable"), NWBZarrIO(tmp_path / "store", "w") as io:
+        io.write(nwbfile_with(series("raw", Halves(buffer_shape=(10, 4), chunk_shape=(10, 4)))), flush_every=0)
+    assert len(seen) == 5
+    np.testing.assert_array_equal(load(tmp_path / "store").acquisition["raw"].data, values[:20])
+
+
+def test_an_iterator_may_give_one_channel_at_a_time(tmp_path):
+    with NWBZarrIO(tmp_path / "store", "w") as io:
+        io.write(nwbfile_with(series("raw", DataChunkIterator(block(1, 30), iter_axis=1))), flush_every=0)
+    np.testing.assert_array_equal(load(tmp_path / "store").acquisition["raw"].data, block(1, 30))

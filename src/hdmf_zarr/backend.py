@@ -137,7 +137,7 @@ class ZarrIO(HDMFIO):
         """Open the store, unless it is open. Opening it again never replaces it."""
         if self._snapshot is not None:
             return
-        self._pending = PendingReferences()
+        self._pending, self._has_flushed = PendingReferences(), False
         if self.mode in READ_MODES:
             snapshot = self._open_for_reading()
         else:
@@ -166,12 +166,19 @@ class ZarrIO(HDMFIO):
         return open_editor(self._place, mode, self._access, force=self._force)
 
     def flush(self) -> None:
-        """Save the rows and values that were changed in place, and stay open. What is flushed survives a kill."""
+        """Save what was appended, assigned or added, and stay open. What is flushed survives a kill."""
         self._opened("flush")
-        editor = self._editor
-        # As on closing, new rows may need a new column or a new target.
-        if editor and not editor.is_new and not editor.commit_live(if_whole=self._container is not None):
+        if (editor := self._editor) is None or editor.is_new:
+            return
+        self._has_flushed = True
+        if self._has_additions():
+            editor.fit_to_flushes()
             self.write(self._container)
+        elif not editor.commit_live(if_whole=self._container is not None):
+            self.write(self._container)  # as on closing, new rows may need a new column or a new target
+
+    def _has_additions(self) -> bool:
+        return self._edits is not None and self._edits.has_additions()
 
     def refresh(self) -> bool:
         """Move a reader to the newest commit, and say whether there was one. The arrays that it has given out grow.
@@ -215,14 +222,11 @@ class ZarrIO(HDMFIO):
         try:
             # New rows may have come with a new column or a new target, which only a write adds.
             editor = self._editor
-            if (
-                editor
-                and editor.is_dirty
-                and not editor.has_failed
-                and self._container is not None
-                and editor.why_uncommittable()
-            ):
-                self.write(self._container)
+            if editor and editor.is_writable and not editor.has_failed and self._container is not None:
+                # The end of a recording is saved as all before it was.
+                is_flush_due = self._has_flushed and self._has_additions()
+                if is_flush_due or (editor.is_dirty and editor.why_uncommittable()):
+                    self.write(self._container)
         finally:
             with closing(self._resolver):
                 try:

@@ -35,8 +35,8 @@ def test_a_field_that_had_no_value(tmp_path):
     assert (nwbfile.subject.subject_id, nwbfile.lab) == ("one", "a lab")
 
 
-def test_removing_a_dataset_warns_that_it_takes_an_export(example_store):
-    with pytest.warns(HdmfZarrWarning, match="'age' of 'subject' stays"):
+def test_removing_a_dataset_warns_that_it_takes_a_call_of_remove(example_store):
+    with pytest.warns(HdmfZarrWarning, match=r"'age' of 'subject' stays.*io\.remove"):
         edit(example_store, lambda nwb: nwb.subject.fields.pop("age"))
 
 

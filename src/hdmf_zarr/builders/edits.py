@@ -33,11 +33,17 @@ class EditTracker:
     def __init__(self, manager: BuildManager, location: str) -> None:
         self._manager, self._location = manager, location
         self._states: dict[int, State] = {}
+        self._sizes: list[tuple[AbstractContainer, dict[Any, tuple[int, int]]]] = []
         self._set_aside: list[tuple[GroupBuilder, LinkBuilder]] = []
 
     def remember(self) -> None:
         """Take all containers as they are now to be what the store holds."""
         self._states = {id(container): _state(container) for container, _ in self._own()}
+        self._sizes = [(container, _sizes(container)) for container, _ in self._own()]
+
+    def has_additions(self) -> bool:
+        """Whether rows, objects or fields are only in memory. It looks at no row, so a flush can afford to ask."""
+        return any(_sizes(container) != before for container, before in self._sizes)
 
     def prepare_rebuild(self) -> None:
         for container, builder in self._own():
@@ -99,7 +105,7 @@ class EditTracker:
         elif spec.data_type is None and container.fields.get(name) is not None:
             take_out(builder, spec.name)
         elif spec.data_type is None and isinstance(builder, GroupBuilder) and spec.name in builder:
-            message = f"{name!r} of {container.name!r} stays in {self._location}; removing a dataset takes an export"
+            message = f"{name!r} of {container.name!r} stays in {self._location}; use io.remove with its path"
             warnings.warn(message, HdmfZarrWarning, stacklevel=2)
 
 
@@ -174,6 +180,17 @@ def _values(container: AbstractContainer) -> dict[Any, Any]:
 
 def _state(container: AbstractContainer) -> State:
     return {key: (value, _parts(value)) for key, value in _values(container).items()}
+
+
+def _sizes(container: AbstractContainer) -> dict[Any, tuple[int, int]]:
+    """The identity of each value, which its ``_state`` keeps alive, and the length of one that grows in memory."""
+
+    def size(value: Any) -> tuple[int, int]:
+        while isinstance(value, DataIO | TermSetWrapper):
+            value = value.data if isinstance(value, DataIO) else value.value
+        return id(value), len(value) if isinstance(value, list | dict) else 0
+
+    return {key: size(value) for key, value in _values(container).items()}
 
 
 def _parts(value: Any) -> list[Any]:

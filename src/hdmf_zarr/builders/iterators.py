@@ -103,21 +103,33 @@ def fill_arrays(pairs: Sequence[tuple[HDMFZarrArray, AbstractDataChunkIterator]]
 
 
 class _Live:
-    """Stores blocks, and commits when that is due. An array has no more rows than have come, until it ends."""
+    """Stores blocks, and commits when that is due. An array has no more rows than have come, until it ends.
+
+    Rows that come in several blocks, such as some channels at a time, hold a commit back until the last of those.
+    """
 
     def __init__(self, arrays: list[HDMFZarrArray], seconds: float) -> None:
         self._seconds, self._due = seconds, time.monotonic() + seconds
         self._rows = {array.name: len(array) for array in arrays if array.shape}
         self._waiting = [array for array in arrays if array.shape]
+        self._in_mid_row: set[str] = set()
 
     def __call__(self, array: HDMFZarrArray, key: Any, data: Any) -> None:
         while self._waiting:
             self._waiting.pop().resize(0, axis=0)
-        if data is None and array.shape and len(array) < self._rows[array.name]:
+        key = key if isinstance(key, tuple) else () if key is None else (key,)
+        # The end of an array, or a block that spans all its rows, such as one channel.
+        is_full_length = not key or (isinstance(key[0], slice) and key[0].stop is None)
+        if is_full_length and array.shape and len(array) < self._rows[array.name]:
             array.resize(self._rows[array.name], axis=0)
         _store(array, key, data)
+        across = zip(key[1:], array.shape[1:], strict=False)
+        if any(_end(index, length) < length for index, length in across):
+            self._in_mid_row.add(array.name)
+        else:
+            self._in_mid_row.discard(array.name)
         editor: Editor = array.snapshot.editor()
-        if time.monotonic() >= self._due and editor.commit_live(if_whole=True):
+        if time.monotonic() >= self._due and not self._in_mid_row and editor.commit_live(if_whole=True):
             self._due = time.monotonic() + self._seconds
 
 

@@ -496,14 +496,19 @@ class Editor(StoreSnapshot):
             torn.append(new_flaw(self.committed(), self, self.at_risk))
         return next(filter(None, itertools.chain(torn, (guard() for guard in self.guards))), None)
 
-    def commit_live(self, *, if_whole: bool) -> bool:
-        """One of many commits of a recording. With ``if_whole``, give ``False`` where a commit would be refused."""
+    def fit_to_flushes(self) -> None:
+        """Give the arrays that have grown objects that suit many commits of this size."""
         with self.lock:
             if not self.is_writable:
                 super().editor()
             for path, array in list(self._arrays.items()):
                 if array.was_resized and path in self._touched and array.shape:
                     array.fit_to_flushes((self._committed.get(path, {}).get("shape") or [0])[0])
+
+    def commit_live(self, *, if_whole: bool) -> bool:
+        """One of many commits of a recording. With ``if_whole``, give ``False`` where a commit would be refused."""
+        with self.lock:
+            self.fit_to_flushes()
             if if_whole and self.is_dirty and self.why_uncommittable():
                 return False
             self.commit()
