@@ -20,7 +20,7 @@ from tests.support.files import load
 pytestmark = pytest.mark.filterwarnings("ignore")
 ARCHIVES = sorted(Path(__file__).parent.glob("*.tar.xz"))
 #: Jobs with arrays whose default compression has changed since. With that one choice put back, no byte may differ.
-BETTER_COMPRESSED = ("written.zarr", "edited.zarr")
+BETTER_COMPRESSED = ("made.index", "written.zarr", "edited.zarr")
 #: Defaults that have changed since, and what they are now. Neither gives other values.
 NEW_DEFAULTS = {"cache_bytes_limit = 10000000": "cache_bytes_limit = None"}
 
@@ -75,7 +75,8 @@ def test_a_write_that_it_left_in_its_journal_is_read_and_recovered(archive, tmp_
 def test_each_job_stores_the_same_bytes(release, name, tmp_path, monkeypatch):
     today = None
     if name in BETTER_COMPRESSED and release.name == "323101d":
-        jobs.JOBS[name](release.folder, today := tmp_path / f"today's {name}")
+        if name.endswith(".zarr"):  # an index only plans the compression of what it leaves in its source
+            jobs.JOBS[name](release.folder, today := tmp_path / f"today's {name}")
         monkeypatch.setattr("hdmf_zarr.plan.layout.default_compressors", jobs.first_default_compressors)
     jobs.JOBS[name](release.folder, tmp_path / name)
     if today:

@@ -20,10 +20,13 @@ _TEXT_IN_MEMORY = h5py.h5t.py_create(h5py.string_dtype())
 _FLOAT64 = h5py.h5t.NATIVE_DOUBLE
 
 
-def read_attributes(file: Hdf5File, path: str) -> dict[str, Any]:
+def read_attributes(file: Hdf5File, path: str, object_id: Any = None) -> dict[str, Any]:
+    """``object_id`` saves opening the object again."""
     with reading(path, file.location):
         with HDF5_LOCK:
-            found = _read_all(file, h5py.h5o.open(file.handle.id, raw_name(path)), path)
+            found = _read_all(
+                file, h5py.h5o.open(file.handle.id, raw_name(path)) if object_id is None else object_id, path
+            )
         # Finding what a reference leads to may take requests, during which other files should be read.
         attributes = {name: value() if isinstance(value, partial) else value for name, value in found.items()}
     if path == paths.ROOT and (location := spec_location(attributes)):

@@ -186,7 +186,7 @@ def read_tree(file: Hdf5File, *, max_listed_chunks: int | None = None) -> Tree:
 
 
 def _object(file: Hdf5File, object_id: Any, path: str, max_listed_chunks: int | None) -> Any:
-    attributes = read_attributes(file, path)
+    attributes = read_attributes(file, path, object_id)
     if isinstance(object_id, h5py.h5g.GroupID):
         return GroupNode(attributes)
     if isinstance(object_id, h5py.h5d.DatasetID):

@@ -312,6 +312,8 @@ class StoredArray(MetadataSource, EncodedChunks):
 
     def _read_slots(self, shard: Shape, entries: np.ndarray) -> list[Buffer | None]:
         place, key = self.store.view, self.key(shard)
+        if len(entries) == 1 and max(span := entries[0].tolist()) < 1 << 62:  # a random read, which has to be cheap
+            return [place.read(key, *span) or b""]
         present = np.flatnonzero(entries[:, 0] != ABSENT)
         if (entries[present] >= 1 << 62).any():
             raise self._damage(shard, "its index points past its end")
@@ -352,7 +354,7 @@ class _Tail(NamedTuple):
 
 
 def _sizes(entries: np.ndarray) -> list[int]:
-    return entries[entries[:, 0] != ABSENT, 1].tolist()  # type: ignore[no-any-return]
+    return [size for offset, size in entries.tolist() if offset != ABSENT]
 
 
 def checksum_at(place: Place, key: str, size: int, metadata: ArrayMetadata) -> int | None:

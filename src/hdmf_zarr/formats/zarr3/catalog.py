@@ -332,11 +332,12 @@ def catalog_faults(catalog: Catalog) -> Iterator[tuple[str, str]]:
     nodes = sorted(documents.keys() - {paths.ROOT})
     root = decode_document(data := place.read(paths.METADATA_NAME) or b"")
     copies = take_consolidated(root) or {}
+    digest = catalog.is_sealed and root["attributes"].get(RESERVED, {}).get("nodes")
     if catalog.is_interrupted:
         yield paths.ROOT, "a write was interrupted; other readers need `hdmf-zarr recover`"
     if is_damaged(data, root):
         yield paths.ROOT, "its metadata is damaged, or was edited by hand: its checksum is wrong"
-    elif catalog.is_sealed and root["attributes"][RESERVED].get("nodes") not in (None, digest_of_nodes(documents)):
+    elif digest and not catalog.orphans and digest != digest_of_nodes(documents):
         yield paths.ROOT, "the metadata of its nodes is not that of the last commit"
     yield from ((path, "it has chunks or members, but no metadata") for path in catalog.orphans)
     for path, data in zip(nodes, place.read_many([paths.metadata_key(path) for path in nodes]), strict=True):

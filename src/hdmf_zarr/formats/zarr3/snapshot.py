@@ -32,7 +32,7 @@ from hdmf_zarr.model import grid, paths
 from hdmf_zarr.model.attributes import DTYPE, RESERVED, decode_attributes, labels_in, map_attribute_references
 from hdmf_zarr.model.grid import Shape
 from hdmf_zarr.model.json_values import MALFORMED
-from hdmf_zarr.model.nodes import ArrayNode, GroupNode, Layout, LinkNode, Tree
+from hdmf_zarr.model.nodes import ArrayNode, Layout, LinkNode, Tree
 from hdmf_zarr.model.paths import ROOT
 from hdmf_zarr.places.access import Access
 from hdmf_zarr.places.locations import absolute_reference
@@ -95,17 +95,8 @@ class StoreSnapshot(Snapshot):
     @property
     def tree(self) -> Tree:
         if self._tree is None:
-            self._tree = self._read_tree()
+            self._tree = self.browse()
         return self._tree
-
-    def _read_tree(self) -> Tree:
-        tree: Tree = {}
-        for path in sorted(self.documents, key=paths.order):
-            tree[path] = node = GroupNode() if self.is_group(path) else self.node(path)
-            node.attributes = self.attributes(path)
-            if self.is_group(path):
-                tree |= {paths.join(path, name): link for name, link in self.links(path).items()}
-        return tree
 
     @property
     def paths(self) -> Collection[str]:
