@@ -5,9 +5,11 @@ import os
 import secrets
 import shutil
 import threading
+import time
 import warnings
 import zlib
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from typing import Any
 
@@ -24,6 +26,7 @@ _OWN_FOLDER = "hdmf-zarr-cache-1"
 _TALLY = "tally"
 _BLOCK_BYTES = 4096
 _SHARE_KEPT = 0.8
+_PATIENCE_SECONDS = 30
 
 
 class _Turns:
@@ -108,6 +111,29 @@ class DiskCache:
                 os.unlink(draft)
             if not isinstance(error, FileNotFoundError | FileExistsError):  # as when another process makes room
                 _warn(self.folder, error.strerror)
+
+    @contextmanager
+    def turn(self, name: str) -> Iterator[None]:
+        """Wait while another process fetches the same. It only saves traffic, so without locks nobody waits."""
+        path, deadline = os.path.join(self._root, f"{name}.turn"), time.monotonic() + _PATIENCE_SECONDS
+        with ExitStack() as held:
+            with suppress(OSError, ImportError):
+                import fcntl
+
+                os.makedirs(self._root, exist_ok=True)
+                file = held.enter_context(open(path, "ab", buffering=0))
+                while time.monotonic() < deadline:  # its holder may be suspended
+                    try:
+                        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                        held.callback(fcntl.flock, file, fcntl.LOCK_UN)  # a fork may keep the file open
+                        break
+                    except BlockingIOError:
+                        time.sleep(0.002)
+            try:
+                yield
+            finally:
+                with suppress(OSError):
+                    os.unlink(path)
 
     def _path(self, name: str) -> str:
         return os.path.join(self._root, name[:2], *name[2:].split("/"))

@@ -20,6 +20,16 @@ def slack(time: Any) -> Any:
     return 1e-9 + 4 * np.spacing(np.abs(time))
 
 
+def window_slack(start: float, stop: float) -> float:
+    """The same for all edges within one window."""
+    return 1e-9 + 4 * math.ulp(max(abs(start), abs(stop)))
+
+
+def steps_in(duration: float, step: float) -> int:
+    """How many whole steps fit."""
+    return math.floor((duration + window_slack(0, duration)) / step)
+
+
 @dataclass(frozen=True)
 class Clock(ABC):
     first: float
@@ -42,6 +52,14 @@ class Clock(ABC):
     def locate(self, start: float, stop: float, duration: float | None, stamps: ReadStamps) -> tuple[slice, np.ndarray]:
         """The rows from ``start`` up to, but without, ``stop``, and their times."""
 
+    @abstractmethod
+    def around(self, start: float, stop: float) -> slice:
+        """Rows that include those of a window, and the one before and after. Finding them reads nothing."""
+
+    @abstractmethod
+    def with_neighbours(self, start: float, stop: float, stamps: np.ndarray | None) -> tuple[slice, np.ndarray]:
+        """Just those rows, and their times. ``stamps`` are the timestamps of ``around``, if there are any."""
+
 
 @dataclass(frozen=True)
 class RegularClock(Clock):
@@ -61,6 +79,13 @@ class RegularClock(Clock):
         low = self._row_at(start)
         high = self._row_at(stop) if duration is None else min(self.rows, low + self.rows_in(duration))
         return slice(low, high), np.arange(low, high) / self.rate + self.first
+
+    def around(self, start: float, stop: float) -> slice:
+        return slice(max(0, self._row_at(start) - 1), min(self.rows, self._row_at(stop) + 1))
+
+    def with_neighbours(self, start: float, stop: float, stamps: np.ndarray | None) -> tuple[slice, np.ndarray]:
+        rows = self.around(start, stop)
+        return rows, np.arange(rows.start, rows.stop) / self.rate + self.first
 
     def _row_at(self, time: float) -> int:
         return min(self.rows, max(0, math.ceil((time - slack(time) - self.first) * self.rate)))
@@ -89,9 +114,21 @@ class StampedClock(Clock):
         return cls(float(marks[0][0]), last, float(np.median(steps)) if steps else 0.0, rows, np.concatenate(marks))
 
     def locate(self, start: float, stop: float, duration: float | None, stamps: ReadStamps) -> tuple[slice, np.ndarray]:
-        edges = [start - slack(start), stop - slack(stop)]
-        before, after = np.searchsorted(self.marks, edges).tolist()
-        offset = max(0, before - 1) * _ROWS_PER_MARK
-        times = stamps(offset, min(self.rows, after * _ROWS_PER_MARK))
-        low, high = np.searchsorted(times, edges).tolist()
-        return slice(offset + low, offset + high), times[low:high].copy()
+        rows = self.around(start, stop)
+        times = stamps(rows.start, rows.stop)
+        low, high = _search(times, start, stop)
+        return slice(rows.start + low, rows.start + high), times[low:high].copy()
+
+    def around(self, start: float, stop: float) -> slice:
+        before, after = _search(self.marks, start, stop)
+        return slice(max(0, before - 1) * _ROWS_PER_MARK, min(self.rows, after * _ROWS_PER_MARK + 1))
+
+    def with_neighbours(self, start: float, stop: float, stamps: np.ndarray | None) -> tuple[slice, np.ndarray]:
+        assert stamps is not None
+        offset, (low, high) = self.around(start, stop).start, _search(stamps, start, stop)
+        low, high = max(0, low - 1), min(len(stamps), high + 1)
+        return slice(offset + low, offset + high), stamps[low:high]
+
+
+def _search(times: np.ndarray, start: float, stop: float) -> list[int]:
+    return np.searchsorted(times, [start - slack(start), stop - slack(stop)]).tolist()  # type: ignore[no-any-return]

@@ -8,7 +8,9 @@ from hdmf_zarr.chunks.selection import Selection
 from hdmf_zarr.chunks.source import ChunkedSource
 from hdmf_zarr.errors import InvalidStoreError, UnsupportedDataError
 from hdmf_zarr.model import grid, paths
+from hdmf_zarr.model.attributes import references_in
 from hdmf_zarr.query.clocks import Clock, RegularClock, StampedClock
+from hdmf_zarr.query.columns import Table, whole_numbers
 from hdmf_zarr.query.open_file import OpenFile
 
 
@@ -61,12 +63,37 @@ class Series:
             factor = factor * channels.reshape(-1, *[1] * (len(shape) - 2))
         return factor, float(attributes.get("offset", 0.0))
 
+    def channel_table(self) -> tuple[Table, np.ndarray] | None:
+        """The table of its electrodes or ROIs, and the row there of each channel."""
+        for region in "electrodes", "rois":
+            if (array := self.store.array(self.path, region)) is not None:
+                holder, path = self.store.follow(paths.join(self.path, region))
+                for reference in references_in({"table": holder.attributes(path).get("table")}):
+                    snapshot, table = self.store.target(reference, holder)
+                    file = self.store if snapshot is self.store.snapshot else OpenFile(snapshot.place, snapshot.access)
+                    return Table(file, table), whole_numbers(_read(array).ravel(), f"the {region} of {self.label}")
+        return None
+
 
 class NWBStore(OpenFile):
+    @property
+    def identity(self) -> str:
+        """What tells this session from others, wherever it lies and in whatever format."""
+        if self.object_id is None and (identifier := self.array(paths.ROOT, "identifier")) is not None:
+            return str(_read(identifier).ravel().tolist())
+        return str(self.object_id or self.location)
+
+    def group_paths(self) -> list[str]:
+        """All groups, and the links to groups of other files."""
+        groups = list(filter(self.snapshot.is_group, self.snapshot.paths))
+        linked = [paths.join(group, link) for group in groups for link in self.snapshot.links(group)]
+        outside = [path for path in linked if self.members(path) and self.follow(path)[0] is not self.snapshot]
+        return sorted(groups + outside)
+
     def series_path(self, name: str) -> str:
         """The path of the series that has this path, or else is the only one of this name."""
         if "/" in name:
-            matches = [path for path in [paths.normalize(name)] if self._is_series(path)]
+            matches = [path for path in [paths.normalize(name)] if self.is_series(path)]
         else:
             matches = self._series_named(name)
         if len(matches) > 1:
@@ -99,18 +126,18 @@ class NWBStore(OpenFile):
             raise InvalidStoreError(f"the column {name!r} of {table} in {self.location} does not have one value a row")
         return values
 
+    def is_series(self, path: str) -> bool:
+        members = self.members(path)
+        return "data" in members and ("timestamps" in members or "starting_time" in members)
+
     def _series_named(self, name: str | None) -> list[str]:
         groups = list(filter(self.snapshot.is_group, self.snapshot.paths))
         linked = [paths.join(group, link) for group in groups for link in self.snapshot.links(group)]
         # A link to a series in this store is that same series, so links count only where nothing else matches.
         for candidates in groups, linked:
-            if found := [path for path in candidates if name in (None, paths.split(path)[1]) and self._is_series(path)]:
+            if found := [path for path in candidates if name in (None, paths.split(path)[1]) and self.is_series(path)]:
                 return found
         return []
-
-    def _is_series(self, path: str) -> bool:
-        members = self.members(path)
-        return "data" in members and ("timestamps" in members or "starting_time" in members)
 
 
 def _read(array: ChunkedSource, rows: slice | None = None) -> np.ndarray:
