@@ -1,9 +1,9 @@
 """
-Train on windows of many recordings
-===================================
+Decode behaviour from spikes
+============================
 
-Cut windows around trials from several NWB stores, and fit a decoder to them. Then read random windows from a folder
-that holds one Zarr group per sample. Everything here uses NumPy; leave out ``output="numpy"`` to get torch tensors.
+Train a model to tell an animal's running speed from its spikes, over three sessions with different units, through a
+torch ``DataLoader``. This needs the extra ``torch``.
 """
 
 import tempfile
@@ -12,107 +12,123 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
-import zarr
+import torch
 from pynwb import NWBFile, TimeSeries
+from torch.utils.data import DataLoader
 
 from hdmf_zarr import NWBZarrIO
-from hdmf_zarr.samples import NWBWindowReader, ZarrReader, pad_collate
+from hdmf_zarr.samples import NWBWindowReader, SessionBatchSampler, list_contents
 
 scratch = tempfile.TemporaryDirectory()
 folder = Path(scratch.name)
 rng = np.random.default_rng(0)
+torch.manual_seed(0)
 
 # %%
 # Make three sessions
 # -------------------
-# Each has a voltage at 500 Hz, stored as integers, and a wheel whose speed is logged at uneven times. After each
-# trial's cue, the voltage swings up or down with the animal's choice, and the wheel turns.
+# In each, some units fire more as the animal runs faster, and some less. The speed is logged at uneven times, and is
+# nonsense for five seconds, which the file marks as invalid.
 
-
-def bump(seconds, peak):
-    return np.exp(-(((seconds - peak) / 0.1) ** 2))
-
-
+clock = np.arange(0, 200, 0.001)
 for session in range(3):
-    nwb = NWBFile("a choice task", f"session {session}", datetime(2024, 5, 1 + session, tzinfo=UTC))
-    nwb.add_trial_column("cue_time", "when the cue came")
-    nwb.add_trial_column("choice", "-1 for left, 1 for right")
-    times, wheel_times = np.arange(0, 82, 1 / 500), np.sort(rng.uniform(0, 82, 4000))
-    counts, speed = rng.normal(0, 200, len(times)), rng.normal(0, 0.1, len(wheel_times))
-    for start in np.arange(1.0, 81.0, 2.0):
-        cue, choice = start + rng.uniform(0.2, 0.6), int(rng.choice([-1, 1]))
-        nwb.add_trial(start, start + 1.5, cue_time=cue, choice=choice)
-        counts += 100 * choice * bump(times - cue, 0.25)
-        speed += choice * bump(wheel_times - cue, 0.5)
-    nwb.add_acquisition(TimeSeries(name="voltage", data=counts.astype("int16"), unit="V", conversion=1e-6, rate=500.0))
-    nwb.add_acquisition(TimeSeries(name="wheel", data=speed, unit="m/s", timestamps=wheel_times))
+    nwb = NWBFile("running on a wheel", f"session {session}", datetime(2024, 5, 1 + session, tzinfo=UTC))
+    speed = 1 + sum(np.sin(2 * np.pi * rng.uniform(0.05, 0.5) * clock + rng.uniform(0, 7)) for _ in range(4)) / 4
+    nwb.add_unit_column("quality", "how well it is isolated")
+    for unit in range(40 + 10 * session):
+        rate = rng.uniform(5, 20) * np.exp(rng.normal() * (speed - 1))
+        nwb.add_unit(spike_times=clock[rng.random(len(clock)) < rate / 1000], quality="good" if unit % 5 else "noise")
+    logged = np.cumsum(rng.integers(5, 15, 19_000))
+    measured = np.where((clock > 50) & (clock < 55), 99, speed)[logged]
+    nwb.add_acquisition(TimeSeries(name="speed", data=measured, unit="m/s", timestamps=clock[logged]))
+    nwb.add_invalid_time_interval(50.0, 55.0)
     with NWBZarrIO(folder / f"session_{session}.nwb.zarr", "w") as io:
         io.write(nwb)
 
 # %%
-# Cut a window around each cue
-# ----------------------------
-# Both series cover the same second, each at its own times. ``apply_conversion`` turns the integers into volts.
+# See what they offer
+# -------------------
 
 sessions = sorted(folder.glob("*.nwb.zarr"))
+for row in list_contents(sessions):
+    print(Path(row["source_file"]).name, row["kind"], row["path"], row["shape"], row["columns"])
+
+# %%
+# Cut windows, and split them
+# ---------------------------
+# A window has two seconds of the good units' spikes in bins of 50 ms, and the mean speed in the same bins. The last
+# fifth of each session is held out. Jitter gives each epoch other windows, but moves none across that cut, or into the
+# invalid time.
+
 reader = NWBWindowReader(
     sessions,
-    ["voltage", "wheel"],
-    trials="trials",
-    align_to="cue_time",
-    window=(-0.2, 0.8),
-    columns=["choice", "cue_time"],
-    apply_conversion=True,
-    output="numpy",
+    ["speed"],
+    spikes="units",
+    units={"quality": "good"},
+    bin_size=0.05,
+    resample="mean",
+    duration=2.0,
+    exclude="invalid_times",
+    jitter=1.0,
 )
-fields, metadata = reader[0]
-print(len(reader), "windows; the first is trial", metadata["trial"], "of", metadata["source_filename"])
-print({name: values.shape for name, values in fields.items()})
+train, test = reader.split([0.8, 0.2], by="time")
+test = test.without_jitter()
+print(len(train), "windows to train on, and", len(test), "to test")
+print({name: tuple(values.shape) for name, values in train[0][0].items()})
 
 # %%
-# Fit a decoder
-# -------------
-# The wheel has another number of rows in each window, so ``pad_collate`` stacks the batch. With torch, it is the
-# ``collate_fn`` of a ``DataLoader``. Train on two sessions, and test on the third.
+# Train
+# -----
+# Sessions have different units, so each unit learns a vector of its own, which its ``uid`` finds. The rest of the model
+# is shared. Each batch comes from one session, so it needs no padding. For larger data, give the loader
+# ``num_workers``, and the reader URLs and a ``cache``.
 
-weights = np.zeros(500)
-for _ in range(5):
-    for indices in rng.permutation(80).reshape(-1, 16):
-        batch, _ = pad_collate(reader.__getitems__(indices))
-        millivolts, choices = batch["voltage"] * 1e3, batch["choice"]
-        weights += (choices / (1 + np.exp(choices * (millivolts @ weights)))) @ millivolts / len(indices)
 
-test, _ = pad_collate(reader.__getitems__(range(80, 120)))
-print(f"{np.mean(np.sign(test['voltage'] @ weights) == test['choice']):.0%} of the third session's choices are right")
+class Decoder(torch.nn.Module):
+    def __init__(self, uids, width=8):
+        super().__init__()
+        self.register_buffer("uids", torch.from_numpy(uids))
+        self.units = torch.nn.Parameter(0.01 * torch.randn(len(uids), width))
+        self.over_time = torch.nn.Conv1d(width, 1, kernel_size=7, padding="same", padding_mode="replicate")
 
-figure, (upper, lower) = plt.subplots(2, sharex=True, layout="constrained")
-for choice, label in (-1, "left"), (1, "right"):
-    chosen = test["choice"] == choice
-    cues = test["cue_time"][chosen, None]
-    upper.plot((test["voltage/times"][chosen] - cues).mean(0), test["voltage"][chosen].mean(0) * 1e6, label=label)
-    lower.plot((test["wheel/times"][chosen] - cues).ravel(), test["wheel"][chosen].ravel(), ".", markersize=3)
-upper.set(ylabel="mean voltage (µV)", title="The third session, aligned to the cue")
-lower.set(ylabel="wheel speed (m/s)", xlabel="time from the cue (s)")
-upper.legend()
+    def forward(self, fields):
+        vectors = self.units[torch.searchsorted(self.uids, fields["units/uid"])]
+        return self.over_time((fields["units/counts"] @ vectors).mT)[:, 0]
+
+
+model = Decoder(reader.unit_uids)
+optimizer = torch.optim.Adam(model.parameters(), lr=0.005)
+sampler = SessionBatchSampler(train, batch_size=16)
+loader = DataLoader(train, batch_sampler=sampler)
+losses = []
+for epoch in range(12):
+    sampler.set_epoch(epoch)
+    for fields, _ in loader:
+        loss = torch.nn.functional.mse_loss(model(fields), fields["speed"])
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        losses.append(loss.item())
+
+# %%
+# Decode the time that was held out
+# ---------------------------------
+
+figure, (*panels, last) = plt.subplots(4, figsize=(7, 8), layout="constrained")
+held_out = DataLoader(test, batch_sampler=SessionBatchSampler(test, batch_size=len(test), shuffle=False))
+for panel, (fields, metadata) in zip(panels, held_out, strict=True):
+    with torch.no_grad():
+        times, measured, decoded = (
+            values.ravel() for values in (fields["speed/times"], fields["speed"], model(fields))
+        )
+    explained = 1 - ((decoded - measured) ** 2).mean() / measured.var()
+    panel.plot(times, measured, color="black", label="measured")
+    panel.plot(times, decoded, linewidth=1, label="decoded")
+    panel.set(title=f"{metadata['source_filename'][0]}: R² = {explained:.2f}", xlabel="time (s)", ylabel="speed (m/s)")
+    print(panel.get_title())
+panels[0].legend(loc="upper right", ncols=2)
+last.semilogy(losses)
+last.set(xlabel="step", ylabel="training loss")
 plt.show()
 
-# %%
-# One group per sample
-# --------------------
-# Simulations are often kept as one Zarr group each. ``coordinated_subsampling`` reads the same random rows from several
-# arrays, and only the chunks under them. With a seed, each epoch has its own windows, whatever the number of workers.
-# ``TensorStoreZarrReader`` takes the same arguments and gives the same samples.
-
-for run in range(4):
-    group = zarr.open_group(folder / "runs" / f"run_{run}.zarr", mode="w", attributes={"speed": 30.0 + run})
-    group.create_array("coords", data=rng.random((20_000, 3)), chunks=(5000, 3))
-    group.create_array("point_id", data=np.arange(20_000), chunks=(5000,))
-
-subsampling = {"n_points": 100, "target_keys": ["coords", "point_id"]}
-with ZarrReader(folder / "runs", coordinated_subsampling=subsampling, seed=0, dtype=None, output="numpy") as runs:
-    for epoch in 0, 1, 0:
-        runs.set_epoch(epoch)
-        print(f"epoch {epoch} starts at the points", [int(fields["point_id"][0]) for fields, _ in runs])
-
-reader.close()
 scratch.cleanup()

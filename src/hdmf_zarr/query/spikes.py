@@ -44,7 +44,8 @@ class Observation:
     @classmethod
     def of(cls, cells: np.ndarray, label: str) -> "Observation":
         numbers: dict[bytes, int] = {}
-        patterns, pattern_of_unit = [], []
+        patterns: list[Intervals] = []
+        pattern_of_unit = []
         for cell in cells:
             if cell.size and (cell.shape[-1:] != (2,) or cell.dtype.kind not in "iuf"):
                 raise InvalidStoreError(f"the obs_intervals of {label} are not pairs of times")
