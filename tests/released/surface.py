@@ -51,7 +51,9 @@ def _arguments(name, function):
     elif not name.endswith("__") or name.endswith("__init__"):
         for position, item in enumerate(inspect.signature(function).parameters.values()):
             place = "keyword" if item.kind is item.KEYWORD_ONLY else position
-            yield f"{name} takes {place}: {item.name}" + ("" if item.default is item.empty else f" = {item.default!r}")
+            yield (line := f"{name} takes {place}: {item.name}")  # gaining a default breaks no caller
+            if item.default is not item.empty:
+                yield f"{line} = {item.default!r}"
 
 
 def _commands():
