@@ -16,7 +16,10 @@ def folder(tmp_path_factory):
     nwb, folder = new_file(), tmp_path_factory.mktemp("fetching")
     data = H5DataIO(DATA, chunks=(2000, 32), compression="gzip", compression_opts=1)
     nwb.add_acquisition(TimeSeries(name="x", data=data, unit="V", rate=1000.0))
-    return save(nwb, folder / "a.nwb").parent
+    save(nwb, folder / "a.nwb")
+    nwb = new_file()
+    nwb.add_acquisition(TimeSeries(name="x", data=DATA, unit="V", rate=1000.0))
+    return save(nwb, folder / "plain.nwb").parent
 
 
 @pytest.fixture(autouse=True)
@@ -51,7 +54,7 @@ def test_a_batch_fetches_each_chunk_once_and_all_together(web, folder, name):
 
 
 @pytest.mark.filterwarnings("ignore:.*(multi-threaded|This DataLoader will create)")
-@pytest.mark.parametrize("name", ["a.zarr", "a.nwb"])
+@pytest.mark.parametrize("name", ["a.zarr", "plain.nwb"])
 def test_workers_fetch_an_epoch_once(torch, web, folder, tmp_path, name):
     reader = reader_on(web, folder, name, cache=tmp_path)
     web.latency = 0.02
@@ -60,6 +63,14 @@ def test_workers_fetch_an_epoch_once(torch, web, folder, tmp_path, name):
     )
     assert share_fetched(web, loader) < 1.1
     assert share_fetched(web, loader) < 0.001
+
+
+@pytest.mark.parametrize("has_cache", [False, True])
+def test_a_batch_of_contiguous_data_reads_nothing_ahead(web, folder, tmp_path, has_cache):
+    hdmf_zarr.set_cache_size(1 << 28)
+    reader = reader_on(web, folder, "plain.nwb", cache=tmp_path if has_cache else None)
+    reader[0]
+    assert share_fetched(web, map(reader.__getitems__, [range(20, 80)])) < 63 / 182
 
 
 def test_a_moving_set_of_chunks_for_a_cache_that_is_too_small(web, folder, tmp_path):

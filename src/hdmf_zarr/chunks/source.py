@@ -61,6 +61,10 @@ class ChunkedSource(ArraySource):
     def load(self, chunks: list[Shape]) -> Sequence[np.ndarray | None]:
         """Decode chunks of one object. ``None`` was never written. One at the array's edge may be cut or padded."""
 
+    def load_only(self, chunks: list[Shape]) -> Sequence[np.ndarray | None]:
+        """The same without reading ahead, for a caller who is fetching the next ones too."""
+        return self.load(chunks)
+
     def object_of(self, chunk: Shape) -> Hashable:
         """The same for chunks that can be fetched together."""
         return None
@@ -282,14 +286,17 @@ class _Strips(Gridded):
         chunks = grid.group_chunks(node.shape, (1,) * len(node.shape), max(1, size // item))
         return cls(node, path, chunks, max((n for n, step in enumerate(chunks) if step < node.shape[n]), default=0))
 
-    def load(self, chunks: list[Shape]) -> list[np.ndarray]:
+    def load_only(self, chunks: list[Shape]) -> list[np.ndarray]:
+        return self.load(chunks, reads_ahead=False)
+
+    def load(self, chunks: list[Shape], *, reads_ahead: bool = True) -> list[np.ndarray]:
         runs: list[list[Shape]] = []
         for chunk in sorted(set(chunks)):
             if runs and chunk == self._after(runs[-1][-1]):
                 runs[-1].append(chunk)
             else:
                 runs.append([chunk])
-        spare = self._read_ahead(runs[0]) if len(runs) == 1 else []
+        spare = self._read_ahead(runs[0]) if reads_ahead and len(runs) == 1 else []
         loaded = dict(itertools.chain.from_iterable(parallel_map(self._read_run, runs, REMOTE_CONCURRENCY)))
         for chunk in spare:
             self.remember(chunk, loaded[chunk])

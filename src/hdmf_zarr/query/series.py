@@ -79,9 +79,13 @@ class NWBStore(OpenFile):
     @property
     def identity(self) -> str:
         """What tells this session from others, wherever it lies and in whatever format."""
-        if self.object_id is None and (identifier := self.array(paths.ROOT, "identifier")) is not None:
-            return str(_read(identifier).ravel().tolist())
-        return str(self.object_id or self.location)
+        # Neither will do alone: scripts repeat an identifier, and a file made from a template keeps its object id.
+        stored = self.array(paths.ROOT, "identifier")
+        texts = [] if stored is None else _read(stored).ravel().tolist()
+        facts = [
+            text.decode(errors="replace") if isinstance(text, bytes) else text for text in (self.object_id, *texts)
+        ]
+        return " ".join(str(fact) for fact in facts if fact) or str(self.location)
 
     def group_paths(self) -> list[str]:
         """All groups, and the links to groups of other files."""

@@ -56,24 +56,12 @@ class Fetcher:
         return found
 
     def _jobs(self, source: ChunkedSource, wants: _Wants) -> Iterator[Any]:
-        if not is_url(source.location or ""):
+        if is_url(source.location or ""):
+            for chunks in _fixed_runs(source, wants) if self._disk else _wanted_runs(source, wants):
+                yield partial(self._load_in_turn, source, chunks, wants, (str(source.location), source.path, chunks[0]))
+        else:
             for batch in source.batches((wants[chunk][0][0] for chunk in sorted(wants)), source.batch_size):
                 yield partial(self._load, source, [piece[0] for piece in batch], wants)
-            return
-        # The runs are the same in every batch and process, so that the ranges on a disk never overlap.
-        counts = grid.grid_shape(source.shape, source.chunks)
-        length = batch_size(source.chunk_bytes, _REQUEST_BYTES, source.batch_size)
-        runs: dict[tuple[int, Hashable], list[Shape]] = {}
-        for chunk in sorted(wants):
-            number = int(np.ravel_multi_index(chunk, counts)) // length
-            runs.setdefault((number, source.object_of(chunk)), []).append(chunk)
-        for (number, owner), chunks in runs.items():
-            if self._disk and length > 1:
-                flat = np.arange(number * length, min((number + 1) * length, math.prod(counts)))
-                chunks = [
-                    at for at in map(tuple, grid.unflatten(flat, counts).tolist()) if source.object_of(at) == owner
-                ]
-            yield partial(self._load_in_turn, source, chunks, wants, (str(source.location), source.path, number, owner))
 
     def _load_in_turn(self, source: ChunkedSource, chunks: list[Shape], wants: _Wants, run: Hashable) -> None:
         with ExitStack() as turns:
@@ -86,10 +74,33 @@ class Fetcher:
         loaded = {chunk: source.cached(chunk) for chunk in chunks}
         if any(loaded[chunk] is None for chunk in chunks if chunk in wants):
             absent = [chunk for chunk in chunks if loaded[chunk] is None]
-            for chunk, values in zip(absent, source.load(absent), strict=True):
+            for chunk, values in zip(absent, source.load_only(absent), strict=True):
                 loaded[chunk] = values
                 if values is not None:
                     source.remember(chunk, values)
         for chunk, values in loaded.items():
             for piece, target in wants.get(chunk, ()):
                 source.place([piece], [values], target)
+
+
+def _wanted_runs(source: ChunkedSource, wants: _Wants) -> list[list[Shape]]:
+    """Chunks that follow each other in one object, so that a request brings nothing else."""
+    counts, last = grid.grid_shape(source.shape, source.chunks), None
+    runs: list[list[Shape]] = []
+    for chunk in sorted(wants):
+        number, owner = int(np.ravel_multi_index(chunk, counts)), source.object_of(chunk)
+        if last != (number - 1, owner) or len(runs[-1]) >= source.batch_size:
+            runs.append([])
+        runs[-1].append(chunk)
+        last = number, owner
+    return runs
+
+
+def _fixed_runs(source: ChunkedSource, wants: _Wants) -> Iterator[list[Shape]]:
+    """They are the same in every batch and process, so that the ranges in a disk cache never overlap."""
+    counts = grid.grid_shape(source.shape, source.chunks)
+    length = batch_size(source.chunk_bytes, _REQUEST_BYTES, source.batch_size)
+    firsts = ((int(np.ravel_multi_index(at, counts)) // length * length, source.object_of(at)) for at in sorted(wants))
+    for first, owner in dict.fromkeys(firsts):
+        run = grid.unflatten(np.arange(first, min(first + length, math.prod(counts))), counts)
+        yield [chunk for chunk in map(tuple, run.tolist()) if source.object_of(chunk) == owner]

@@ -166,7 +166,8 @@ class NWBWindowReader(Reader):
         return f"{type(self).__name__}({sizes}, fields={self.fields}, {self._cutter})"
 
     def __getitem__(self, index: SupportsIndex) -> Sample:
-        return self.__getitems__([index])[0]
+        position = self._position(index)
+        return self._finish(position, self._read([self._window(position)]).pop)
 
     def __getitems__(self, indices: Iterable[SupportsIndex]) -> list[Sample]:
         """The samples of one batch. Each chunk that they need is fetched once, and all at the same time."""
@@ -229,6 +230,9 @@ class NWBWindowReader(Reader):
         if by == "session":
             # By identity, so that a session that is there twice is in one part, and the order given does not count.
             identities = sorted({one.identity for one in self._recordings if len(one.windows)})
+            if len(identities) < len(shares):
+                found = f"{len(identities)} different sessions, by object_id and identifier"
+                raise ValueError(f"a split into {len(shares)} would leave a part without windows: there are {found}")
             owners = splitting.dealt(len(identities), shares, np.random.default_rng(seed))
             owner_of = dict(zip(identities, owners.tolist(), strict=True))
             parts = [

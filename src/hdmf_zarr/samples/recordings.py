@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import or_
@@ -12,6 +13,8 @@ import numpy as np
 from hdmf_zarr.errors import InvalidStoreError
 from hdmf_zarr.model import grid
 from hdmf_zarr.places.access import Access
+from hdmf_zarr.places.cached import name_for
+from hdmf_zarr.places.disk_cache import cache_in
 from hdmf_zarr.places.opening import PlaceLike
 from hdmf_zarr.query.choices import Columns, chosen
 from hdmf_zarr.query.clocks import RegularClock, steps_in
@@ -129,7 +132,13 @@ class Survey:
             raise ValueError(f"a window of {duration} s is shorter than a step at {rate} Hz")
 
     def of(self, access: Access, place: PlaceLike) -> Recording:
-        store, spikes = NWBStore(place, access), None
+        # Ranks make their readers at the same moment, and one's fetching and sorting serves all.
+        disk = cache_in(access.storage_options)
+        with disk.turn(name_for("survey", str(place))) if disk else nullcontext():
+            return self._recording(NWBStore(place, access))
+
+    def _recording(self, store: NWBStore) -> Recording:
+        spikes = None
         tracks = {key: self._track(key, store.series(store.series_path(name))) for key, name in self._series.items()}
         if self._spikes:
             spikes = Spikes(store, self._spikes.table, self._units, self._spikes.disk)
