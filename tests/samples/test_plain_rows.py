@@ -106,7 +106,7 @@ def test_a_checksum_is_never_passed_over(read, tmp_path, writer):
 @pytest.mark.parametrize("times", [1, 100])
 def test_an_array_that_is_replaced_during_a_read_is_not_read_by_its_old_document(read, tmp_path, monkeypatch, times):
     write_plain(tmp_path, np.ones(4, "f4"))
-    read_into, numbers = PlainRows.read_into, iter(range(times))
+    read_rows, numbers = PlainRows.read, iter(range(times))
 
     def interrupted(*arguments):
         if (number := next(numbers, None)) is not None:
@@ -120,9 +120,9 @@ def test_an_array_that_is_replaced_during_a_read_is_not_read_by_its_old_document
                 attributes=attributes,
                 overwrite=True,
             )
-        return read_into(*arguments)
+        return read_rows(*arguments)
 
-    monkeypatch.setattr(PlainRows, "read_into", interrupted)
+    monkeypatch.setattr(PlainRows, "read", interrupted)
     if times == 1:
         assert read(tmp_path)[0][0]["x"].tolist() == [5] * 4
     else:
@@ -143,3 +143,11 @@ def test_reads_from_a_slow_disk_run_at_once(read, tmp_path, monkeypatch):
     reader = read(tmp_path)
     assert all(np.array_equal(fields["x"], VALUES) for _ in range(2) for fields, _ in reader.__getitems__([0] * 8))
     assert len(threads) > 2
+
+
+def test_small_large_and_compressed_arrays_in_one_sample(read, tmp_path):
+    arrays = {"small": VALUES, "large": np.arange(600_000.0).reshape(30, -1), "tiny": np.arange(3.0)}
+    write_group(tmp_path / "a.zarr", arrays, compressors=None).create_array("packed", data=VALUES + 1)
+    fields = read(tmp_path, dtype=None)[0][0]
+    for name, values in (arrays | {"packed": VALUES + 1}).items():
+        assert_array_equal(fields[name], values, strict=True)

@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from dataclasses import field as dataclass_field
 from functools import partial
@@ -23,7 +23,7 @@ _JOB_BYTES = MIB
 # Handing a smaller job to a thread takes longer than doing it.
 _THREADED_JOB_BYTES = 1 << 15
 # A small read from memory takes a tenth of this. After some in a row that take longer, the next ones go to threads.
-_SLOW_READ_SECONDS, _SLOW_READS, _READS_HANDED_OVER = 3e-4, 4, 256
+_SLOW_READ_SECONDS, _SLOW_SAMPLES, _SAMPLES_HANDED_OVER = 3e-4, 3, 64
 
 
 @dataclass(frozen=True)
@@ -56,25 +56,20 @@ class OpenField:
 Read = tuple[OpenField, slice | None]
 
 
-class _SmallReads:
-    """Leaves reads to the caller while they come from memory, and runs them at once while the disk makes them wait."""
+class _Disk:
+    """Whether small reads have lately come from memory, or have had to wait and so are better made at once."""
 
-    def __init__(self, threads: int) -> None:
-        self._workers, self._slow, self._to_hand_over = Workers(threads), 0, 0
+    def __init__(self) -> None:
+        self._slow = self._to_hand_over = 0
 
-    def start(self, read: Callable[[], bool]) -> Pending[bool]:
-        if self._to_hand_over > 0:
-            self._to_hand_over -= 1
-            return self._workers.start(read)
-        return partial(self._timed, read)
+    def is_quick(self) -> bool:
+        self._to_hand_over = (left := self._to_hand_over) and left - 1
+        return not left
 
-    def _timed(self, read: Callable[[], bool]) -> bool:
-        began = time.perf_counter()
-        result = read()
-        self._slow = self._slow + 1 if time.perf_counter() - began > _SLOW_READ_SECONDS else 0
-        if self._slow >= _SLOW_READS:
-            self._slow, self._to_hand_over = 0, _READS_HANDED_OVER
-        return result
+    def note(self, seconds_a_read: float) -> None:
+        self._slow = self._slow + 1 if seconds_a_read > _SLOW_READ_SECONDS else 0
+        if self._slow >= _SLOW_SAMPLES:
+            self._slow, self._to_hand_over = 0, _SAMPLES_HANDED_OVER
 
 
 class DirectEngine:
@@ -86,23 +81,47 @@ class DirectEngine:
         requests = min(limits.io_concurrency, place.traits.concurrency or limits.io_concurrency)
         # The caller works too.
         self.workers = Workers((requests if place.traits.is_remote else limits.decoding_threads) - 1)
-        self._small_reads = _SmallReads(requests - 1)
+        self._disk, self._waiting_workers = _Disk(), Workers(requests - 1)
 
     def start(self, reads: list[Read]) -> Pending[list[np.ndarray]]:
         """Begin all reads of a sample, which come with the largest chunks first."""
+        plain = [read for read in reads if (rows := read[0].field.plain) and rows.nbytes(read[1]) < _JOB_BYTES]
+        if not plain or not self._disk.is_quick():
+            started = self._start_each(reads)
+            return lambda: [finish() for finish in started]
+        if len(plain) == len(reads):
+            return partial(self._read_in_turn, plain)
+        tokens = [opened.token for opened, _ in plain]
+        others = [read for read in reads if read[0].token not in tokens]
+        pending = self._start_each(others)
+
+        def finish() -> list[np.ndarray]:
+            found = dict(zip(tokens, self._read_in_turn(plain), strict=True))
+            found |= {opened.token: result() for (opened, _), result in zip(others, pending, strict=True)}
+            return [found[opened.token] for opened, _ in reads]
+
+        return finish
+
+    def _start_each(self, reads: list[Read]) -> list[Pending[np.ndarray]]:
         # The threads take jobs from the front and the caller from the back. It is awake, so it gets the longest.
-        started = [self._start_one(opened, rows) for opened, rows in reversed(reads)][::-1]
-        return lambda: [finish() for finish in started]
+        return [self._start_one(opened, rows) for opened, rows in reversed(reads)][::-1]
 
     def _start_one(self, opened: OpenField, rows: slice | None) -> Pending[np.ndarray]:
-        field, plain = opened.field, opened.field.plain
-        if plain is None:
+        if (plain := opened.field.plain) is None:
             return self._start_chunks(opened, rows)
-        start, stop = (0, field.shape[0]) if rows is None else (rows.start, rows.stop)
-        values = field.source.allocate((stop - start, *field.shape[1:]), opened.dtype)
-        runner = self.workers if values.nbytes >= _JOB_BYTES else self._small_reads
-        is_read = runner.start(partial(plain.read_into, values, start))
-        return lambda: values if is_read() and field.is_newest() else self._start_chunks(opened, rows)()
+        workers = self._waiting_workers if plain.nbytes(rows) < _JOB_BYTES else self.workers
+        return workers.start(partial(self._read_plain, opened, rows))
+
+    def _read_in_turn(self, reads: list[Read]) -> list[np.ndarray]:
+        began = time.perf_counter()
+        found = [self._read_plain(opened, rows) for opened, rows in reads]
+        self._disk.note((time.perf_counter() - began) / len(reads))
+        return found
+
+    def _read_plain(self, opened: OpenField, rows: slice | None) -> np.ndarray:
+        plain = opened.field.plain
+        values = plain.read(rows, opened.dtype) if plain else None
+        return self._start_chunks(opened, rows)() if values is None else values
 
     def _is_worth_caching(self, field: Field) -> bool:
         """A large array's chunks are pushed out before their sample comes again, and push out the small ones."""

@@ -71,7 +71,7 @@ class Field:
         self.nbytes = grid.nbytes(self.shape, self.dtype)
 
     @classmethod
-    def of_zarr3(cls, name: str, snapshot: StoreSnapshot) -> "Field":
+    def of_zarr3(cls, name: str, snapshot: StoreSnapshot, *, is_ours: bool) -> "Field":
         array = StoredArray(snapshot, f"/{name}")
         metadata, document = array.metadata, snapshot.documents[array.path]
         layout = {key: value for key, value in document.items() if key not in ("attributes", "dimension_names")}
@@ -83,9 +83,9 @@ class Field:
             return array.key(coords), slot
 
         plain = None
-        # A record, or an amendment's base, has a say in which chunk is the right one.
+        # In a store of ours, the record, the root and an amendment's base say which chunk is the right one.
         is_bare = [codec["name"] for codec in metadata.codecs] == ["bytes"] and metadata.record is None
-        if is_bare and not array.inherited and can_read_rows(snapshot.view, metadata.shape):
+        if is_bare and not is_ours and can_read_rows(snapshot.view, metadata.shape):
             stored = metadata.stored.newbyteorder(byte_order(metadata.codecs))
             plain = PlainRows(snapshot.view, metadata.shape, metadata.chunks, stored, locate, metadata.sharding)
         return cls(
@@ -169,8 +169,10 @@ class SampleGroup:
             if not holds_numbers(document):
                 raise UnsupportedDataError(f"{name!r} in {self.location} does not hold numbers, so it is no field")
             self._snapshot.documents[f"/{name}"] = document
-            is_v2 = document["zarr_format"] == 2
-            found[name] = Field.of_zarr2(name, self.place, document) if is_v2 else Field.of_zarr3(name, self._snapshot)
+            if document["zarr_format"] == 2:
+                found[name] = Field.of_zarr2(name, self.place, document)
+            else:
+                found[name] = Field.of_zarr3(name, self._snapshot, is_ours=self._is_ours)
         return found
 
     def _own_catalog(self) -> Catalog:

@@ -237,7 +237,9 @@ class ZarrReader(Reader, PhysicsNemoReader):
             for key, values in sample.group.numbers.items():
                 if key not in fields:
                     fields[key] = self._output.constant(values[rows] if key in sample.targets else values)
-            fields |= {key: copy_of(value) for key, value in self.default_values.items() if key not in fields}
+            for key, value in self.default_values.items():
+                if key not in fields:
+                    fields[key] = copy_of(value)
             metadata = {key: value if type(value) is str else deepcopy(value) for key, value in sample.metadata.items()}
             for item, values in zip(sample.fields, arrays(), strict=True):
                 fields[item.field.name] = values

@@ -40,28 +40,33 @@ class PlainRows:
         self._locate, self._sharding, self._token = locate, sharding, object()
         self._row_bytes = grid.nbytes(chunks[1:], stored)
         self._chunk_bytes = chunks[0] * self._row_bytes
-        self._has_whole_rows, self._origin = shape[1:] == chunks[1:], (0,) * len(shape[1:])
+        self._row_shape, self._origin = shape[1:], (0,) * len(shape[1:])
+        self._has_whole_rows = self._row_shape == chunks[1:]
         self._paths: dict[Shape, tuple[str, int]] = {}
 
-    def read_into(self, values: np.ndarray, start: int) -> bool:
-        """Fill ``values`` with the rows from ``start`` on, and say whether that could be done."""
-        is_as_stored = self._has_whole_rows and values.dtype == self._stored
-        step, done, total = self._chunks[0], 0, len(values)
+    def nbytes(self, rows: slice | None) -> int:
+        return (self._shape[0] if rows is None else rows.stop - rows.start) * self._row_bytes  # type: ignore[no-any-return]
+
+    def read(self, rows: slice | None, dtype: np.dtype) -> np.ndarray | None:
+        """These rows, or all. ``None`` if they cannot be read in this way."""
+        start, total = (0, self._shape[0]) if rows is None else (rows.start, rows.stop - rows.start)
+        is_as_stored, step, done = self._has_whole_rows and dtype == self._stored, self._chunks[0], 0
         try:
+            values = np.empty((total, *self._row_shape), dtype)
             while done < total:
                 number, skipped = divmod(start + done, step)
-                rows = values[done : done + step - skipped]
+                part = values[done : done + step - skipped]
                 if is_as_stored:
-                    self._read((number, *self._origin), skipped, rows)
+                    self._read((number, *self._origin), skipped, part)
                 else:
-                    self._read_and_arrange(number, skipped, rows)
-                done += len(rows)
-        except (OSError, ValueError):
-            return False
-        return True
+                    self._read_and_arrange(number, skipped, part)
+                done += step - skipped
+        except (OSError, ValueError, MemoryError):
+            return None
+        return values
 
     def _read_and_arrange(self, number: int, skipped: int, rows: np.ndarray) -> None:
-        shape, chunks = self._shape[1:], self._chunks[1:]
+        shape, chunks = self._row_shape, self._chunks[1:]
         found = np.empty((len(rows), *chunks), self._stored)
         if self._has_whole_rows:
             rows[...] = self._read((number, *self._origin), skipped, found)

@@ -4,7 +4,6 @@ import ctypes
 import hashlib
 import multiprocessing
 import os
-import secrets
 from collections.abc import Mapping
 from multiprocessing.context import get_spawning_popen
 from typing import Any
@@ -58,7 +57,7 @@ class Subsampling:
     def draw(self, sample: str) -> int:
         """A large random number. With a seed, it depends on nothing but the seed, the epoch and the sample's name."""
         if self._epoch is None:
-            return secrets.randbits(128)
+            return int.from_bytes(os.urandom(16))
         text = f"{self._seed} {self._epoch.number} ".encode() + os.fsencode(sample)
         return int.from_bytes(hashlib.blake2b(text, digest_size=16).digest())
 

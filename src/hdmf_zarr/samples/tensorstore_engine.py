@@ -118,9 +118,8 @@ class TensorStoreEngine(DirectEngine):
         last = tuple(count - 1 for count in grid.grid_shape(field.shape, field.source.chunks))
         return key if (key := field.key_of(last)) == field.key_of((0,) * len(last)) else None
 
-    def start(self, reads: list[Read]) -> Pending[list[np.ndarray]]:
-        started = [self._start_one(opened, rows) for opened, rows in reads]  # its own threads take them in turn
-        return lambda: [finish() for finish in started]
+    def _start_each(self, reads: list[Read]) -> list[Pending[np.ndarray]]:
+        return [self._start_one(opened, rows) for opened, rows in reads]  # its own threads take them in turn
 
     def _start_chunks(self, opened: OpenField, rows: slice | None) -> Pending[np.ndarray]:
         if opened.handle is None:
