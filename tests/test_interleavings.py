@@ -22,7 +22,7 @@ from hdmf.build import DatasetBuilder, GroupBuilder
 
 from hdmf_zarr import ZarrDataIO, ZarrIO, verify
 from hdmf_zarr.commit import journal, lock
-from hdmf_zarr.edit import editor, modes
+from hdmf_zarr.edit import modes, open_editors
 from hdmf_zarr.errors import StoreChangedError, StoreLockedError
 from hdmf_zarr.places.opening import open_place
 from hdmf_zarr.runtime.presence import Presence
@@ -188,7 +188,7 @@ def check_order(place, pair, turns):
         actors[who].advance(steps)
     for actor in actors:
         actor.advance()
-    editor._unsaved.clear()
+    open_editors._unsaved.clear()
     *outcomes, seen = (actor.outcome for actor in actors)
     story = f"{[job.__name__ for job in pair]} in turns {turns}: {outcomes}, and the reader got {seen!r}"
 

@@ -16,6 +16,8 @@ from hdmf_zarr.codecs.equivalents import refitted
 from hdmf_zarr.codecs.numbers import is_scrambled_by_zarr
 from hdmf_zarr.commit.transaction import Transaction
 from hdmf_zarr.edit.assigned import Assigned, digest_of
+from hdmf_zarr.edit.merging import clash_in, contested_objects, merged_object
+from hdmf_zarr.edit.rechunking import chunks_to_grow_in, has_default_chunks, layout_for_flushes, with_small_chunks
 from hdmf_zarr.edit.seen import Seen, StaleReadError
 from hdmf_zarr.edit.thread_lock import ThreadLock
 from hdmf_zarr.errors import StoreChangedError, UnsupportedDataError
@@ -23,14 +25,14 @@ from hdmf_zarr.formats.zarr3.array import Store, StoredArray, whole_checksum
 from hdmf_zarr.formats.zarr3.array_metadata import MAX_ELEMENT_BYTES, ArrayMetadata, Document
 from hdmf_zarr.formats.zarr3.documents import with_notes
 from hdmf_zarr.formats.zarr3.record import UNKNOWN, ChunkRecord
-from hdmf_zarr.formats.zarr3.shards import MAX_CHUNKS_IN_SHARD, ShardFormat
+from hdmf_zarr.formats.zarr3.shards import ShardFormat
 from hdmf_zarr.model import grid, paths
 from hdmf_zarr.model.attributes import DIMENSION_LABELS
 from hdmf_zarr.model.elements import needs_escape, stored_dtype, widened
 from hdmf_zarr.model.grid import MIB, Region, Shape
 from hdmf_zarr.model.nodes import ArrayNode, ArraySource, Buffer, EncodedChunks
 from hdmf_zarr.plan.executors import threads
-from hdmf_zarr.plan.layout import largest_divisor, plan_layout, with_type
+from hdmf_zarr.plan.layout import plan_layout, with_type
 from hdmf_zarr.plan.options import LayoutOptions
 from hdmf_zarr.plan.tasks import ArrayPlan, Carried, Receipt, write_object
 from hdmf_zarr.runtime.threads import parallel_map
@@ -40,10 +42,6 @@ _BUFFER_BYTES = 32 * MIB
 _PARTIAL_BUFFER_BYTES = 256 * MIB
 # A chunk up to this size is held whole. Of a larger one, only the rows that the array has so far.
 _WHOLE_CHUNK_BYTES = 1 << 14
-# A chunk that widening takes past the first size is cut into chunks of the second.
-_MAX_WIDENED_BYTES, _CUT_BYTES = 16 * MIB, 2 * MIB
-# A disk gives a file no less.
-_MIN_LIVE_BYTES = 4096
 Result = TypeVar("Result")
 
 
@@ -207,8 +205,8 @@ class ArrayBuffer(StoredArray):
         self._check_shape(shape)
         self.editor.note_change(self.path, None)
         metadata = self.metadata
-        if shape[0] > metadata.chunks[0] == max(1, metadata.shape[0]) and not metadata.chunks_are_pinned:
-            self._make_room(shape)
+        if shape[0] > metadata.chunks[0] and (chunks := chunks_to_grow_in(metadata, shape)):
+            self._cut_anew(chunks, None)
         self._update(shape=shape)
         for chunk in list(self._short):
             if len(self._buffer[chunk]) < (rows := self._extent(chunk)[0]):
@@ -278,7 +276,7 @@ class ArrayBuffer(StoredArray):
         ]
         if (stored := np.dtype(fields)) != metadata.stored:
             with self._changing(None):
-                self._rewrite(_with_small_chunks(with_type(metadata, metadata.dtype, stored)))
+                self._rewrite(with_small_chunks(with_type(metadata, metadata.dtype, stored)))
 
     def replace_object(self, coords: Shape, data: Buffer | None) -> None:
         """Write or delete one object that zarr-python has encoded."""
@@ -361,7 +359,7 @@ class ArrayBuffer(StoredArray):
                 return metadata
             if stored.itemsize > MAX_ELEMENT_BYTES:
                 raise ValueError("with text this long, a row would be over 64 MiB")
-            return _with_small_chunks(with_type(metadata, dtype, stored))
+            return with_small_chunks(with_type(metadata, dtype, stored))
         except ValueError as error:
             raise UnsupportedDataError(f"cannot store these values in {self.path}: {error}") from error
 
@@ -387,35 +385,16 @@ class ArrayBuffer(StoredArray):
         self.metadata, self._document_is_behind = replace(wider, record=self.metadata.record), True
         self.forget_chunks()
 
-    def _make_room(self, shape: Shape) -> None:
-        """A small array's one chunk was cut to fit it. Growing by that step would make a file per few rows."""
-        metadata = self.metadata
-        chunks = grid.choose_chunks((None, *shape[1:]), metadata.stored)
-        if metadata.sharding or math.prod(metadata.object_grid) > 1 or chunks[0] < 2 * metadata.chunks[0]:
-            return
-        self._cut_anew(chunks, None)
-
     def fit_to_flushes(self, rows_before: int) -> None:
-        """Give a live recording objects of about what one flush adds, while it is small enough to be written again.
-
-        Larger ones would be written over and over, and smaller ones would make many files.
-        """
-        metadata, rest = self.metadata, self.shape[1:]
-        step, row_bytes = self.shape[0] - rows_before, grid.nbytes(rest, metadata.stored)
-        usual = grid.choose_chunks((None, *rest), metadata.stored)
-        is_ours = metadata.chunks in (usual, (max(1, rows_before), *rest)) and not metadata.sharding
-        if step <= 0 or not row_bytes or not (self._fits_flushes or (is_ours and not metadata.chunks_are_pinned)):
+        """Give a live recording objects that suit its flushes, while it is small enough to be written again."""
+        metadata = self.metadata
+        step, row_bytes = self.shape[0] - rows_before, grid.nbytes(self.shape[1:], metadata.stored)
+        if step <= 0 or not row_bytes or not (self._fits_flushes or has_default_chunks(metadata, rows_before)):
             return
-        rows = min(max(step, -(-_MIN_LIVE_BYTES // row_bytes)), max(1, grid.SHARD_BYTES // row_bytes))
-        now = metadata.object_shape[0]
-        is_amiss = rows > 4 * now if self._fits_flushes else not rows <= now <= 2 * rows
-        if is_amiss and rows_before * row_bytes <= _BUFFER_BYTES and step * row_bytes <= _PARTIAL_BUFFER_BYTES:
-            least = -(-rows // usual[0])
-            count = next((count for count in range(least, 2 * least) if rows % count == 0), least)
-            chunks = (-(-rows // count), *usual[1:])
-            slots = (count, *grid.grid_shape(rest, usual[1:]))
+        is_small = rows_before * row_bytes <= _BUFFER_BYTES and step * row_bytes <= _PARTIAL_BUFFER_BYTES
+        if is_small and (layout := layout_for_flushes(metadata, step, was_fitted=self._fits_flushes)):
             with self._changing(None):
-                self._cut_anew(chunks, ShardFormat(slots) if math.prod(slots) > 1 else None)
+                self._cut_anew(*layout)
                 self._update(chunks_are_pinned=True)
         self._fits_flushes = True
 
@@ -451,41 +430,15 @@ class ArrayBuffer(StoredArray):
 
     def lay_over(self, before: StoredArray, theirs: StoredArray) -> bool:
         """Stage again the objects that another writer has changed too. ``False`` if it changes them meanwhile."""
-        assigned, metadata = self.editor.assigned[self.path], self.metadata
-        by_object: dict[Shape, list[Shape]] = {}
-        for chunk in assigned.chunks:
-            by_object.setdefault(self.object_of(chunk), []).append(chunk)
-        for coords, chunks in by_object.items():
-            if coords not in assigned.mixed and before.recorded(coords) == theirs.recorded(coords) != UNKNOWN:
-                continue
-            try:
-                merged = theirs.object_chunks(coords)
-            except StoreChangedError:
+        assigned = self.editor.assigned[self.path]
+        for coords, chunks in contested_objects(assigned, self, before, theirs):
+            if (parts := merged_object(assigned, self, theirs, coords, chunks)) is None:
                 return False
-            ours = self.object_chunks(coords)
-            merged |= {chunk: self._merged(assigned, chunk, ours[chunk], merged.get(chunk)) for chunk in chunks}
-            parts = metadata.pack(sorted((metadata.locate(chunk)[1], data) for chunk, data in merged.items()))
             with self.editor.changing() as transaction:
                 assigned.mixed.add(coords)
-                self._take([coords], [write_object(transaction.stage, self.key(coords), parts, metadata)])
+                self._take([coords], [write_object(transaction.stage, self.key(coords), parts, self.metadata)])
                 self.forget_chunks()
         return True
-
-    def _merged(self, assigned: Assigned, chunk: Shape, ours: Buffer, theirs: Buffer | None) -> Buffer:
-        if assigned.is_blind(chunk):
-            return ours
-        extent = self._extent(chunk)
-        old = np.broadcast_to(self.fill, extent) if theirs is None else self.decode(chunk, theirs)
-        new, old = (grid.view_of(values, grid.whole(extent)) for values in (self.decode(chunk, ours), old))
-        if (values := assigned.laid_over(chunk, new, old)) is None:
-            raise StoreChangedError(self._clash())
-        return self.metadata.encode_chunk(values)
-
-    def _clash(self) -> str:
-        return (
-            f"nothing was saved to {self.location}: another writer has assigned some of the same values of "
-            f"{self.path}. Open it again and repeat the change"
-        )
 
     def move_on(self) -> None:
         """The editor has taken another writer's record of this array, which lacks the objects that are staged."""
@@ -519,7 +472,7 @@ class ArrayBuffer(StoredArray):
                 old = None if old is None else grid.view_of(old, grid.whole(extent))
                 seen: Any = np.broadcast_to(metadata.fill, extent) if old is None and needs_old else old
                 if digest is not None and digest != digest_of(seen[inner].astype(metadata.dtype, copy=False)):
-                    raise StaleReadError(self._clash())
+                    raise StaleReadError(clash_in(self))
                 self._hold(chunk, None if is_covered else old, *extent[:1])
                 if assigned:
                     assigned.open(chunk, seen, is_covered=is_covered)
@@ -596,19 +549,6 @@ class ArrayBuffer(StoredArray):
         plan = ArrayPlan(self.path, metadata, _Buffered(self._buffer, metadata.chunks), numbers, carried)
         stage = self.editor.begin().stage
         self._take(objects, threads()([(plan, coords) for coords in objects], stage, lambda task: None))
-
-
-def _with_small_chunks(metadata: ArrayMetadata) -> ArrayMetadata:
-    """One long text widens every row. Its objects then become shards of smaller chunks, which bounds the memory."""
-    chunks = list(metadata.chunks)
-    if not metadata.stored.names or grid.nbytes(chunks, metadata.stored) <= _MAX_WIDENED_BYTES:
-        return metadata
-    for axis, length in enumerate(chunks):
-        chunks[axis] = largest_divisor(length, length * _CUT_BYTES // grid.nbytes(chunks, metadata.stored))
-    sharding = ShardFormat(grid.grid_shape(metadata.object_shape, chunks))
-    if sharding.slots > MAX_CHUNKS_IN_SHARD:
-        raise ValueError("with text this long, a shard would need more than 2^24 chunks")
-    return replace(metadata, chunks=tuple(chunks), sharding=sharding)
 
 
 class _Buffered(ArraySource):

@@ -1,40 +1,35 @@
-"""The editor, and the list of those that this process has open."""
+"""The editor: changing a store, committing that, and letting go."""
 
-import atexit
 import itertools
-import multiprocessing
 import operator
-import os
-import time
 import warnings
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
-from functools import cache
-from importlib import import_module
 from typing import Any
 
 from hdmf_zarr.chunks.source import ChunkedSource
-from hdmf_zarr.commit.kinds import begin_transaction, finish_commits
+from hdmf_zarr.commit.kinds import begin_transaction
 from hdmf_zarr.commit.lock import FolderLock
 from hdmf_zarr.commit.transaction import Transaction, overtaken_error
+from hdmf_zarr.edit import open_editors
 from hdmf_zarr.edit.assigned import Assigned
 from hdmf_zarr.edit.buffer import ArrayBuffer
 from hdmf_zarr.edit.consistency import new_flaw, removal
 from hdmf_zarr.edit.direct import DirectChanges
+from hdmf_zarr.edit.draft import Draft
 from hdmf_zarr.edit.tables import is_category, ragged_mismatch, uneven_column
 from hdmf_zarr.edit.thread_lock import ThreadLock
 from hdmf_zarr.errors import HdmfZarrWarning, InvalidStoreError, StoreChangedError, UnsupportedDataError
 from hdmf_zarr.formats.existing import Existing, check_all_is_ours, foreign_keys
 from hdmf_zarr.formats.snapshot import Address, Snapshot
 from hdmf_zarr.formats.zarr3.array import StoredArray
-from hdmf_zarr.formats.zarr3.array_metadata import ArrayMetadata, Document
-from hdmf_zarr.formats.zarr3.catalog import Catalog, RootWatch, same_meaning
+from hdmf_zarr.formats.zarr3.array_metadata import Document
+from hdmf_zarr.formats.zarr3.catalog import Catalog, same_meaning
 from hdmf_zarr.formats.zarr3.documents import (
     CONSOLIDATED,
     MAX_DOCUMENT_BYTES,
-    ROOT_HEAD_BYTES,
     encode_document,
     encode_root,
     is_group,
@@ -42,10 +37,7 @@ from hdmf_zarr.formats.zarr3.documents import (
 )
 from hdmf_zarr.formats.zarr3.first_reads import copies_after
 from hdmf_zarr.formats.zarr3.history import (
-    differs_only_in_values,
-    is_unchanged,
     with_history,
-    with_values_of,
     without_object_checksums,
 )
 from hdmf_zarr.formats.zarr3.snapshot import StoreSnapshot
@@ -60,35 +52,24 @@ from hdmf_zarr.plan.links import inline_links, leads_outside
 from hdmf_zarr.plan.planner import Changes, Plan, plan_changes
 from hdmf_zarr.plan.tasks import Objects, Receipt, Task
 from hdmf_zarr.runtime.display import Progress
-from hdmf_zarr.runtime.forks import on_fork
 from hdmf_zarr.runtime.threads import run_parallel
 
-_editors: "weakref.WeakSet[Editor]" = weakref.WeakSet()
-# Held strongly, so that forgetting to close loses nothing.
-_unsaved: set["Editor"] = set()
 _SHARED_BUFFER_BYTES = 256 * MIB
 
 
-class Editor(StoreSnapshot):
-    """A snapshot with unsaved changes. It reads as the store will be after the next commit.
+class Editor(Draft):
+    """A draft that takes changes and commits them. It is the only way to change a store.
 
     All changes since the last commit are in one transaction, so they are saved together or not at all. One that is
     refused changes nothing. One that fails halfway drops them all, and closes the editor. A closed editor goes on as
     a snapshot of what was committed.
-
-    Other writers may commit meanwhile. As long as they or this one only assign values, it moves on to their revision.
     """
-
-    _arrays: dict[str, Any]
 
     def __init__(
         self, place: Place, catalog: Catalog, access: Access, lock: FolderLock | None, first: Transaction | None = None
     ) -> None:
         """``first`` is the transaction that makes the store, if it is new."""
-        super().__init__(place, catalog, access)
-        self.is_writable = True
-        #: Nothing has been committed yet, and what was at the location is still as it was.
-        self.is_new = first is not None
+        super().__init__(place, catalog, access, first)
         #: The last write raised, so closing commits nothing.
         self.has_failed = False
         #: Leave an unfinished store for a later conversion to resume.
@@ -97,57 +78,28 @@ class Editor(StoreSnapshot):
         self.owner: weakref.ref[Any] | None = None
         #: Each says why a commit would be wrong just now, or gives ``None``.
         self.guards: list[Callable[[], str | None]] = []
-        self.lock, self._folder_lock = ThreadLock(), lock
-        self._transaction, self._first = first, first
+        self._folder_lock, self._first = lock, first
         #: The bytes of changed chunks that its buffers hold.
         self.held_bytes = 0
         #: What was changed through zarr's API, of which the builders that were read know nothing.
         self.direct = DirectChanges()
         #: Those of them that have changed since the last commit in a way that could keep the file from opening.
         self.at_risk: set[str] = set()
-        #: The arrays whose objects have changed since the last commit, and whether each has only grown.
-        self._touched: dict[str, bool] = {}
-        #: Those of them that have only had values assigned.
-        self.assigned: dict[str, Assigned] = {}
-        #: The nodes that other writers have added or changed in more than values. It goes on showing its own.
-        self._elsewhere: dict[str, Document] = {}
-        #: Other processes have its arrays, and what they assign has to show here.
-        self.has_lent, self._is_fresh_until = False, 0.0
-        self._committed: dict[str, Document] = {}
-        self._changed: set[str] = set()
         self._resized: set[str] = set()
-        self._state, self._is_writing = "is open", False
+        self._state = "is open"
         self._versions_at_fork: dict[str, Any] = {}
         if not catalog.is_sealed:
             voided = {path: without_object_checksums(document) for path, document in self.documents.items()}
             self._changed = {path for path, document in voided.items() if document is not self.documents[path]}
             self.documents |= voided
-        _editors.add(self)
+        open_editors.add(self)
         if self.is_new:
-            _keep_until_saved(self)
+            open_editors.keep_until_saved(self)
 
     # As a snapshot
 
-    @property
-    def view(self) -> Place:
-        return self._transaction.view if self._transaction else self.place
-
-    @property
-    def tree(self) -> Tree:
-        """Made anew each time, since it changes."""
-        self.flush()
-        return self.browse()
-
     def _open_array(self, path: str) -> ChunkedSource:
         return ArrayBuffer(self, path) if self.is_writable else StoredArray(self, path)
-
-    def flush(self, under: str = paths.ROOT) -> None:
-        with self.lock.reading():
-            if self.is_writable and under in self._arrays:
-                return self.buffer(under).flush()
-            for path, array in list(self._arrays.items()) if self.is_writable else ():
-                if paths.is_within(path, under):
-                    array.flush()
 
     def editor(self) -> "Editor":
         self.begin()
@@ -155,29 +107,6 @@ class Editor(StoreSnapshot):
 
     def _why_read_only(self) -> str:
         return self._state
-
-    def successor(self, path: str, opened: ArrayMetadata, key: str, *, is_suspect: bool) -> ChunkedSource | None:
-        """With unsaved changes to an array, no other writer's revision of it will do."""
-        if self._transaction is None or (self.is_writable and path not in self._touched and path in self._committed):
-            return super().successor(path, opened, key, is_suspect=is_suspect)
-        if not self.is_writable:  # a forked child, whose parent goes on staging
-            if newer := super().successor(path, opened, key, is_suspect=is_suspect):
-                return newer
-            if is_suspect:
-                raise StoreChangedError(f"{path} in {self.location} was changed by the parent process; open it again")
-        elif self._transaction.holds(key) and not self.is_new:
-            return None
-        elif not self._watch.is_unchanged(None if is_suspect else key) and not self._adopt_respelled_root():
-            raise overtaken_error(self.place)
-        return None
-
-    def _is_as_opened(self, path: str, key: str | None) -> bool:
-        return path not in self._elsewhere and super()._is_as_opened(path, key)
-
-    def committed(self) -> StoreSnapshot:
-        """The store without the unsaved changes."""
-        documents = self._committed if self._transaction else self.documents
-        return StoreSnapshot(self.place, replace(self.catalog, documents=dict(documents), versions={}), self.access)
 
     # Changing
 
@@ -244,10 +173,6 @@ class Editor(StoreSnapshot):
             transaction.add(receipts)
             for path, document in plan.documents_after(receipts).items():
                 self.put(path, document)
-
-    def buffer(self, path: str) -> ArrayBuffer:
-        """An array, to assign to, append to or resize."""
-        return self.array(path)  # type: ignore[return-value]
 
     def note_change(self, path: str, corner: Shape | None, *, is_assignment: bool = False) -> None:
         """An array's objects change. Its values do so from ``corner`` on, or for ``None`` not at all."""
@@ -358,106 +283,8 @@ class Editor(StoreSnapshot):
                     self._committed = dict(self.documents)
                     self._transaction = begin_transaction(self.place, Existing.STORE, self.catalog.root)
                 self.is_dirty, transaction = True, self._transaction
-                _keep_until_saved(self)
+                open_editors.keep_until_saved(self)
         return transaction
-
-    # Other writers
-
-    def catch_up(self, path: str) -> ChunkedSource | None:
-        if not self.is_writable:
-            return super().catch_up(path)
-        if self._is_writing or self.is_new or path in self._elsewhere:
-            return None
-        with self.lock, suppress(StoreChangedError):
-            return self.array(path) if self._rebase() else None
-        return None
-
-    def keep_up(self) -> None:
-        """Show what other writers have assigned, where nothing stands in the way."""
-        if not self.is_writable or self._is_writing or (asked := time.monotonic()) < self._is_fresh_until:
-            return
-        is_newest = self.is_newest()
-        # A commit takes longer than five such looks, and a loop over rows must not pay for one at each.
-        self._is_fresh_until = asked + 5 * (time.monotonic() - asked)
-        if not is_newest:
-            with self.lock, suppress(StoreChangedError):
-                self._rebase()
-
-    def check_same_array(self, path: str, now: StoreSnapshot) -> None:
-        if path in self._touched and not self.is_writable:
-            raise StoreChangedError(f"the parent process had not saved its changes to {path} in {self.location}")
-        StoreSnapshot.check_same_array(self.committed() if self.is_writable else self, path, now)
-
-    def _rebase(self) -> bool:
-        """Build on the newest commit from now on, or raise if that would lose an update. ``False`` if there is none."""
-        self.flush()
-        while True:
-            now = None
-            with suppress(InvalidStoreError):
-                while (now := self._open_again()) is not None and now.view is not self.place:
-                    finish_commits(self.place)
-            if now is not None and now.catalog.root == self.catalog.root:
-                return False
-            if self._adopt_respelled_root(now):
-                return True
-            if now is None or not now.catalog.is_sealed or not self.is_same_store(now):
-                raise overtaken_error(self.place)
-            if self._take_changes(now):
-                return True
-
-    def _take_changes(self, now: StoreSnapshot) -> bool:
-        """``False`` if yet another commit came in between."""
-        base, theirs = self._committed if self._transaction else self.documents, now.documents
-        elsewhere = {path: new for path, new in theirs.items() if not differs_only_in_values(base.get(path), new)}
-        refilled = [
-            path
-            for path in base.keys() & theirs.keys() - elsewhere.keys()
-            if not is_unchanged(base[path], theirs[path])
-        ]
-        is_clash = any(path in self._touched and path not in self.assigned for path in refilled)
-        if is_clash or base.keys() - theirs.keys() or self._clashes_with(elsewhere):
-            raise overtaken_error(self.place)
-        for path in filter(self.assigned.__contains__, refilled):
-            if not self.buffer(path).lay_over(self.committed().stored(path), now.stored(path)):
-                return False
-        for path in refilled:
-            self.documents[path], base[path] = (
-                with_values_of(each[path], theirs[path]) for each in (self.documents, base)
-            )
-            if path in self._arrays:
-                self.buffer(path).move_on()
-        self._elsewhere, self.catalog.versions, self.catalog.copies = elsewhere, {}, now.catalog.copies
-        self.catalog.is_sealed, self.catalog.is_consolidated = True, now.catalog.is_consolidated
-        self._take_root(now.catalog.root)
-        self.flush()
-        return True
-
-    def _clashes_with(self, elsewhere: dict[str, Document]) -> bool:
-        """Beside another writer's new nodes, rows or attributes, only values may change, and only in other arrays."""
-        return bool(elsewhere and self._transaction) and any(
-            path in elsewhere or not differs_only_in_values(self._committed.get(path), self.documents.get(path))
-            for path in self._changed | self._touched.keys()
-        )
-
-    def _adopt_respelled_root(self, newest: StoreSnapshot | None = None) -> bool:
-        """Whether the root is another only in its spelling, as after ``zarr.consolidate_metadata``."""
-        now = found.catalog if (found := newest or self._open_again()) else None
-        mine = (self._committed if self._transaction else self.documents) | self._elsewhere
-        if now is None or self.is_new or now.place is not self.place or now.root == self.catalog.root:
-            return False
-        if now.documents.keys() != mine.keys() or not all(
-            same_meaning(mine[path], now.documents[path]) for path in mine
-        ):
-            return False
-        self._take_root(now.root)
-        self.catalog.copies = now.copies
-        return True
-
-    def _take_root(self, root: bytes | None) -> None:
-        self.catalog.root, self.catalog.head = root, (root or b"")[:ROOT_HEAD_BYTES]
-        self._watch, self.catalog.listing = RootWatch(self.place, self.catalog.head), None
-        if self._transaction:
-            self._transaction.base = root
 
     # Committing
 
@@ -533,7 +360,7 @@ class Editor(StoreSnapshot):
             self._transaction = None
             self.is_new = self.is_dirty = self.has_failed = False
             self.catalog.versions, self._folder = {}, self._folder_identity()
-            _unsaved.discard(self)
+            open_editors.let_go(self)
 
     def _commit(self, transaction: Transaction, consolidate: bool | None) -> None:
         while (root := self._stage_documents(transaction, consolidate)) is not None:
@@ -605,7 +432,7 @@ class Editor(StoreSnapshot):
             if not self.is_writable:
                 return
             self.is_writable, self.is_dirty, self._state = False, False, reason
-            _unsaved.discard(self)
+            open_editors.let_go(self)
             transaction, self._transaction = self._transaction, None
             if transaction is not None:
                 self.documents.clear()
@@ -625,6 +452,21 @@ class Editor(StoreSnapshot):
 
     def _versions_of(self, nodes: Iterable[str]) -> dict[str, Any]:
         return {path: self.place.version(paths.metadata_key(path)) for path in list(nodes)}
+
+    # Forks
+
+    def prepare_fork(self) -> None:
+        """A child has to notice what its parent changes later. It cannot look itself: the parent may be quicker."""
+        self.has_lent = self.place.traits.is_shared
+        if self.is_writable and self.place.traits.is_local:
+            self._versions_at_fork = self._versions_of(self._arrays)
+
+    def disown(self) -> None:
+        """A forked child may read, and assign by commits of its own. The unsaved changes are the parent's alone."""
+        self.lock = ThreadLock()
+        if self.is_writable:
+            self.is_writable, self._state = False, "was opened for writing by the parent process"
+            self.catalog.versions, self.is_lent = self._versions_at_fork, self.has_lent
 
     # Other processes see only what is committed, so pickling commits.
 
@@ -665,43 +507,3 @@ def _kept_alive(executor: Executor, transaction: Transaction) -> Executor:
         return executor(objects, stage, report)
 
     return execute
-
-
-def _keep_until_saved(editor: Editor) -> None:
-    _unsaved.add(editor)
-    _save_at_exit(os.getpid())
-
-
-@cache
-def _save_at_exit(process: int) -> None:
-    """A worker of ``multiprocessing`` ends without running ``atexit``, and forgets its parent's finalizers."""
-    atexit.register(_save_unsaved)
-    if multiprocessing.parent_process() is not None:
-        import_module("multiprocessing.util").Finalize(None, _save_unsaved, exitpriority=0)
-
-
-def _save_unsaved() -> None:
-    with ExitStack() as closing_all:
-        for editor in list(_unsaved):
-            closing_all.callback(editor.close)
-
-
-def _prepare_fork() -> None:
-    """A child has to notice what its parent changes later. It cannot look itself, since the parent may be quicker."""
-    for editor in list(_editors):
-        editor.has_lent = editor.place.traits.is_shared
-        if editor.is_writable and editor.place.traits.is_local:
-            editor._versions_at_fork = editor._versions_of(editor._arrays)
-
-
-def _disown_in_child() -> None:
-    """A forked child may read, and assign by commits of its own. The unsaved changes are the parent's alone."""
-    _unsaved.clear()
-    for editor in list(_editors):
-        editor.lock = ThreadLock()
-        if editor.is_writable:
-            editor.is_writable, editor._state = False, "was opened for writing by the parent process"
-            editor.catalog.versions, editor.is_lent = editor._versions_at_fork, editor.has_lent
-
-
-on_fork(_disown_in_child, before=_prepare_fork)
