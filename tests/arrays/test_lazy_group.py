@@ -17,8 +17,8 @@ def root(example_store):
 def test_it_is_a_zarr_group_that_gives_lazy_arrays(root):
     speed = root["acquisition"]["speed"]
     assert isinstance(root, zarr.Group)
-    assert (root.name, speed.name, speed.basename) == ("/", "/general/subject", "speed")
-    assert speed == root["/general/subject/"] != root["acquisition"]
+    assert (root.name, speed.name, speed.basename) == ("/", "/acquisition/speed", "speed")
+    assert speed == root["/acquisition/speed/"] != root["acquisition"]
     assert [(name, type(node)) for name, node in speed.arrays()] == [
         ("data", HDMFZarrArray),
         ("timestamps", HDMFZarrArray),

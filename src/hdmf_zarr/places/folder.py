@@ -241,8 +241,16 @@ def _in_folder(path: str, create: Callable[[], Result]) -> Result:
         with suppress(FileNotFoundError):
             return create()
         with suppress(FileNotFoundError):
-            os.makedirs(os.path.dirname(path), exist_ok=True)
+            _make_folder(os.path.dirname(path))
     return create()
+
+
+def _make_folder(path: str) -> None:
+    """Mostly its parent is there, and ``makedirs`` would look first."""
+    try:
+        os.mkdir(path)
+    except (FileNotFoundError, FileExistsError):
+        os.makedirs(path, exist_ok=True)
 
 
 def _fill(descriptor: int, parts: Iterable[Buffer], path: str) -> None:

@@ -3,7 +3,7 @@
 import sys
 import unicodedata
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,7 +15,7 @@ from hdmf_zarr.errors import (
     HdmfZarrWarning,
     UnsupportedDataError,
 )
-from hdmf_zarr.formats.zarr3.array_metadata import Document
+from hdmf_zarr.formats.zarr3.array_metadata import ArrayMetadata, Document
 from hdmf_zarr.formats.zarr3.documents import group_document, is_group, links_of, with_links, with_notes
 from hdmf_zarr.formats.zarr3.record import MAX_OBJECTS, ChunkRecord
 from hdmf_zarr.formats.zarr3.snapshot import StoreSnapshot
@@ -208,6 +208,7 @@ class _Planner:
         #: What reference fields must be able to hold.
         self._reference_width = field_width(max(map(len, self._everything)))
         self.plan = Plan()
+        self._forms: dict[Hashable, ArrayMetadata] = {}
 
     def add(self, path: str, node: GroupNode | ArrayNode | LinkNode) -> None:
         parent, name = paths.split(path)
@@ -292,9 +293,17 @@ class _Planner:
                 )
             if record.count > MAX_OBJECTS:
                 raise ValueError(f"it would take more than {MAX_OBJECTS} files; use larger chunks or shards")
-            metadata = replace(metadata, record=record)
+            metadata = self._shared(metadata, record)
             self.plan.arrays.append(ArrayPlan(path, metadata, node.source, occupied))
         else:
             metadata = replace(metadata, record=record)
         attributes = encode_attributes(self._attributes(path, node), path) | node.label_attribute()
         self.plan.documents[path] = metadata.to_document(attributes)
+
+    def _shared(self, metadata: ArrayMetadata, record: ChunkRecord) -> ArrayMetadata:
+        """Thousands of small arrays are alike, and one object for all of them keeps one chain of codecs."""
+        if metadata.dtype.kind not in "biufc" or metadata.dtype.metadata or metadata.sharding:
+            return replace(metadata, record=record)
+        form = metadata.shape, metadata.dtype, metadata.stored, metadata.chunks, metadata.chunks_are_pinned
+        key = form, repr(metadata.codecs), metadata.stored_fill.tobytes(), record
+        return self._forms.get(key) or self._forms.setdefault(key, replace(metadata, record=record))

@@ -113,6 +113,9 @@ class ArrayPlan:
     def _new_chunks(self, region: Region, jobs: int | None) -> Iterator[tuple[int, Buffer]]:
         """The slot and the bytes of each chunk of one object that the source has data for."""
         metadata, shape = self.metadata, grid.region_shape(region)
+        if metadata.sharding is None and self.occupied is None and self.source.encoded() is None:
+            yield 0, self._encode(self.source.read(region) if self.source.is_in_memory else self._read(region))
+            return
         if metadata.sharding is None:
             yield from enumerate(self._encode_slab(region, 1)[1])
             return

@@ -1,6 +1,7 @@
 """The attributes of an HDF5 object, as a node has them."""
 
-from functools import partial
+import sys
+from functools import lru_cache, partial
 from typing import Any
 
 import h5py
@@ -38,7 +39,7 @@ def _read_all(file: Hdf5File, object_id: Any, path: str) -> dict[str, Any]:
     attributes = {}
     for position in range(h5py.h5a.get_num_attrs(object_id)):
         attribute = h5py.h5a.open(object_id, index=position)
-        attributes[attribute.name.decode()] = _attribute_value(file, attribute, path)
+        attributes[sys.intern(attribute.name.decode())] = _attribute_value(file, attribute, path)
     return attributes
 
 
@@ -49,7 +50,7 @@ def _attribute_value(file: Hdf5File, attribute: Any, path: str) -> Any:
     if shape == () and isinstance(file_type, h5py.h5t.TypeStringID) and file_type.is_variable_str():
         values = np.empty((), TEXT)
         attribute.read(values, mtype=_TEXT_IN_MEMORY)
-        return as_text(values.item() or "")
+        return _shared_text(values.item() or "")
     if shape == () and isinstance(file_type, h5py.h5t.TypeFloatID) and file_type == _FLOAT64:
         values = np.empty((), np.float64)
         attribute.read(values, mtype=_FLOAT64)
@@ -62,6 +63,10 @@ def _attribute_value(file: Hdf5File, attribute: Any, path: str) -> Any:
     values = np.zeros(shape, form)
     attribute.read(values, mtype=memory_type)
     return partial(_as_value, file, values, dtype, path)
+
+
+#: Thousands of objects have the same few types, units and descriptions.
+_shared_text = lru_cache(256)(as_text)
 
 
 def _as_value(file: Hdf5File, values: np.ndarray, dtype: np.dtype, path: str) -> Any:

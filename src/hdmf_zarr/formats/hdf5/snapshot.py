@@ -3,8 +3,8 @@
 import copy
 import os
 import warnings
-from collections.abc import Callable, Collection, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -21,12 +21,13 @@ from hdmf_zarr.formats.notes import from_comment
 from hdmf_zarr.formats.snapshot import Probe, Snapshot
 from hdmf_zarr.formats.table import HDF5
 from hdmf_zarr.model import paths
-from hdmf_zarr.model.grid import Region, Shape
+from hdmf_zarr.model.grid import MIB, Region, Shape
 from hdmf_zarr.model.nodes import ArrayNode, ArraySource, GroupNode, LinkNode, Storage, Tree, arrays_of
 from hdmf_zarr.model.references import Reference
 from hdmf_zarr.places.access import Access
 from hdmf_zarr.places.locations import absolute_source, canonical, split_location
 from hdmf_zarr.places.place import Place
+from hdmf_zarr.runtime.gc_pause import gc_paused
 from hdmf_zarr.workarounds.h5py import HDF5_LOCK
 
 
@@ -160,12 +161,33 @@ class _SecondOpinion(ArraySource):
 
 def read_tree(file: Hdf5File, *, max_listed_chunks: int | None = None) -> Tree:
     """Every node, with bulk data left in the file. A second hard link to an object becomes a soft link."""
+    with gc_paused(), ExitStack() as settings:
+        return _all_nodes(file, max_listed_chunks, settings)
+
+
+@contextmanager
+def _small_metadata_cache(file: Hdf5File, names: int) -> Iterator[None]:
+    """Each header is read once. HDF5 would keep up to 32 MiB of them, which take ten times as much in memory."""
+    handle = file.handle.id
+    before, small = handle.get_mdc_config(), handle.get_mdc_config()
+    small.set_initial_size = True
+    small.initial_size = small.min_size = small.max_size = min(MIB + 32 * names, 64 * MIB)  # a group's names must fit
+    handle.set_mdc_config(small)
+    try:
+        yield
+    finally:
+        handle.set_mdc_config(before)
+
+
+def _all_nodes(file: Hdf5File, max_listed_chunks: int | None, settings: ExitStack) -> Tree:
     path = paths.ROOT
     file.scout.structure(with_indexes=max_listed_chunks is None)
     try:
         root = file.open_root()
         entries: list[tuple[bytes, int, int]] = []
-        root.links.visit(lambda name, link: entries.append((name, link.type, link.u)), info=True)
+        with _small_metadata_cache(file, 0):
+            root.links.visit(lambda name, link: entries.append((name, link.type, link.u)), info=True)
+        settings.enter_context(_small_metadata_cache(file, len(entries)))
         tree: Tree = {path: GroupNode(read_attributes(file, path))}
         for name, kind, address in entries:
             path = "/" + name.decode(errors="surrogateescape")

@@ -181,6 +181,10 @@ class ArrayMetadata:
 
     def to_document(self, attributes: dict[str, Any]) -> Document:
         """The document, around JSON attributes. What they say about the array's layout is replaced."""
+        return self._layout_fields | {"attributes": self._with_own_attributes(attributes)}
+
+    @cached_property
+    def _layout_fields(self) -> Document:
         codecs = self.codecs
         if self.sharding:
             index = {"index_codecs": list(self.sharding.index_codecs)}
@@ -200,7 +204,6 @@ class ArrayMetadata:
             "chunk_key_encoding": codec(self.key_encoding, separator=self.separator),
             "fill_value": fill_to_json(self.stored_fill, _packed(self.stored, self.codecs), as_struct=as_struct),
             "codecs": codecs,
-            "attributes": self._with_own_attributes(attributes),
         }
 
     def _with_own_attributes(self, attributes: dict[str, Any]) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from hdmf_zarr.formats.zarr3.array_metadata import Document, check_extensions
@@ -75,16 +75,17 @@ def checked(document: Any) -> Document:
 def encode_root(documents: Mapping[str, Document], *, consolidate: bool, copies: Copies | None = None) -> bytes:
     nodes = sorted(documents.keys() - {paths.ROOT}, key=paths.order)  # zarr-python needs a group's children together
     if not consolidate:
-        return _sealed(documents[paths.ROOT], {"nodes": digest_of_nodes(documents)}, "}")
-    entries = []
-    for path in nodes:
-        entry = dump_json(documents[path])
-        entries.append(
-            f"{dump_json(path[1:])}:"
-            + (entry[:-1] + _CONSOLIDATED_START + "}}}" if is_group(documents[path]) else entry)
-        )
-    end = f'}},"{COPIES}":{dump_json(dict(sorted(copies.items())))}}}}}' if copies else "}}}"
-    return _sealed(documents[paths.ROOT], {}, _CONSOLIDATED_START + ",".join(entries) + end)
+        return _sealed(documents[paths.ROOT], {"nodes": digest_of_nodes(documents)}, ["}"])
+
+    def pieces() -> Iterator[str]:
+        yield _CONSOLIDATED_START
+        for number, path in enumerate(nodes):
+            entry = dump_json(documents[path])
+            entry = entry[:-1] + _CONSOLIDATED_START + "}}}" if is_group(documents[path]) else entry
+            yield f"{',' if number else ''}{dump_json(path[1:])}:{entry}"
+        yield f'}},"{COPIES}":{dump_json(dict(sorted(copies.items())))}}}}}' if copies else "}}}"
+
+    return _sealed(documents[paths.ROOT], {}, pieces())
 
 
 def digest_of_nodes(documents: Mapping[str, Document]) -> str:
@@ -93,19 +94,22 @@ def digest_of_nodes(documents: Mapping[str, Document]) -> str:
     return _digest(json.dumps(nodes, sort_keys=True).encode()).decode()
 
 
-def _sealed(root: Document, notes: dict[str, Any], end: str) -> bytes:
+def _sealed(root: Document, notes: dict[str, Any], end: Iterable[str]) -> bytes:
     kept = {key: value for key, value in root["attributes"].get(RESERVED, {}).items() if key not in ROOT_NOTES}
     reserved = {"digest": 16 * "0", **kept, **notes, "format": FORMAT_VERSION}
     attributes = {RESERVED: reserved} | {name: value for name, value in root["attributes"].items() if name != RESERVED}
     text = dump_json(group_document({}) | root | {"attributes": attributes})
-    return _with_digest((text[:-1] + end).encode()[_REST:])
+    rest = bytearray(text[_REST:-1].encode())
+    for piece in end:
+        rest += piece.encode()
+    return _with_digest(rest)
 
 
-def _with_digest(rest: bytes) -> bytes:
-    return _SEALED_START + _digest(rest) + b'",' + rest
+def _with_digest(rest: bytes | bytearray) -> bytes:
+    return b"".join((_SEALED_START, _digest(rest), b'",', rest))
 
 
-def _digest(data: bytes) -> bytes:
+def _digest(data: bytes | bytearray) -> bytes:
     return hashlib.sha256(data).hexdigest()[:16].encode()
 
 
