@@ -65,6 +65,16 @@ def test_workers_fetch_an_epoch_once(torch, web, folder, tmp_path, name):
     assert share_fetched(web, loader) < 0.001
 
 
+def test_a_batch_fetches_the_index_of_a_shard_once(web, folder):
+    hdmf_zarr.convert(folder / "a.nwb", folder / "sharded.zarr", shard_bytes=4 << 20)
+    hdmf_zarr.set_cache_size(1 << 16)
+    reader = reader_on(web, folder, "sharded.zarr")
+    web.latency = 0.05
+    share_fetched(web, map(reader.__getitems__, [range(0, 180, 20)]))
+    chunks = [(request.path, request.headers["range"]) for request in web.requests if "/x/data/c" in request.path]
+    assert len(set(chunks)) == len(chunks) == 9 + 2
+
+
 @pytest.mark.parametrize("has_cache", [False, True])
 def test_a_batch_of_contiguous_data_reads_nothing_ahead(web, folder, tmp_path, has_cache):
     hdmf_zarr.set_cache_size(1 << 28)

@@ -65,6 +65,9 @@ class ChunkedSource(ArraySource):
         """The same without reading ahead, for a caller who is fetching the next ones too."""
         return self.load(chunks)
 
+    def open_object(self, owner: Any) -> None:
+        """Fetch what all loads from one object need, so that those made side by side do not each fetch it."""
+
     def object_of(self, chunk: Shape) -> Hashable:
         """The same for chunks that can be fetched together."""
         return None

@@ -2,6 +2,7 @@
 
 import math
 import threading
+from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -52,6 +53,14 @@ class Fetcher:
                     wanted.setdefault(id(source), (source, {}))[1].setdefault(piece[0], []).append((piece, values))
                 else:
                     values[piece[2]] = chunk[piece[1]]
+        objects = [
+            partial(source.open_object, owner)
+            for source, wants in wanted.values()
+            if is_url(source.location or "")
+            for owner, count in Counter(map(source.object_of, wants)).items()
+            if owner is not None and count > 1
+        ]
+        self.run(objects)
         self.run([job for source, wants in wanted.values() for job in self._jobs(source, wants)])
         return found
 

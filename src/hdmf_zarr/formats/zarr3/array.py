@@ -4,6 +4,7 @@ import itertools
 import math
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
@@ -135,6 +136,11 @@ class StoredArray(MetadataSource, EncodedChunks):
             regions = (grid.block_region(chunk, self.chunks, self.shape) for chunk in chunks)
             return [self._narrowed(error.newer.read(region)) for region in regions]
         return [self.inherited and self._from_base(at) if data is None else self.decode(at, data) for at, data in found]
+
+    def open_object(self, owner: Shape) -> None:
+        if (sharding := self.metadata.sharding) and self.recorded(owner) is not None:
+            with suppress(DamagedChunkError):  # a load finds out whether it is damage or a change
+                self._shard_tail(owner, sharding, self.store.view.version(self.key(owner)))
 
     def _narrowed(self, values: np.ndarray) -> np.ndarray:
         """A type is only ever widened, so old values fit the old type exactly."""
