@@ -173,3 +173,14 @@ def test_an_iterator_may_give_one_channel_at_a_time(tmp_path):
     with NWBZarrIO(tmp_path / "store", "w") as io:
         io.write(nwbfile_with(series("raw", DataChunkIterator(block(1, 30), iter_axis=1))), flush_every=0)
     np.testing.assert_array_equal(load(tmp_path / "store").acquisition["raw"].data, block(1, 30))
+
+
+def test_the_first_flush_puts_the_first_write_on_the_disk(tmp_path, monkeypatch):
+    synced = []
+    monkeypatch.setattr(Folder, "make_durable", lambda place, keys: synced.extend(keys))
+    with NWBZarrIO(tmp_path / "store", "w") as io:
+        io.write(nwbfile_with(series("raw", reserved := ZarrDataIO(shape=(0, 8), dtype="i2"))))
+        for number in range(2):
+            reserved.dataset.append(block(number, 10))
+            io.flush()
+    assert synced.count("identifier/zarr.json") == 1

@@ -174,7 +174,7 @@ class ZarrIO(HDMFIO):
         if self._has_additions():
             editor.fit_to_flushes()
             self.write(self._container)
-        elif not editor.commit_live(if_whole=self._container is not None):
+        if not editor.commit_live(if_whole=self._container is not None):
             self.write(self._container)  # as on closing, new rows may need a new column or a new target
 
     def _has_additions(self) -> bool:

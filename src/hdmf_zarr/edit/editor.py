@@ -78,6 +78,8 @@ class Editor(Draft):
         self.owner: weakref.ref[Any] | None = None
         #: Each says why a commit would be wrong just now, or gives ``None``.
         self.guards: list[Callable[[], str | None]] = []
+        #: It made the store on a disk, and left that first write to the operating system.
+        self._owes_sync = first is not None and place.traits.is_local
         self._folder_lock, self._first = lock, first
         #: The bytes of changed chunks that its buffers hold.
         self.held_bytes = 0
@@ -339,6 +341,9 @@ class Editor(Draft):
             if if_whole and self.is_dirty and self.why_uncommittable():
                 return False
             self.commit()
+            if self._owes_sync:  # flushed rows are of no use without the rest
+                self.place.make_durable(key for key, _ in self.place.list(""))
+                self._owes_sync = False
             return True
 
     def commit(self, *, consolidate: bool | None = None) -> None:
