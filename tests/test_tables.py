@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tarfile
+import threading
 from datetime import UTC
 
 import numpy as np
@@ -17,6 +18,8 @@ from hdmf_zarr import convert, index_hdf5
 from hdmf_zarr.example import example_nwbfile
 from hdmf_zarr.formats.opening import open_snapshot
 from hdmf_zarr.places.access import Access
+from hdmf_zarr.query import scan
+from hdmf_zarr.query.open_file import OpenFile
 from hdmf_zarr.tables import read_sessions, read_table, scan_table
 from tests.query.tables import plain, tables_in, values
 from tests.support.shared_data import data_files
@@ -117,10 +120,19 @@ print(sorted({{"hdmf", "pynwb", "zarr", "pandas", "pyarrow.compute"}} & set(sys.
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
 
 
-def test_a_missing_package_is_named(folder, monkeypatch):
-    monkeypatch.setitem(sys.modules, "polars", None)
-    with pytest.raises(ImportError, match=r"extra `tables`.*pip install polars"):
-        scan_table(folder, "units")
+@pytest.mark.parametrize("jobs", [1, 3])
+def test_jobs_bound_the_files_at_once_and_progress_counts_them(folder, monkeypatch, jobs):
+    files, told, threads = [folder / name for name in FORMS], [], set()
+    expected = read_table(files, "trials")
+    monkeypatch.setattr(
+        scan, "OpenFile", lambda *given: threads.add(threading.current_thread().name) or OpenFile(*given)
+    )
+    assert read_table(files, "trials", jobs=jobs, progress=lambda *now: told.append(now)).equals(expected)
+    assert told == [(done, 5) for done in range(6)] * 2
+    assert 1 <= len(threads) <= jobs
+    assert len(scan_table(files, "trials", jobs=jobs, progress=True).collect()) == len(expected)
+    with pytest.raises(ValueError, match="jobs must be at least 1"):
+        read_table(files, "trials", jobs=0)
 
 
 def table_paths(path):

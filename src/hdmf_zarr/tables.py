@@ -5,18 +5,14 @@
 """
 
 from collections.abc import Iterable
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from hdmf_zarr.places.access import Access
+from hdmf_zarr.places.disk_cache import CacheLike
+from hdmf_zarr.runtime.display import Progress
+from hdmf_zarr.runtime.extras import require
 
-
-def _require(package: str) -> None:
-    if find_spec(package) is None:
-        raise ImportError(f"this needs the extra `tables`: run `pip install {package}`")
-
-
-_require("pyarrow")
+require("pyarrow", purpose="reading tables")
 
 import pyarrow  # noqa: E402
 
@@ -35,9 +31,11 @@ def read_table(
     columns: Iterable[str] | None = None,
     *,
     skip_bad: bool = False,
+    jobs: int | None = None,
+    progress: bool | Progress = False,
     storage_options: dict[str, Any] | None = None,
     allowed_locations: Iterable[Any] | None = None,
-    cache: Any = None,
+    cache: CacheLike | None = None,
 ) -> pyarrow.Table:
     """Read one table of every file, end to end.
 
@@ -47,11 +45,13 @@ def read_table(
             found in their usual groups, and ``"sessions"`` is the table of :func:`read_sessions`.
         columns: Those to read, or else all. ``_file`` and ``_row``, which say where a row is from, always come first.
         skip_bad: Leave out, with a warning, each file that cannot be read or lacks the table, instead of raising.
+        jobs: How many files are read at once. The default is one per core, up to 8, and more for URLs.
+        progress: ``True`` for a bar on a terminal, or a function of the files done and the files in all. They are
+            counted as they are opened, and again as they are read.
     """
     wanted = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
-    scan = Scan(
-        locations, name, Access.of(storage_options, allowed_locations, cache=cache), columns=wanted, skip_bad=skip_bad
-    )
+    access = Access.of(storage_options, allowed_locations, cache=cache)
+    scan = Scan(locations, name, access, columns=wanted, skip_bad=skip_bad, jobs=jobs, progress=progress)
     names = scan.with_origin(wanted)
     return pyarrow.Table.from_batches(scan.batches(names), scan.schema_of(names))
 
@@ -61,20 +61,22 @@ def scan_table(
     name: str,
     *,
     skip_bad: bool = False,
+    jobs: int | None = None,
+    progress: bool | Progress = False,
     storage_options: dict[str, Any] | None = None,
     allowed_locations: Iterable[Any] | None = None,
-    cache: Any = None,
+    cache: CacheLike | None = None,
 ) -> "polars.LazyFrame":
     """The table of :func:`read_table` as a lazy query.
 
     The files are opened now, for their columns and types. Collecting reads the columns that a filter needs, and then
     the other selected ones for the rows that pass.
     """
-    _require("polars")
+    require("polars", purpose="scan_table")
     from hdmf_zarr.query.frames import lazy_frame
 
     access = Access.of(storage_options, allowed_locations, cache=cache)
-    return lazy_frame(Scan(locations, name, access, columns=None, skip_bad=skip_bad))
+    return lazy_frame(Scan(locations, name, access, columns=None, skip_bad=skip_bad, jobs=jobs, progress=progress))
 
 
 def read_sessions(locations: Any, columns: Iterable[str] | None = None, **options: Any) -> pyarrow.Table:
@@ -89,7 +91,8 @@ def open_series(
     apply_conversion: bool = True,
     storage_options: dict[str, Any] | None = None,
     allowed_locations: Iterable[Any] | None = None,
-    cache: Any = None,
+    index_source: Any = None,
+    cache: CacheLike | None = None,
 ) -> "xarray.DataArray":
     """A ``TimeSeries`` with its times, its electrodes and its unit. Values are read when they are used.
 
@@ -99,10 +102,10 @@ def open_series(
         location: One file or store.
         name: The series' path, or its name if no other has it.
         apply_conversion: Give values in the series' unit. Otherwise they are as stored, and have no ``units``.
+        index_source: Where the HDF5 file of a chunk index is, if it has moved.
     """
-    _require("xarray")
+    require("xarray", purpose="open_series")
     from hdmf_zarr.query.data_array import data_array
 
-    return data_array(
-        location, name, Access.of(storage_options, allowed_locations, cache=cache), apply_conversion=apply_conversion
-    )
+    access = Access.of(storage_options, allowed_locations, index_source, cache)
+    return data_array(location, name, access, apply_conversion=apply_conversion)

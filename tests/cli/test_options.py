@@ -18,8 +18,8 @@ def test_what_is_no_json_object_is_refused_without_being_shown(text):
         json_object(text)
 
 
-@pytest.mark.parametrize("command", ["convert a b", "index a b", "info a", "verify a"])
+@pytest.mark.parametrize("command", ["convert a b", "index a b", "info a", "verify a", "table a units"])
 def test_access_options_arrive_under_their_names_in_python(command):
-    flags = ["--allow", "x", "--storage-options", '{"anon": true}', "--allow", "y"]
+    flags = ["--allow", "x", "--storage-options", '{"anon": true}', "--allow", "y", "--cache", "c"]
     options = build_parser().parse_args([*command.split(), *flags])
-    assert (options.storage_options, options.allowed_locations) == ({"anon": True}, ["x", "y"])
+    assert (options.storage_options, options.allowed_locations, options.cache) == ({"anon": True}, ["x", "y"], "c")

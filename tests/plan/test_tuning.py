@@ -214,7 +214,7 @@ def test_an_export_takes_it(example_file, example_store, tmp_path, reads):
 
 def test_without_pcodec_smallest_says_what_to_install(converted, tmp_path, monkeypatch):
     monkeypatch.setattr("hdmf_zarr.plan.tuning.has_pcodec", lambda: False)
-    with pytest.raises(UnsupportedDataError, match=r"pip install 'hdmf-zarr\[pcodec\]'"):
+    with pytest.raises(UnsupportedDataError, match=r"pip install pcodec"):
         convert(converted.source, tmp_path / "s", compression="smallest", any_hdf5=True)
     assert not (tmp_path / "s").exists()
 

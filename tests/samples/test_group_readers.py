@@ -110,7 +110,7 @@ def test_missing_packages_say_what_to_install(clouds, monkeypatch):
     monkeypatch.setitem(sys.modules, "tensordict", None)
     with pytest.raises(ImportError, match="pip install tensorstore"):
         TensorStoreZarrReader(clouds, output="numpy")
-    with pytest.raises(ImportError, match=r"pip install torch tensordict.*output='numpy'"):
+    with pytest.raises(ImportError, match=r"pip install (torch )?tensordict.*output='numpy'"):
         ZarrReader(clouds)
     assert_cloud(ZarrReader(clouds, output="numpy")[3][0], 3)
 

@@ -19,6 +19,7 @@ from hdmf_zarr.cli.options import (
 from hdmf_zarr.errors import DestinationError
 from hdmf_zarr.plan.options import COMPRESSIONS
 from hdmf_zarr.runtime.display import printable
+from hdmf_zarr.runtime.extras import require
 
 
 def _convert_arguments(add: AddArgument) -> None:
@@ -81,10 +82,9 @@ def _check_report_file(path: Path) -> None:
 def _client(scheduler: str | None) -> AbstractContextManager[Any]:
     if scheduler is None:
         return nullcontext()
-    try:
-        from distributed import Client
-    except ImportError:
-        raise ImportError("--scheduler needs the package distributed, which the extra `dask` installs") from None
+    require("dask", "distributed", purpose="--scheduler")
+    from distributed import Client
+
     if os.path.isfile(scheduler):
         return Client(scheduler_file=scheduler, set_as_default=False)
     return Client(scheduler, set_as_default=False)
@@ -149,7 +149,7 @@ def _table_arguments(add: AddArgument) -> None:
     add("-o", "--output", metavar="FILE", help="write a .parquet or a .csv file, instead of printing")
     add("--overwrite", action="store_true", help="replace that file, once the new one is whole")
     add("--skip-bad", action="store_true", help="leave out files that cannot be read, or lack the table")
-    add("--cache", metavar="FOLDER", help="keep what is fetched from URLs there, for the next run")
+    add_jobs(add, "files to read at once (default: one per core, up to 8, and more for URLs)")
     add_access_options(add)
 
 
@@ -161,6 +161,7 @@ def _table(
     output: str | None,
     overwrite: bool,
     skip_bad: bool,
+    jobs: int | None,
     **access: Any,
 ) -> int:
     """Print one table of many files, or write it as Parquet or CSV."""
@@ -172,7 +173,7 @@ def _table(
 
     write = None if output is None else table_output.writer_for(output, overwrite=overwrite)
     wanted = columns and [column for text in columns for column in table_output.column_names(text)]
-    scan = Scan(places, name, Access.of(**access), columns=wanted, skip_bad=skip_bad)
+    scan = Scan(places, name, Access.of(**access), columns=wanted, skip_bad=skip_bad, jobs=jobs, progress=bool(write))
     names, shown = scan.with_origin(wanted), None if write or limit is not None else table_output.rows_to_show()
     with closing(scan.batches(names, limit=shown or limit)) as batches:
         if write:

@@ -48,11 +48,12 @@ def add_access_options(add: AddArgument) -> None:
         metavar="PREFIX",
         help="a folder or URL that a remote store may link to; may be repeated",
     )
+    add("--cache", metavar="FOLDER", help="keep what is fetched from URLs there, for the next run")
 
 
 def add_index_source(add: AddArgument) -> None:
     add("--index-source", metavar="FILE", help="where the HDF5 file of a chunk index is, if it has moved")
 
 
-def add_jobs(add: AddArgument) -> None:
-    add("-j", "--jobs", type=int, metavar="N", help="threads to use (default: one per core, up to 8)")
+def add_jobs(add: AddArgument, help: str = "threads to use (default: one per core, up to 8)") -> None:
+    add("-j", "--jobs", type=int, metavar="N", help=help)

@@ -11,7 +11,6 @@ from numcodecs.blosc import list_compressors
 from hdmf_zarr.codecs.compression import BLOSC_SHUFFLES, BYTE_CODECS, CHECKSUMS, MAX_CHUNK_BYTES
 from hdmf_zarr.codecs.numbers import (
     PCODEC,
-    PCODEC_MISSING,
     axis_order,
     decode_pcodec,
     encode_pcodec,
@@ -22,6 +21,7 @@ from hdmf_zarr.model.elements import blank, data_type_to_json, fill_to_json
 from hdmf_zarr.model.grid import Shape
 from hdmf_zarr.model.nodes import Buffer, Codec
 from hdmf_zarr.model.text import as_bytes, object_array
+from hdmf_zarr.runtime.extras import lack_of
 
 CRC32C: Codec = {"name": "crc32c"}
 _TEXT_SERIALIZERS = {"vlen-utf8": numcodecs.VLenUTF8(), "vlen-bytes": numcodecs.VLenBytes()}
@@ -201,7 +201,7 @@ class Chain:
 
     def _pcodec_dtype(self) -> np.dtype:
         if not has_pcodec():
-            raise MissingCodecError(PCODEC_MISSING)
+            raise MissingCodecError(lack_of("pcodec", "its codec"))
         return self.stored.newbyteorder("=")
 
     def _one_chunk_array(self, contents: dict[str, Any]) -> Any:

@@ -2,16 +2,15 @@
 
 from collections.abc import Sequence
 from functools import cache
-from importlib.util import find_spec
 from typing import Any
 
 import numcodecs
 import numpy as np
 
 from hdmf_zarr.model.nodes import Buffer, Codec
+from hdmf_zarr.runtime.extras import is_installed
 
 PCODEC = "numcodecs.pcodec"
-PCODEC_MISSING = "pcodec is not installed; `pip install 'hdmf-zarr[pcodec]'`"
 
 
 def transpose(order: Sequence[int]) -> list[Codec]:
@@ -34,7 +33,7 @@ def is_scrambled_by_zarr(codecs: Sequence[Codec]) -> bool:
 
 @cache
 def has_pcodec() -> bool:
-    return find_spec("pcodec") is not None
+    return is_installed("pcodec")
 
 
 def suits_pcodec(dtype: np.dtype) -> bool:

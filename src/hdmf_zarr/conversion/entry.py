@@ -14,12 +14,14 @@ from hdmf_zarr.conversion.single import convert_one
 from hdmf_zarr.errors import DestinationError, HdmfZarrWarning
 from hdmf_zarr.formats.archive import is_folder_of_files
 from hdmf_zarr.places.access import Access
+from hdmf_zarr.places.disk_cache import CacheLike
 from hdmf_zarr.places.locations import canonical, split_location
 from hdmf_zarr.places.opening import PlaceLike, open_place
 from hdmf_zarr.plan.cluster import Cluster, unshared_error
 from hdmf_zarr.plan.options import LayoutOptions
 from hdmf_zarr.plan.rule_files import RulesLike, read_rules
 from hdmf_zarr.runtime.display import Progress, ProgressBar
+from hdmf_zarr.runtime.threads import check_jobs
 
 
 def convert(
@@ -45,6 +47,7 @@ def convert(
     destination_options: dict[str, Any] | None = None,
     allowed_locations: Iterable[Any] | None = None,
     index_source: PlaceLike | None = None,
+    cache: CacheLike | None = None,
 ) -> Report:
     """Convert an HDF5 file to a Zarr store, without building its objects.
 
@@ -73,14 +76,14 @@ def convert(
     :param destination_options: The same for the destination alone, if it needs others than the source.
     :param allowed_locations: Folders and URL prefixes that a remote source may link to, besides its own host.
     :param index_source: Where the HDF5 file of a chunk index is, if it has moved.
+    :param cache: A folder, or a ``DiskCache``, that keeps what is fetched of a source at a URL.
     """
     if to not in (None, "zarr", "hdf5"):
         raise ValueError(f"cannot convert to {to!r}; use 'zarr' or 'hdf5'")
-    if jobs is not None and jobs < 1:
-        raise ValueError(f"jobs must be at least 1, not {jobs}")
+    check_jobs(jobs)
     settings = Settings(
         LayoutOptions(compression, level, chunk_bytes, shard_bytes),
-        Access.of(storage_options, allowed_locations, index_source),
+        Access.of(storage_options, allowed_locations, index_source, cache),
         storage_options if destination_options is None else destination_options,
         to=to,
         overwrite=overwrite,
@@ -92,7 +95,7 @@ def convert(
         verify=verify,
     )
     cluster = None if client is None else Cluster(client)
-    origin = open_place(source, storage_options)
+    origin = open_place(source, settings.access.storage_options)
     with closing(ProgressBar()) as bar:
         progress_for = partial(bar.start, wanted=progress)
         if is_batch := is_folder_of_files(origin):

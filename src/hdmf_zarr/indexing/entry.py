@@ -20,12 +20,15 @@ from hdmf_zarr.model.nodes import Buffer
 from hdmf_zarr.model.schema import label_dimensions
 from hdmf_zarr.places.access import Access
 from hdmf_zarr.places.atomic_file import atomic_file, taken_error
+from hdmf_zarr.places.disk_cache import CacheLike
 from hdmf_zarr.places.locations import canonical, has_suffix, split_location
 from hdmf_zarr.places.opening import PlaceLike, open_file, open_folder, open_place
 from hdmf_zarr.places.place import Place
 from hdmf_zarr.places.urls import is_url
 from hdmf_zarr.plan.links import check_references, inline_links
 from hdmf_zarr.runtime.display import ByteCounter, Progress, ProgressBar
+
+LINDI_SUFFIX = ".lindi.json"
 
 
 def index_hdf5(
@@ -38,6 +41,7 @@ def index_hdf5(
     progress: bool | Progress = False,
     storage_options: dict[str, Any] | None = None,
     allowed_locations: Iterable[Any] | None = None,
+    cache: CacheLike | None = None,
 ) -> None:
     """Write an index of where each chunk of an HDF5 file lies, through which the file reads as a Zarr store.
 
@@ -50,19 +54,20 @@ def index_hdf5(
     :param progress: ``True`` for a bar on a terminal, or a function of the bytes done and the bytes in all.
     :param storage_options: Settings and credentials for URLs. They are never written to the index.
     :param allowed_locations: Folders and URL prefixes that a remote source may link to, besides its own host.
+    :param cache: A folder, or a ``DiskCache``, that keeps what is fetched of a source at a URL.
     """
     threshold = num_dataset_chunks_threshold
     if threshold is not None and threshold < 0:
         raise ValueError(f"the threshold of chunks cannot be negative: {threshold}")
+    access = Access.of(storage_options, allowed_locations, cache=cache)
     if not isinstance(destination, str | os.PathLike):
         if threshold is not None:
             raise ValueError("a threshold of chunks is for index files; Icechunk needs a reference to every chunk")
-        access = Access.of(storage_options, allowed_locations)
         return _index_into(open_place(destination), canonical(source), access, source_location, overwrite, progress)
     origin, target = canonical(source), canonical(destination)
     check_destination(target, storage_options, overwrite=overwrite)
     with ExitStack() as cleanup:
-        file = Hdf5File.open(origin, storage_options)
+        file = Hdf5File.open(origin, access.storage_options)
         cleanup.callback(file.handle.close)
         if file.raw is None:
             raise SourceError(f"cannot index {file.location}: it is not one plain file")
@@ -70,8 +75,9 @@ def index_hdf5(
         counter = ByteCounter(file.raw.size, bar.start(split_location(origin)[1], progress))
         counter.add(0)
         with reporting_to(counter.add):
-            access = Access.of(storage_options, allowed_locations)
-            opened = Hdf5Snapshot(file, open_folder(origin, storage_options), access, max_listed_chunks=threshold)
+            opened = Hdf5Snapshot(
+                file, open_folder(origin, access.storage_options), access, max_listed_chunks=threshold
+            )
             tree, linked = inline_links(opened, cleanup)
         label_dimensions(tree)
         origins = Origins(
@@ -100,9 +106,6 @@ def _index_into(
         shown = cleanup.enter_context(closing(ProgressBar())).start(split_location(origin)[1], progress)
         alias = None if opened.format.is_index else alias
         write_references(opened, tree, place, alias=alias, overwrite=overwrite, progress=shown)
-
-
-LINDI_SUFFIX = ".lindi.json"
 
 
 def check_destination(location: str, storage_options: dict[str, Any] | None, *, overwrite: bool) -> None:

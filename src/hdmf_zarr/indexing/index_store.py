@@ -19,6 +19,7 @@ from hdmf_zarr.model import grid, paths
 from hdmf_zarr.model.grid import Shape
 from hdmf_zarr.pickles import restore
 from hdmf_zarr.places.access import Access
+from hdmf_zarr.places.disk_cache import CacheLike
 
 _Request = tuple[Shape, "asyncio.Future[Any]"]
 
@@ -30,6 +31,7 @@ class IndexStore(SnapshotStore):
     :param index_source: Where the HDF5 file is, if it has moved.
     :param storage_options: Settings and credentials for URLs.
     :param allowed_locations: Folders and URL prefixes that a remote index may point to, besides its own host.
+    :param cache: A folder, or a ``DiskCache``, that keeps what is fetched from URLs.
     """
 
     supports_writes = False
@@ -43,8 +45,10 @@ class IndexStore(SnapshotStore):
         index_source: str | os.PathLike[str] | None = None,
         storage_options: dict[str, Any] | None = None,
         allowed_locations: Iterable[Any] | None = None,
+        cache: CacheLike | None = None,
     ) -> None:
-        snapshot = open_snapshot(path, Access.of(storage_options, allowed_locations, index_source), wants_zarr=True)
+        access = Access.of(storage_options, allowed_locations, index_source, cache)
+        snapshot = open_snapshot(path, access, wants_zarr=True)
         if not snapshot.format.is_index:
             raise InvalidStoreError(f"{snapshot.location} is a Zarr store, not a chunk index")
         self._attach(snapshot)

@@ -189,6 +189,10 @@ def _warn(folder: str, cause: str) -> None:
     warnings.warn(f"nothing more is kept in the cache {folder}: {cause}", HdmfZarrWarning, stacklevel=2)
 
 
+#: What the argument ``cache`` takes.
+CacheLike = str | os.PathLike[str] | DiskCache
+
+
 def with_cache(storage_options: dict[str, Any] | None, cache: Any) -> dict[str, Any] | None:
     """A cache travels among the storage options, which already reach every place, file and worker."""
     if cache is None and (cache := (storage_options or {}).get("cache")) is None:

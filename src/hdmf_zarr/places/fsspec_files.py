@@ -13,6 +13,7 @@ from hdmf_zarr.places.cached import CachedVersion, is_settled, name_for, unsigne
 from hdmf_zarr.places.disk_cache import cache_in
 from hdmf_zarr.places.file import REMOTE_GAP_BYTES, File
 from hdmf_zarr.places.urls import Url, scrubbed
+from hdmf_zarr.runtime.extras import require
 from hdmf_zarr.runtime.forks import on_fork
 from hdmf_zarr.runtime.gc_pause import gc_paused
 
@@ -53,10 +54,9 @@ def reported(action: str, where: str, *secrets: Any) -> Iterator[None]:
 
 
 def filesystem_for(url: Url, storage_options: dict[str, Any] | None) -> tuple[Any, str]:
-    try:
-        from fsspec import url_to_fs
-    except ImportError:
-        raise ImportError(f"{url} needs the package fsspec, which the extra `remote` installs") from None
+    require("fsspec", purpose=url)
+    from fsspec import url_to_fs
+
     with reported("open", url, storage_options):
         return url_to_fs(url.revealed(), **own_options(storage_options))
 

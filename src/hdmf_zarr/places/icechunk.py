@@ -21,6 +21,7 @@ from hdmf_zarr.model.paths import METADATA_NAME
 from hdmf_zarr.places.file import REMOTE_CONCURRENCY
 from hdmf_zarr.places.place import Place, PlaceAddress, Traits
 from hdmf_zarr.places.urls import scrubbed
+from hdmf_zarr.runtime.extras import require
 from hdmf_zarr.runtime.forks import on_fork
 
 #: The key, in the root's reserved attribute, of the size and time of each local file that holds virtual chunks.
@@ -84,6 +85,7 @@ class SessionPlace(Place):
             )
         _Process.has_threads = True
         if self._store is None:
+            require("icechunk", purpose=self.location)
             self._store = pickle.loads(self._pickled)
         return self._store
 

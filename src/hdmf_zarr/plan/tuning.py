@@ -8,12 +8,13 @@ import numpy as np
 
 from hdmf_zarr.codecs.chain import codec, serializer_for
 from hdmf_zarr.codecs.equivalents import blosc, one_block_blosc, zstd
-from hdmf_zarr.codecs.numbers import PCODEC, PCODEC_MISSING, has_pcodec, suits_pcodec, transpose
+from hdmf_zarr.codecs.numbers import PCODEC, has_pcodec, suits_pcodec, transpose
 from hdmf_zarr.model import grid
 from hdmf_zarr.model.elements import ElementCoder
 from hdmf_zarr.model.grid import CHUNK_BYTES, MAX_SPAN_BYTES, MIB, Shape
 from hdmf_zarr.model.nodes import ArrayNode, Codec
 from hdmf_zarr.plan.trials import Sample, sample_of
+from hdmf_zarr.runtime.extras import lack_of
 
 #: Reading a few channels decodes this many, and reading one frame decodes this many frames.
 _CHANNELS, _FRAMES, _MIN_FRAMES = 64, 88, 8
@@ -86,7 +87,7 @@ def tuned(
 ) -> tuple[Shape, list[Codec]]:
     """The chunks and the whole chain for an array of numbers. ``along`` is the axis of time."""
     if is_smallest and not has_pcodec():
-        raise ValueError(f"for the compression 'smallest', {PCODEC_MISSING}")
+        raise ValueError(lack_of("pcodec", "the compression 'smallest'"))
     size = grid.nbytes(node.shape, stored)
     if node.source is not None and size < _MIN_TRIED_BYTES:
         return chunks, [serializer_for(stored), zstd(3)]

@@ -4,7 +4,7 @@ import itertools
 import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -24,8 +24,9 @@ from hdmf_zarr.query.columns import Column, Table
 from hdmf_zarr.query.open_file import OpenFile
 from hdmf_zarr.query.sessions import SESSIONS, SessionTable
 from hdmf_zarr.query.sources import Source, sources_in
+from hdmf_zarr.runtime.display import ByteCounter, Progress, ProgressBar
 from hdmf_zarr.runtime.read_ahead import read_ahead
-from hdmf_zarr.runtime.threads import default_jobs
+from hdmf_zarr.runtime.threads import check_jobs, default_jobs
 
 Result = TypeVar("Result")
 
@@ -56,14 +57,23 @@ class Scan:
     """Making one opens every file for its types, and reads no values. Its schema then holds for all batches."""
 
     def __init__(
-        self, locations: Any, name: str, access: Access, *, columns: Sequence[str] | None, skip_bad: bool
+        self,
+        locations: Any,
+        name: str,
+        access: Access,
+        *,
+        columns: Sequence[str] | None,
+        skip_bad: bool,
+        jobs: int | None = None,
+        progress: bool | Progress = False,
     ) -> None:
         if not isinstance(name, str):
             raise TypeError(f"a table's name is a text such as 'units', not {name!r:.60}")
-        self.name, self.access, self._skip_bad = name, access, skip_bad
+        check_jobs(jobs)
+        self.name, self.access, self._skip_bad, self._progress = name, access, skip_bad, progress
         files = [_File(source) for source in sources_in(locations, access)]
         is_remote = any(is_url(file.source.name) for file in files)
-        self.jobs = REMOTE_CONCURRENCY if is_remote else default_jobs()
+        self.jobs = jobs or (REMOTE_CONCURRENCY if is_remote else default_jobs())
         self.column_jobs = _MAX_REQUESTS // max(8, min(self.jobs, len(files))) if is_remote else 1
         types = _Types()
         self._files = list(self._described(files, columns, types))
@@ -80,13 +90,14 @@ class Scan:
             return visit, found
 
         failed = []
-        with _Pool(self.jobs) as pool:
+        with _Pool(self.jobs) as pool, self._counting("opening", len(files)) as counter:
             for visit, found in pool.ahead((0, partial(describe, position)) for position in range(len(files))):
                 if self._is_good(visit):
                     types.add(visit.file.source.name, found)
                     yield visit.file
                 else:
                     failed.append(visit.error)
+                counter.add(1)
         if len(failed) == len(files):
             raise SourceError(f"no file is left to read {self.name!r} from: {failed[0]}") from failed[0]
 
@@ -150,7 +161,7 @@ class Scan:
                     yield part.cost, partial(read, visit, part, others, [])
 
         try:
-            with _Pool(self.jobs) as pool:
+            with _Pool(self.jobs) as pool, self._counting("reading", len(visits)) as counter:
                 for visit, results in itertools.groupby(pool.ahead(second_reads(pool)), key=lambda result: result[0]):
                     held = []
                     for _, batch in results:
@@ -163,9 +174,17 @@ class Scan:
                     visit.close()
                     if self._is_good(visit):
                         yield from held
+                    counter.add(1)
         finally:
             for visit in visits:
                 visit.close()
+
+    @contextmanager
+    def _counting(self, step: str, files: int) -> Iterator[ByteCounter]:
+        with closing(ProgressBar(" files")) as bar:
+            counter = ByteCounter(files, bar.start(step, self._progress))
+            counter.add(0)
+            yield counter
 
     def _is_good(self, visit: "_Visit") -> bool:
         if visit.error and not self._skip_bad:

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-#: Told the bytes done and the bytes in all.
+#: Told how much is done and how much there is in all: bytes, or for tables files.
 Progress = Callable[[int, int], None]
 
 
@@ -35,7 +35,8 @@ class ByteCounter:
 class ProgressBar:
     """Shows one file at a time."""
 
-    def __init__(self) -> None:
+    def __init__(self, unit: str = "B") -> None:
+        self._unit = unit
         self._bar: Any = None
 
     def start(self, name: str, wanted: bool | Progress) -> Progress | None:
@@ -50,9 +51,8 @@ class ProgressBar:
             if self._bar is None:
                 from tqdm import tqdm
 
-                self._bar = tqdm(
-                    desc=printable(name), total=total, initial=done, unit="B", unit_scale=True, disable=None
-                )
+                units: dict[str, Any] = {"unit": self._unit, "unit_scale": self._unit == "B"}
+                self._bar = tqdm(desc=printable(name), total=total, initial=done, disable=None, **units)
             self._bar.update(done - self._bar.n)
 
         return show

@@ -23,6 +23,11 @@ def default_jobs() -> int:
     return min(usable_cores(), MAX_DEFAULT_JOBS)
 
 
+def check_jobs(jobs: int | None) -> None:
+    if jobs is not None and jobs < 1:
+        raise ValueError(f"jobs must be at least 1, not {jobs}")
+
+
 def run_parallel(function: Callable[[Item], object], items: Iterable[Item], jobs: int | None = None) -> None:
     """Call ``function`` on every item. The first error stops the rest, and is raised when all is quiet.
 

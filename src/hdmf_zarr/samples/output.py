@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from hdmf_zarr.errors import HdmfZarrWarning, UnsupportedDataError
+from hdmf_zarr.runtime.extras import require
 
 
 class Output:
@@ -15,7 +16,7 @@ class Output:
         self.is_torch = kind == "torch"
         self.dtype = None if dtype is None else _number_type(dtype)
         if self.is_torch:
-            _require_torch()
+            require("torch", "tensordict", purpose="output as tensors", otherwise="pass output='numpy'")
         self._pins = pin_memory and self.is_torch and _has_cuda()
         if pin_memory and not self._pins:
             cause = "CUDA is not available" if self.is_torch else "only torch tensors can be pinned"
@@ -79,16 +80,6 @@ def _number_type(dtype: Any) -> np.dtype:
     if found is None or found.kind not in "biufc":
         raise ValueError(f"dtype must be None or a number type that NumPy has, not {dtype!r:.80}")
     return np.dtype(found.name)
-
-
-def _require_torch() -> None:
-    try:
-        import tensordict  # noqa: F401
-        import torch  # noqa: F401
-    except ImportError as error:
-        raise ImportError(
-            "tensors need torch and tensordict: run `pip install torch tensordict`, or pass output='numpy'"
-        ) from error
 
 
 def _has_cuda() -> bool:

@@ -13,6 +13,7 @@ import numpy as np
 
 from hdmf_zarr.model import grid
 from hdmf_zarr.places.place import Place
+from hdmf_zarr.runtime.extras import require
 from hdmf_zarr.runtime.forks import on_fork
 from hdmf_zarr.runtime.threads import Pending
 from hdmf_zarr.samples.direct_engine import DirectEngine, Limits, OpenField, Read
@@ -44,12 +45,9 @@ on_fork(_note_fork)
 
 
 def import_tensorstore() -> Any:
-    try:
-        import tensorstore
-    except ImportError as error:
-        raise ImportError(
-            "TensorStoreZarrReader needs TensorStore: run `pip install tensorstore`, or use ZarrReader"
-        ) from error
+    require("tensorstore", purpose="TensorStoreZarrReader", otherwise="use ZarrReader")
+    import tensorstore
+
     return tensorstore
 
 

@@ -18,6 +18,7 @@ from hdmf_zarr.formats.zarr3.catalog import DamagedRootError
 from hdmf_zarr.model import grid, paths
 from hdmf_zarr.model.nodes import LinkNode, Tree
 from hdmf_zarr.places.access import Access
+from hdmf_zarr.places.disk_cache import CacheLike
 from hdmf_zarr.places.locations import canonical, join_location
 from hdmf_zarr.places.opening import PlaceLike, open_place
 from hdmf_zarr.places.place import Place
@@ -39,6 +40,7 @@ def verify(
     storage_options: dict[str, Any] | None = None,
     allowed_locations: Iterable[Any] | None = None,
     index_source: PlaceLike | None = None,
+    cache: CacheLike | None = None,
 ) -> list[Fault]:
     """Check a store's metadata, checksums, links and references, and list every fault. An empty list means none.
 
@@ -55,8 +57,10 @@ def verify(
     :param storage_options: Settings and credentials for URLs.
     :param allowed_locations: Folders and URL prefixes that a remote store may link to, besides its own host.
     :param index_source: Where the HDF5 file of a chunk index is, if it has moved.
+    :param cache: A folder, or a ``DiskCache``, that keeps what is fetched from URLs. What it holds of an object that
+        the server calls unchanged is checked in place of the server's bytes.
     """
-    access = Access.of(storage_options, allowed_locations, index_source)
+    access = Access.of(storage_options, allowed_locations, index_source, cache)
     found = verdicts(store, against, access, accept_missing=accept_missing, jobs=jobs, progress=progress)
     return [fault for verdict in found for fault in verdict.faults]
 

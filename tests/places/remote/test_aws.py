@@ -61,6 +61,13 @@ def test_a_profile_may_take_its_credentials_from_a_process(bucket, tmp_path, mon
     assert signed_with(bucket, {"profile": "lab"})[0] == "made"
 
 
+def test_without_botocore_such_a_profile_says_what_to_install(bucket, config, monkeypatch):
+    config.write_text("[default]\ncredential_process = anything\n")
+    monkeypatch.setitem(sys.modules, "botocore", None)
+    with pytest.raises(StorageError, match="pip install botocore"):
+        signed_with(bucket)
+
+
 def test_the_region_of_a_bucket_is_found(bucket):
     bucket.front.fail(301, times=2, headers={"x-amz-bucket-region": "us-east-2"})
     assert signed_with(bucket)[1] == "us-east-2"

@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 import zarr
 
-from hdmf_zarr import DiskCache, NWBZarrIO, ZarrIO, convert, index_hdf5, open_nwb
+from hdmf_zarr import DiskCache, IndexStore, NWBZarrIO, ZarrIO, convert, index_hdf5, open_nwb, verify
+from hdmf_zarr.cli import main
 from hdmf_zarr.errors import NotFoundError, StorageError, StoreChangedError
 from hdmf_zarr.places.opening import open_file, open_place
 from hdmf_zarr.samples import NWBWindowReader, ZarrReader
@@ -45,6 +46,27 @@ def sent(server):
     count = sum(request.sent_bytes for request in server.requests if request.sent_bytes > 1)
     server.reset()
     return count
+
+
+JOBS = {
+    "convert": lambda url, out, cache: convert(f"{url}/a.nwb", out, cache=cache),
+    "index": lambda url, out, cache: index_hdf5(f"{url}/a.nwb", out, cache=cache),
+    "verify": lambda url, out, cache: verify(f"{url}/a.zarr", f"{url}/a.nwb", cache=cache),
+    "index store": lambda url, out, cache: zarr.open_group(IndexStore(f"{url}/a.index", cache=cache), mode="r")["data"][
+        :
+    ],
+    "info": lambda url, out, cache: main(["info", f"{url}/a.nwb", "--cache", str(cache)]),
+}
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_every_job_takes_a_cache(web, tmp_path, cache, job):
+    convert(small_file(tmp_path / "a.nwb"), tmp_path / "a.zarr")
+    index_hdf5(tmp_path / "a.nwb", tmp_path / "a.index")
+    JOBS[job](web.url, tmp_path / "first", cache)
+    assert sent(web) > 30_000
+    JOBS[job](web.url, tmp_path / "second", cache)
+    assert sent(web) < 1000
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -15,12 +15,6 @@ def test_a_missing_bucket_is_not_a_missing_key(bucket):
         open_place("s3://absent-bucket/a").write("key", [])
 
 
-def test_without_obstore_the_error_names_the_extra(web, monkeypatch):
-    monkeypatch.setattr(service, "find_spec", lambda name: None)
-    with pytest.raises(ImportError, match="`remote`"):
-        open_place(web.url)
-
-
 def test_a_request_that_cannot_be_repeated_is_made_once(web):
     web.fail(503)
     with pytest.raises(RequestError, match=f"cannot fetch {web.url}/key: .*503"):

@@ -14,6 +14,7 @@ from typing import Any
 
 from hdmf_zarr.places.remote.retries import RequestError
 from hdmf_zarr.places.urls import scrubbed
+from hdmf_zarr.runtime.extras import is_installed, lack_of
 
 NO_CREDENTIALS = 'no credentials were found; for a public bucket, give the storage option {"anon": true}'
 _KEYS = ("access_key_id", "secret_access_key", "session_token")
@@ -138,10 +139,10 @@ class _Profile:
         in_container = any(variable.startswith("AWS_CONTAINER_CREDENTIALS") for variable in os.environ)
         if not (in_container or any(map(self.get, _INDIRECT))):
             return None
-        try:
-            from botocore.session import Session
-        except ImportError:
-            raise RequestError.of("finding AWS credentials needs botocore, which the extra `remote` installs") from None
+        if not is_installed("botocore"):
+            raise RequestError.of(lack_of("botocore", "finding AWS credentials"))
+        from botocore.session import Session
+
         try:
             session = type("Configured", (Session,), {"full_config": self._config})(profile=self._asked)
             # obstore asks the machine itself, and only once a request is made.

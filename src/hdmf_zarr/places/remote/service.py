@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
 from typing import Any
 
 from hdmf_zarr.errors import NotFoundError
@@ -13,6 +12,7 @@ from hdmf_zarr.places.remote.options import Connection
 from hdmf_zarr.places.remote.retries import RequestError, retrying
 from hdmf_zarr.places.remote.transport import transport_for
 from hdmf_zarr.places.urls import Url
+from hdmf_zarr.runtime.extras import require
 
 
 class Service:
@@ -21,9 +21,7 @@ class Service:
     def __init__(self, url: Url, connection: Connection) -> None:
         self.url, self.connection = url, connection
         self.is_web = connection.service == "http"
-        for package in ("urllib3", "certifi") if self.is_web else ("obstore",):
-            if find_spec(package) is None:
-                raise ImportError(f"{url} needs the package {package}, which the extra `remote` installs")
+        require(*(("urllib3", "certifi") if self.is_web else ("obstore",)), purpose=url)
         #: The version of one object that a bucket's URL names. No keys lie below that.
         self.version = None if self.is_web else url.version
         self.root = "" if self.is_web else url.path
