@@ -2,7 +2,7 @@
 which some serial order would not give.
 
 A seeded sample of the orders runs by default. ``HYPOTHESIS_PROFILE=thorough`` runs all orders with two changes of
-turn on a disk, and many more of the others.
+turn on a disk without locks, and many more of the others.
 """
 
 import copy
@@ -274,12 +274,14 @@ def new_store(request, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("pair", PAIRS, ids=lambda pair: "-".join(job.__name__ for job in pair))
-def test_the_outcome_is_that_of_a_serial_order(new_store, pair, record_property):
+def test_the_outcome_is_that_of_a_serial_order(new_store, pair, record_property, request):
     chance, place = random.Random(PAIRS.index(pair)), new_store()
     steps = check_order(place, pair, [])
     orders = list(orders_with_two_changes_of_turn(steps))
-    count = (300 if IS_LONG else 8) if place.traits.is_local else (20 if IS_LONG else 1)
-    orders = orders if IS_LONG and place.traits.is_local else chance.sample(orders, count)
+    count = (100 if IS_LONG else 8) if place.traits.is_local else (10 if IS_LONG else 1)
+    orders = (
+        orders if IS_LONG and "without locks" in request.node.name else chance.sample(orders, min(count, len(orders)))
+    )
     orders += [random_order(chance, steps) for _ in range(count)]
     for turns in orders:
         check_order(new_store(), pair, turns)

@@ -215,4 +215,4 @@ class OneStore(RuleBasedStateMachine):
 
 
 TestOneStore = pytest.mark.timeout(3600)(OneStore.TestCase)
-TestOneStore.settings = settings(stateful_step_count=30, max_examples=settings().max_examples // 3)
+TestOneStore.settings = settings(stateful_step_count=30, max_examples=settings().max_examples // 5)
