@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 import zarr
 
-from hdmf_zarr import convert
+from hdmf_zarr import convert, verify
+from hdmf_zarr.conversion import single
 from hdmf_zarr.errors import DestinationError, HdmfZarrWarning, SourceError
 from tests.servers.files import Interrupted, holds_noise, interrupt_at, noise, small_file
 from tests.support.files import snapshot
@@ -132,3 +133,29 @@ def test_a_prefix_converts_to_a_prefix(folder, bucket):
 def test_a_zarr_store_takes_no_batch(folder):
     with pytest.raises(DestinationError, match="give a path or a URL for a batch"):
         convert(folder, zarr.storage.MemoryStore())
+
+
+def test_a_link_to_a_folder_elsewhere_is_not_passed_over_in_silence(tmp_path):
+    small_file(tmp_path / "in/day/a.nwb", seed=1)
+    small_file(tmp_path / "disk/b.nwb", seed=2)
+    (tmp_path / "in/latest").symlink_to("day")
+    (tmp_path / "in/mouse").symlink_to("../disk")
+    for run, places in (convert, ("in", "out")), (verify, ("out", "in")):
+        with pytest.warns(HdmfZarrWarning, match="in/mouse is passed over") as caught:
+            run(*(tmp_path / name for name in places))
+        assert len(caught) == 1
+
+
+def test_what_another_run_finishes_meanwhile_is_skipped(tmp_path, monkeypatch):
+    small_file(tmp_path / "in/a.nwb", seed=1)
+    write_folder = single.write_folder
+
+    def overtaken(*arguments):
+        monkeypatch.undo()
+        convert(tmp_path / "in", tmp_path / "out")
+        write_folder(*arguments)
+
+    monkeypatch.setattr(single, "write_folder", overtaken)
+    assert convert(tmp_path / "in", tmp_path / "out", verify=True).outcomes[0].status == "skipped"
+    with pytest.warns(HdmfZarrWarning, match="not made from this version of .*a.nwb with these options"):
+        convert(tmp_path / "in", tmp_path / "out", compression="lz4")

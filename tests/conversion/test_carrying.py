@@ -42,3 +42,17 @@ def test_one_file_only_says_what_it_leaves_behind(session, tmp_path):
     with pytest.warns(HdmfZarrWarning, match="a.avi.*left behind"):
         convert(session, tmp_path / "far/away/z.zarr")
     assert not (tmp_path / "far/videos").exists()
+
+
+def test_a_folder_of_frames_is_carried_and_compared(tmp_path):
+    source, out = tmp_path / "in", tmp_path / "out"
+    raw_file(source / "a.nwb", ["frames/"])
+    (source / "frames/z0").mkdir(parents=True)
+    for name in "0.tif", "z0/1.tif":
+        (source / "frames" / name).write_text(name)
+    with pytest.warns(HdmfZarrWarning, match="frames.*left behind"):
+        convert(source / "a.nwb", tmp_path / "alone.zarr")
+    assert fates(convert(source, out)) == ["copied"] and (out / "frames/z0/1.tif").read_text() == "z0/1.tif"
+    assert fates(convert(source, out)) == fates(convert(source / "a.nwb", tmp_path / "in/b.zarr")) == ["present"]
+    (out / "frames/0.tif").unlink()
+    assert [fault for fault in verify(out, source) if "frames/0.tif that it names is in" in str(fault)]

@@ -94,3 +94,21 @@ def test_only_the_same_rules_resume(session):
         convert(session, store, rules=RULES, exclude="/units", resume=True)
     assert convert(session, store, rules=RULES, resume=True, verify=True).outcomes[0].status == "converted"
     assert convert(session, store, rules=RULES, resume=True).outcomes[0].status == "skipped"
+
+
+@pytest.mark.parametrize("gone", [["/units"], ["/acquisition", "/intervals"]])
+def test_a_copy_of_a_partial_copy_still_says_what_it_lacks(session, capsys, gone):
+    first, second = session.with_suffix(".zarr"), session.with_suffix(".zip")
+    convert(session, first, exclude=gone)
+    assert convert(first, second, verify=True).outcomes[0].excluded == gone
+    assert main(["verify", str(second), "--against", str(session)]) == 0
+    assert "left out" in capsys.readouterr().out
+    assert main(["verify", str(second), "--against", str(first)]) == 0
+
+
+def test_what_was_put_back_is_no_longer_passed_over(session):
+    first, second = session.with_suffix(".h5"), session.with_suffix(".zarr")
+    convert(session, first, to="hdf5", exclude=["/acquisition", "/intervals"])
+    with h5py.File(first, "r+") as file:
+        file["acquisition/new"] = 1
+    assert convert(first, second).outcomes[0].excluded == ["/intervals"] and verify(second, first) == []

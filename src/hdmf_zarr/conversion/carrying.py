@@ -13,7 +13,9 @@ from hdmf_zarr.formats.external_files import (
     is_relative,
     is_same_content,
     key_of,
+    keys_within,
     named_files,
+    names_in_folder,
 )
 from hdmf_zarr.model.nodes import Tree
 from hdmf_zarr.places.atomic_file import atomic_file
@@ -45,7 +47,11 @@ def _look_for(name: str, source: str, destination: str, settings: Settings) -> E
     try:
         if has_file(new, settings.destination_options):
             return "present"
-        return "left behind" if has_file(old, settings.access.storage_options) else "missing"
+        if has_file(old, settings.access.storage_options):
+            return "left behind"
+        if not any(names_in_folder(old, settings.access.storage_options)):
+            return "missing"
+        return "present" if old == new else "left behind"
     except (OSError, SourceError):
         return "left behind"
 
@@ -57,7 +63,7 @@ def _carry(key: str, batch: Membership, settings: Settings) -> tuple[ExternalSta
         for file in filter(None, (original, copy)):
             cleanup.callback(file.close)
         if original is None:
-            return "present" if copy else "missing", 0
+            return ("present", 0) if copy else _carry_folder(key, batch, settings)
         if old == new or (copy and is_same_content(original, copy, reads_all=settings.verify or settings.overwrite)):
             return "present", original.size
         if any(name.endswith(".zarr") for name in key.split("/")):
@@ -67,6 +73,14 @@ def _carry(key: str, batch: Membership, settings: Settings) -> tuple[ExternalSta
         if not settings.dry_run:
             _copy(original, new, settings)
         return "copied", original.size
+
+
+def _carry_folder(key: str, batch: Membership, settings: Settings) -> tuple[ExternalStatus, int]:
+    keys = keys_within(key, batch.name, batch.source, batch.destination, settings.access.storage_options)
+    fates = [_carry(each, batch, settings) for each in keys]
+    statuses = {status for status, _ in fates}
+    worst_first: tuple[ExternalStatus, ...] = "left behind", "copied", "present"
+    return next((status for status in worst_first if status in statuses), "missing"), sum(size for _, size in fates)
 
 
 def _copy(original: File, location: str, settings: Settings) -> None:

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 
 from hdmf_zarr.conversion.settings import Settings
-from hdmf_zarr.edit.exclusion import Within, check_nothing_needs, without
+from hdmf_zarr.edit.exclusion import Within, check_nothing_needs, still_lacking, without
 from hdmf_zarr.errors import SourceError
 from hdmf_zarr.formats.snapshot import Snapshot
 from hdmf_zarr.formats.table import HDF5_SUFFIXES
@@ -79,7 +79,7 @@ def gather_content(opened: Snapshot, destination: str, settings: Settings, clean
         source,
         destination,
         linked,
-        outermost(excluded),
+        outermost(excluded | still_lacking(opened, tree)),
         ruled.options,
         matched | ruled.matched,
         matched | ruled.decisive,

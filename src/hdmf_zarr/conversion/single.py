@@ -26,6 +26,7 @@ from hdmf_zarr.conversion.writing import (
     write_zip,
 )
 from hdmf_zarr.errors import DestinationError, HdmfZarrError, HdmfZarrWarning, IncompleteStoreError
+from hdmf_zarr.formats.existing import Existing, existing_at
 from hdmf_zarr.formats.external_files import file_at
 from hdmf_zarr.formats.notes import excluded_from
 from hdmf_zarr.formats.opening import open_snapshot
@@ -53,7 +54,8 @@ def convert_one(
     is_path = isinstance(destination, str | os.PathLike)
     is_zipped = is_path and (target.traits.is_archive or has_suffix(target.location, ZIP_SUFFIX))
     mark = origin_mark(origin, settings)
-    if settings.resume and not settings.overwrite and _is_finished(target, mark, settings, is_zipped):
+    may_skip = settings.resume and not settings.overwrite
+    if may_skip and _is_finished(target, mark, settings, is_zipped):
         return replace(_skip(origin, target, settings, progress), seconds=time.perf_counter() - started)
     with ExitStack() as cleanup:
         opened = cleanup.enter_context(open_snapshot(origin, settings.access))
@@ -72,10 +74,20 @@ def convert_one(
         else:
             state = partial(input_state, origin, content.linked, settings.access)
             writing = StoreWriting(content, state, mark, settings, progress)
-            if settings.dry_run:
-                estimate = preview_store(writing, target, is_zipped=is_zipped)
-            else:
-                (write_zip if is_zipped else write_folder)(writing, target)
+            try:
+                if settings.dry_run:
+                    estimate = preview_store(writing, target, is_zipped=is_zipped)
+                else:
+                    (write_zip if is_zipped else write_folder)(writing, target)
+            except DestinationError as error:
+                if not may_skip or is_zipped or existing_at(target) is not Existing.STORE:
+                    raise
+                if store_has_mark(target, mark):  # another run has finished it meanwhile
+                    return replace(_skip(origin, target, settings, progress), seconds=time.perf_counter() - started)
+                raise DestinationError(
+                    f"{error}. It was not made from this version of {origin.location} with these options and rules; "
+                    "delete it, or pass --overwrite"
+                ) from error
         files = carry_files(content.source.tree, origin.location, target.location, settings)
     if settings.dry_run:
         seconds = estimate.started - started + estimate.seconds

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from hdmf_zarr.edit.consistency import missing_parts, removal
 from hdmf_zarr.errors import RuleError, UnsupportedDataError
+from hdmf_zarr.formats.notes import excluded_from
 from hdmf_zarr.formats.snapshot import Snapshot
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.nodes import GroupNode, LinkNode, Tree, attributes_of, references_of, resolve, subtree
@@ -46,6 +47,15 @@ def without(source: Snapshot, excluded: Collection[str]) -> Tree:
             emptied |= {each for each in subtree(tree, path) if _is_required_group(each, path, specs)}
     left_out = Within(gone)
     return {path: node for path, node in tree.items() if path in emptied or path not in left_out}
+
+
+def still_lacking(copy: Snapshot, tree: Tree) -> set[str]:
+    """What was left out when ``copy`` was made, and is not back in ``tree``, which is its own or made from that."""
+
+    def is_empty(path: str) -> bool:
+        return all(isinstance(node, GroupNode) and not node.attributes for node in subtree(tree, path).values())
+
+    return {path for path in excluded_from(copy) if path not in tree or is_empty(path)}
 
 
 def _is_required_group(path: str, root: str, specs: dict[str, list[Spec]]) -> bool:

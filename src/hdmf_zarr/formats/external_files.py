@@ -13,7 +13,9 @@ from hdmf_zarr.model.grid import MIB
 from hdmf_zarr.model.nodes import Buffer, Tree, arrays_of
 from hdmf_zarr.model.schema import type_of
 from hdmf_zarr.places.file import File
-from hdmf_zarr.places.opening import open_file
+from hdmf_zarr.places.locations import canonical, contains, join_location
+from hdmf_zarr.places.opening import open_file, open_folder
+from hdmf_zarr.places.remote.retries import RequestError
 
 # An ImageSeries' own, and those of ndx-pose.
 _NAMES = ("external_file", "original_videos", "labeled_videos")
@@ -40,6 +42,24 @@ def key_of(name: str, holder: str) -> str | None:
     """Where a named file lies in the folder in which its holder has the key ``holder``. ``None`` if outside."""
     key = posixpath.normpath(posixpath.join(posixpath.dirname(holder), name.replace("\\", "/")))
     return key if is_relative(name) and paths.is_safe_key(key) else None
+
+
+def keys_within(key: str, holder: str, folder: str, destination: str, options: dict[str, Any] | None) -> list[str]:
+    """A name may be that of a folder of frames. One that holds the holder itself, or the results, is no such folder."""
+    location = canonical(join_location(folder, key))
+    if holder.startswith(f"{key}/") or contains(location, destination):
+        return []
+    return sorted(f"{key}/{name}" for name in names_in_folder(location, options) if paths.is_safe_key(name))
+
+
+def names_in_folder(location: str, storage_options: dict[str, Any] | None) -> Iterator[str]:
+    """Of all files below it."""
+    if (place := open_folder(location, storage_options)).traits.can_list:
+        try:
+            yield from (name for name, _ in place.list(""))
+        except RequestError as error:
+            if not error.is_refusal:  # a bucket may be read where it may not be listed
+                raise
 
 
 def file_at(location: str, storage_options: dict[str, Any] | None) -> File | None:

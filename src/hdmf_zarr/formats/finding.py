@@ -1,12 +1,15 @@
 """Finding the files and stores in a folder or under a prefix, without opening them."""
 
 import os
+import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
+from hdmf_zarr.errors import HdmfZarrWarning
 from hdmf_zarr.formats.existing import NO_ROOT, lacks_its_root
 from hdmf_zarr.model import paths
+from hdmf_zarr.places.locations import canonical, contains, join_location
 from hdmf_zarr.places.place import Place
 from hdmf_zarr.runtime.threads import parallel_map
 
@@ -34,6 +37,7 @@ def is_store(folders: Collection[str], files: Collection[str]) -> bool:
 def find_sources(root: Place, suffixes: tuple[str, ...], *, zarr3: bool) -> list[Found]:
     """The files whose names end so, the Zarr v2 stores, and if asked the others. Hidden names are passed over."""
     found: list[Found] = []
+    links: list[str] = []
 
     def visit(prefix: str) -> list[str]:
         try:
@@ -51,6 +55,7 @@ def find_sources(root: Place, suffixes: tuple[str, ...], *, zarr3: bool) -> list
             found.append(Found(prefix[:-1], error=f"it {NO_ROOT}"))
             return []
         if root.traits.is_local and prefix and os.path.islink(os.path.join(root.location, prefix[:-1])):
+            links.append(join_location(root.location, prefix[:-1]))
             return []  # a link to a store counts, but a link to a folder may lead in a circle
         wanted = [name for name in files if name.lower().endswith(suffixes) and not name.startswith(".")]
         found.extend(Found(prefix + name, files[name]) for name in wanted)
@@ -59,7 +64,16 @@ def find_sources(root: Place, suffixes: tuple[str, ...], *, zarr3: bool) -> list
     level = [""]
     while level:
         level = [prefix for below in parallel_map(visit, level, root.traits.jobs) for prefix in below]
+    _warn_of_links(links, root.location)
     return sorted(found, key=lambda item: paths.order(item.name))
+
+
+def _warn_of_links(links: list[str], root: str) -> None:
+    """One that leads within the folder hides nothing, and one that leads above it is a way back."""
+    for link in sorted(links):
+        if not contains(root, target := canonical(link)) and not contains(target, root):
+            message = f"{link} is passed over, as it is a link to a folder; give that folder by itself"
+            warnings.warn(message, HdmfZarrWarning, stacklevel=3)
 
 
 #: Gives the names directly under a prefix.

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from hdmf_zarr.errors import SourceError
 from hdmf_zarr.formats.archive import converted_name, files_in, is_hdf5, sources_among
-from hdmf_zarr.formats.external_files import file_at, is_same_content, key_of, named_files
+from hdmf_zarr.formats.external_files import file_at, is_same_content, key_of, keys_within, named_files
 from hdmf_zarr.formats.finding import Found
 from hdmf_zarr.model.nodes import Tree
 from hdmf_zarr.places.locations import contains, join_location
@@ -63,9 +63,8 @@ def external_file_faults(
     name: str, folder: str, against: str, storage_options: dict[str, Any] | None, tree: Tree
 ) -> Iterator[Fault]:
     """The videos and images that lie among the sources, and not as they are among the stores."""
-    for file, path in named_files(tree).items() if folder != against else ():
-        if (key := key_of(file, name)) is None:
-            continue
+
+    def faults(key: str, path: str) -> Iterator[Fault]:
         with ExitStack() as cleanup:
             original, copy = (file_at(join_location(each, key), storage_options) for each in (against, folder))
             for opened in filter(None, (original, copy)):
@@ -74,3 +73,9 @@ def external_file_faults(
                 yield Fault(path, f"the file {key} that it names is in {against}, but not in {folder}")
             elif original and copy and not is_same_content(original, copy, reads_all=True):
                 yield Fault(path, f"the file {key} that it names differs from the one in {against}")
+        for each in () if original else keys_within(key, name, against, folder, storage_options):
+            yield from faults(each, path)
+
+    for file, path in named_files(tree).items() if folder != against else ():
+        if key := key_of(file, name):
+            yield from faults(key, path)
