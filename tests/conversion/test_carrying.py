@@ -2,7 +2,7 @@ import pytest
 
 from hdmf_zarr import convert, verify
 from hdmf_zarr.errors import HdmfZarrWarning
-from tests.support.archive import VIDEO, raw_file
+from tests.support.archive import VIDEO, linking_file, raw_file
 
 
 def fates(report):
@@ -56,3 +56,10 @@ def test_a_folder_of_frames_is_carried_and_compared(tmp_path):
     assert fates(convert(source, out)) == fates(convert(source / "a.nwb", tmp_path / "in/b.zarr")) == ["present"]
     (out / "frames/0.tif").unlink()
     assert [fault for fault in verify(out, source) if "frames/0.tif that it names is in" in str(fault)]
+
+
+def test_the_video_of_a_series_that_is_copied_in_is_not_called_missing(session, tmp_path):
+    linking = linking_file(tmp_path / "far/in/b.nwb", session, "camera")
+    for source, name in (linking, "b.zarr"), (linking.parent, "out"):
+        with pytest.warns(HdmfZarrWarning, match="a.avi.*left behind"):
+            assert fates(convert(source, tmp_path / "far" / name)) == ["left behind"]

@@ -104,6 +104,7 @@ def test_a_copy_of_a_partial_copy_still_says_what_it_lacks(session, capsys, gone
     assert main(["verify", str(second), "--against", str(session)]) == 0
     assert "left out" in capsys.readouterr().out
     assert main(["verify", str(second), "--against", str(first)]) == 0
+    assert "left out" not in capsys.readouterr().out
 
 
 def test_what_was_put_back_is_no_longer_passed_over(session):

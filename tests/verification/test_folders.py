@@ -4,8 +4,9 @@ import pytest
 
 from hdmf_zarr import convert, verify
 from hdmf_zarr.cli import main
-from hdmf_zarr.errors import SourceError
+from hdmf_zarr.errors import HdmfZarrWarning, SourceError
 from tests.servers.files import small_file
+from tests.support.archive import linking_file, raw_file
 
 
 @pytest.fixture
@@ -51,3 +52,17 @@ def test_a_folder_needs_stores_and_a_folder_to_compare_with(folders, tmp_path):
     (tmp_path / "texts/a.txt").touch()
     with pytest.raises(SourceError, match="holds none"):
         verify(tmp_path / "texts")
+
+
+def test_a_store_that_still_needs_the_folder_of_sources_is_a_fault(tmp_path):
+    raw, old, new = (tmp_path / name for name in ("raw", "old", "new"))
+    linking_file(raw / "b.nwb", raw_file(raw / "a.nwb"))
+    convert(raw, old)
+    convert(old, old / "inside")
+    assert verify(old / "inside", old) == []
+    shutil.rmtree(old / "inside")
+    shutil.copy(raw / "a.nwb", old)
+    with pytest.warns(HdmfZarrWarning, match="passed over"):
+        convert(old, new)
+    (fault,) = verify(new, old)
+    assert fault.path == "/acquisition/raw" and f"still leads to {old / 'a.nwb.zarr'}" in fault.problem

@@ -30,9 +30,14 @@ def carry_files(tree: Tree, source: str, destination: str, settings: Settings) -
     found = []
     for name, path in named_files(tree).items():
         if (batch := settings.batch) and (key := key_of(name, batch.name)):
-            found.append(ExternalFile(name, path, *_carry(key, batch, settings)))
+            status, size = _carry(key, batch, settings)
         else:
-            found.append(ExternalFile(name, path, _look_for(name, source, destination, settings)))
+            status, size = _look_for(name, source, destination, settings), 0
+        # A series that was copied in through a link has its videos beside the file that it came from.
+        home = tree[path].source.location  # type: ignore[union-attr]
+        if status == "missing" and home not in (None, source) and not is_url(source) and not is_url(home):
+            status = _look_for(name, home, destination, settings)
+        found.append(ExternalFile(name, path, status, size))
     return found
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from hdmf_zarr.edit.exclusion import still_lacking
 from hdmf_zarr.edit.modes import open_editor
 from hdmf_zarr.errors import HdmfZarrError, HdmfZarrWarning, InvalidStoreError
 from hdmf_zarr.formats.archive import is_folder_of_files
@@ -26,7 +27,7 @@ from hdmf_zarr.plan.links import dangles
 from hdmf_zarr.runtime.display import ByteCounter, Progress, ProgressBar
 from hdmf_zarr.verification.comparison import Comparison
 from hdmf_zarr.verification.faults import Fault
-from hdmf_zarr.verification.folders import external_file_faults, pairs_in
+from hdmf_zarr.verification.folders import faults_beside, pairs_in
 from hdmf_zarr.verification.integrity import own_faults, structure_faults
 
 
@@ -110,7 +111,9 @@ class _Check:
 
     def folder(self, folder: Place, against: Place | None) -> Iterator[Verdict]:
         if against is not None and not is_folder_of_files(against):
-            raise ValueError(f"cannot verify the folder {folder.location} against {against.location}: it is no folder")
+            raise ValueError(
+                f"cannot verify the folder {folder.location} against {against.location}: it is no folder, or is empty"
+            )
         options, pairs = self.access.storage_options, pairs_in(folder, against)
         sources = {pair: join_location(against.location, pair.source) for pair in pairs if against and pair.source}
         self.pairs = {
@@ -120,7 +123,7 @@ class _Check:
         for pair in pairs:
             location, verdict = join_location(folder.location, pair.store), Verdict([])
             folders = folder.location, (against or folder).location
-            beside = partial(external_file_faults, pair.store, *folders, options)
+            beside = partial(faults_beside, pair.store, *folders, options)
             try:
                 if pair.is_there:
                     place = open_place(location, options)
@@ -147,6 +150,7 @@ class _Check:
             snapshot = cleanup.enter_context(_open(store, self.access))
             counter = ByteCounter(_size(snapshot) * (1 if against is None else 2), self.progress_for(name))
             faults = list(own_faults(snapshot, self.jobs, counter))
+            excluded: list[str] = []
             if against is None:
                 faults += structure_faults(snapshot)
             else:
@@ -154,7 +158,9 @@ class _Check:
                 faults = _compared(snapshot, source, faults, Comparison(self.jobs, counter, done=set(self.pairs)))
                 with suppress(*(HdmfZarrError,) * bool(faults)):  # what cannot be read is a fault already
                     faults += beside(snapshot.tree) if beside else ()
-            excluded = [] if against is None else excluded_from(snapshot)
+                if excluded := excluded_from(snapshot):
+                    lacking = still_lacking(source, source.tree)
+                    excluded = [path for path in excluded if path not in lacking]
         return Verdict(sorted(dict.fromkeys(faults), key=lambda fault: paths.order(fault.path)), excluded)
 
 

@@ -6,11 +6,14 @@ from typing import Any, NamedTuple
 
 from hdmf_zarr.errors import SourceError
 from hdmf_zarr.formats.archive import converted_name, files_in, is_hdf5, sources_among
+from hdmf_zarr.formats.existing import Existing, existing_at
 from hdmf_zarr.formats.external_files import file_at, is_same_content, key_of, keys_within, named_files
 from hdmf_zarr.formats.finding import Found
 from hdmf_zarr.model.nodes import Tree
-from hdmf_zarr.places.locations import contains, join_location
+from hdmf_zarr.places.locations import canonical, contains, join_location
+from hdmf_zarr.places.opening import open_place
 from hdmf_zarr.places.place import Place
+from hdmf_zarr.plan.links import outward_pointers
 from hdmf_zarr.verification.faults import Fault
 
 
@@ -59,7 +62,26 @@ def _pair(source: Found, stores: dict[str, Found], folder: str, to_hdf5: bool) -
     return Pair(store.name, source.name, store.error, not store.error)
 
 
-def external_file_faults(
+def faults_beside(
+    name: str, folder: str, against: str, storage_options: dict[str, Any] | None, tree: Tree
+) -> Iterator[Fault]:
+    """What a store would lack once the folder of sources is deleted."""
+    if folder != against:
+        yield from _links_back(name, folder, against, storage_options, tree)
+        yield from _external_file_faults(name, folder, against, storage_options, tree)
+
+
+def _links_back(
+    name: str, folder: str, against: str, storage_options: dict[str, Any] | None, tree: Tree
+) -> Iterator[Fault]:
+    pointers = outward_pointers(tree, canonical(join_location(folder, name)))
+    for path, other in dict.fromkeys((path, target.source) for path, target in pointers):
+        is_source = contains(against, other) and not (contains(against, folder) and contains(folder, other))
+        if is_source and existing_at(open_place(other, storage_options)) is Existing.STORE:
+            yield Fault(path, f"it still leads to {other}, which lies among the sources")
+
+
+def _external_file_faults(
     name: str, folder: str, against: str, storage_options: dict[str, Any] | None, tree: Tree
 ) -> Iterator[Fault]:
     """The videos and images that lie among the sources, and not as they are among the stores."""
@@ -76,6 +98,6 @@ def external_file_faults(
         for each in () if original else keys_within(key, name, against, folder, storage_options):
             yield from faults(each, path)
 
-    for file, path in named_files(tree).items() if folder != against else ():
+    for file, path in named_files(tree).items():
         if key := key_of(file, name):
             yield from faults(key, path)
