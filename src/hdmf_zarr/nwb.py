@@ -19,7 +19,7 @@ from hdmf_zarr.errors import InvalidStoreError
 from hdmf_zarr.formats.opening import open_snapshot
 from hdmf_zarr.formats.snapshot import Snapshot
 from hdmf_zarr.model import paths
-from hdmf_zarr.places.disk_cache import DiskCache
+from hdmf_zarr.places.disk_cache import CacheLike
 from hdmf_zarr.places.opening import PlaceLike
 
 LOAD_NAMESPACES = argument("load_namespaces", bool, "load the cached schemas, unless a manager is given", True)
@@ -132,7 +132,7 @@ class _AmendingIO(_AnyNWBZarrIO):
 def open_nwb(
     location: PlaceLike,
     storage_options: dict[str, Any] | None = None,
-    cache: str | os.PathLike[str] | DiskCache | None = None,
+    cache: CacheLike | None = None,
     amend: PlaceLike | None = None,
     **options: Any,
 ) -> NWBZarrIO:

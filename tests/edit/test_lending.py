@@ -8,7 +8,7 @@ from hdmf.build import DatasetBuilder, GroupBuilder
 
 from hdmf_zarr import ZarrDataIO, ZarrIO
 from hdmf_zarr.errors import ReadOnlyError, StoreChangedError
-from tests.edit.test_assigned import SHAPE, saved, write_store
+from tests.edit.side_by_side import SHAPE, saved, write_store
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork")
 

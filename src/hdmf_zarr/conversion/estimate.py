@@ -16,7 +16,7 @@ from hdmf_zarr.formats.hdf5.filters import as_codecs, filters_of
 from hdmf_zarr.formats.hdf5.writing.deflate import Deflate, unwrapper
 from hdmf_zarr.formats.hdf5.writing.layout import Choices, dataset_keywords
 from hdmf_zarr.formats.hdf5.writing.tree import TreeWriter
-from hdmf_zarr.formats.storage import codec_names
+from hdmf_zarr.formats.layout_words import codec_names
 from hdmf_zarr.formats.zarr3.copying import chunk_copier
 from hdmf_zarr.formats.zarr3.documents import encode_document, encode_root, is_group, rename_dimensions
 from hdmf_zarr.formats.zarr3.first_reads import size_of_copies
@@ -24,7 +24,7 @@ from hdmf_zarr.formats.zarr3.shards import ShardFormat
 from hdmf_zarr.model import grid, paths
 from hdmf_zarr.model.dtypes import type_name
 from hdmf_zarr.model.grid import MIB, Shape
-from hdmf_zarr.model.nodes import ArrayNode, Tree, arrays_of
+from hdmf_zarr.model.nodes import ArrayNode, Tree, arrays_of, tree_bytes
 from hdmf_zarr.model.occupancy import occupied_blocks
 from hdmf_zarr.places.place import Traits
 from hdmf_zarr.plan.planner import Plan
@@ -174,7 +174,7 @@ def estimate_hdf5(
     tree: Tree, location: str, choices: Choices, exceptions: dict[str, Choices], jobs: int | None
 ) -> Estimate:
     """All but the bulk of the numbers is written, to memory."""
-    total = sum(grid.nbytes(node.shape, node.dtype) for _, node in arrays_of(tree))
+    total = tree_bytes(tree)
     bulk = {
         path: node
         for path, node in arrays_of(tree)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Literal
 
-from hdmf_zarr.formats.storage import layout_words
+from hdmf_zarr.formats.layout_words import layout_words
 from hdmf_zarr.runtime.display import format_size, printable
 
 ExternalStatus = Literal["copied", "present", "left behind", "missing", "elsewhere"]

@@ -9,11 +9,11 @@ import numpy as np
 
 from hdmf_zarr.model import grid
 from hdmf_zarr.model.grid import MIB, Shape
+from hdmf_zarr.plan.trials import GOLDEN
 
 # For an array that is all of its file. One that is a small part gets fewer samples, since the errors even out.
 _MIN_SAMPLES, _MAX_SAMPLES = 48, 400
 _STANDARD_ERROR = 0.02
-_GOLDEN = (math.sqrt(5) - 1) / 2
 
 
 class Measure(NamedTuple):
@@ -35,7 +35,7 @@ def extrapolate(count: int, measure: Callable[[int], tuple[int, int]], total: fl
     they differ, the more are taken. ``share`` is the array's part of its file.
     """
     fewest, most = (min(count, max(2, math.ceil(limit * share))) for limit in (_MIN_SAMPLES, _MAX_SAMPLES))
-    step = next(n for n in range(round(count * _GOLDEN), 2 * count + 2) if math.gcd(n, count) == 1)
+    step = next(n for n in range(round(count * GOLDEN), 2 * count + 2) if math.gcd(n, count) == 1)
     started, found = time.perf_counter(), list[tuple[int, int]]()
     for turn in range(most):
         found.append(measure((count // 2 + turn * step) % count))

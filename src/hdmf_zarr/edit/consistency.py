@@ -9,7 +9,7 @@ from hdmf_zarr.edit.tables import names_listed
 from hdmf_zarr.errors import HdmfZarrError, InvalidStoreError, NotFoundError, UnsupportedDataError
 from hdmf_zarr.formats.snapshot import Snapshot
 from hdmf_zarr.model import paths
-from hdmf_zarr.model.nodes import GroupNode, LinkNode, attributes_of, references_of, resolve
+from hdmf_zarr.model.nodes import GroupNode, attributes_of, resolve, targets_of
 from hdmf_zarr.model.schema import Spec, names_in, required_datasets, spec_location, specs_by_path
 from hdmf_zarr.plan.planner import Changes
 
@@ -50,7 +50,7 @@ def _flaws(snapshot: Snapshot, changed: Collection[str]) -> Iterator[tuple[str, 
     with suppress(HdmfZarrError):
         tree = snapshot.tree
         for path, node in tree.items():
-            for reference in [node.target] if isinstance(node, LinkNode) else references_of(node):
+            for reference in targets_of(node):
                 if not reference.is_external and resolve(tree, reference.path) is None:
                     yield path, f"it refers to {reference.path}, which is not there"
 

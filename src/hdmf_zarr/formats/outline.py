@@ -7,12 +7,12 @@ from functools import cached_property
 from typing import Any
 
 from hdmf_zarr.errors import StorageError
+from hdmf_zarr.formats.layout_words import codec_names, layout_words
 from hdmf_zarr.formats.notes import excluded_from
 from hdmf_zarr.formats.snapshot import Snapshot
-from hdmf_zarr.formats.storage import codec_names, layout_words
 from hdmf_zarr.model import grid, paths
 from hdmf_zarr.model.dtypes import type_name
-from hdmf_zarr.model.nodes import ArrayNode, LinkNode, Node, Storage, arrays_of
+from hdmf_zarr.model.nodes import ArrayNode, LinkNode, Node, Storage, tree_bytes
 from hdmf_zarr.model.schema import cached_namespaces, schema_group, type_of
 from hdmf_zarr.places.opening import open_file
 from hdmf_zarr.runtime.display import format_size
@@ -22,7 +22,7 @@ def describe(snapshot: Snapshot, depth: int | None = None) -> dict[str, Any]:
     """Fit for JSON. ``None`` stands for what cannot be told. The totals cover all levels."""
     tree = snapshot.browse()
     sizes, schemas = _Sizes(snapshot), schema_group(tree)
-    nbytes = sum(grid.nbytes(node.shape, node.dtype) for _, node in arrays_of(tree))
+    nbytes = tree_bytes(tree)
     stored = sizes.total()
     # The values of an index and of an amendment lie in other files.
     holds_all = not (snapshot.base or snapshot.format.is_index)

@@ -10,7 +10,7 @@ import numpy as np
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.attributes import DIMENSION_LABELS, references_in
 from hdmf_zarr.model.dtypes import Kind, holds
-from hdmf_zarr.model.grid import Region, Shape, blocks, scan_shape, view_of, whole
+from hdmf_zarr.model.grid import Region, Shape, blocks, nbytes, scan_shape, view_of, whole
 from hdmf_zarr.model.references import NULL, Reference, distinct_references, map_references
 
 #: Anything that has the buffer protocol.
@@ -213,10 +213,20 @@ def arrays_of(tree: Tree) -> Iterator[tuple[str, ArrayNode]]:
     return ((path, node) for path, node in tree.items() if isinstance(node, ArrayNode))
 
 
+def tree_bytes(tree: Tree) -> int:
+    """The size of all its arrays, uncompressed."""
+    return sum(nbytes(node.shape, node.dtype) for _, node in arrays_of(tree))
+
+
 def references_of(node: GroupNode | ArrayNode) -> list[Reference]:
     """Those in a node's values and in its attributes."""
     elements = node.references() if isinstance(node, ArrayNode) else ()
     return [*map(Reference.from_element, elements), *references_in(node.attributes)]
+
+
+def targets_of(node: Node) -> list[Reference]:
+    """All that a node leads to, as a link or by its references."""
+    return [node.target] if isinstance(node, LinkNode) else references_of(node)
 
 
 def external_references(node: Node) -> list[Reference]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from hdmf_zarr.errors import ForbiddenLocationError
-from hdmf_zarr.places.disk_cache import cache_in, with_cache
+from hdmf_zarr.places.disk_cache import CacheLike, cache_in, with_cache
 from hdmf_zarr.places.locations import canonical, contains, is_same_host
 from hdmf_zarr.places.remote.options import SERVICES
 from hdmf_zarr.places.urls import is_url, location_from, location_parts, parse_url
@@ -26,7 +26,7 @@ class Access:
         storage_options: dict[str, Any] | None = None,
         allowed_locations: Iterable[Any] | None = None,
         index_source: Any = None,
-        cache: Any = None,
+        cache: CacheLike | None = None,
     ) -> "Access":
         """From the arguments that the public functions share."""
         if isinstance(allowed_locations, str | os.PathLike):

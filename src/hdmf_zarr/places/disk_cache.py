@@ -4,7 +4,6 @@ import operator
 import os
 import secrets
 import shutil
-import threading
 import time
 import warnings
 import zlib
@@ -16,7 +15,7 @@ from typing import Any
 from hdmf_zarr.errors import HdmfZarrWarning
 from hdmf_zarr.model.nodes import Buffer
 from hdmf_zarr.places.urls import is_url
-from hdmf_zarr.runtime.forks import on_fork
+from hdmf_zarr.runtime.forks import ProcessLock
 from hdmf_zarr.runtime.gc_pause import gc_paused
 
 DEFAULT_MAX_BYTES = 10 << 30
@@ -27,13 +26,7 @@ _TALLY = "tally"
 _BLOCK_BYTES = 4096
 _SHARE_KEPT = 0.8
 _PATIENCE_SECONDS = 30
-
-
-class _Turns:
-    lock = threading.Lock()
-
-
-on_fork(lambda: setattr(_Turns, "lock", threading.Lock()))
+_turns = ProcessLock()
 
 
 class DiskCache:
@@ -100,7 +93,7 @@ class DiskCache:
         path = self._path(name)
         draft = f"{path}.{secrets.token_hex(4)}.partial"
         try:
-            with gc_paused(), _Turns.lock:
+            with gc_paused(), _turns.lock:
                 self._make_room(blocks)
                 os.makedirs(os.path.dirname(path), exist_ok=True)
                 with open(draft, "xb") as file:

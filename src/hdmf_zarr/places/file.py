@@ -67,6 +67,9 @@ class File(ABC):
     def read(self, offset: int, size: int) -> Buffer:
         """Exactly ``size`` bytes, or an error."""
 
+    def _truncated(self, end: int) -> SourceError:
+        return SourceError(f"{self.location} is truncated: it ends before byte {end}")
+
     def read_ranges(self, offsets: np.ndarray, sizes: np.ndarray) -> list[Buffer]:
         return read_ranges(self.read, offsets, sizes, gap=self.gap, jobs=self.concurrency)
 
@@ -102,7 +105,7 @@ class LocalFile(File):
         data = opened.read(offset, size)
         while len(data) < size:
             if not (more := opened.read(offset + len(data), size - len(data))):
-                raise SourceError(f"{self.location} is truncated: it ends before byte {offset + size}")
+                raise self._truncated(offset + size)
             data += more
         return data
 

@@ -1,29 +1,25 @@
 """Files behind the URL schemes that only fsspec knows."""
 
 import os
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from hdmf_zarr.errors import HdmfZarrError, SourceError, StorageError, StoreChangedError
+from hdmf_zarr.errors import HdmfZarrError, StorageError, StoreChangedError
 from hdmf_zarr.model.nodes import Buffer
 from hdmf_zarr.places.cached import CachedVersion, is_settled, name_for, unsigned
 from hdmf_zarr.places.disk_cache import cache_in
 from hdmf_zarr.places.file import REMOTE_GAP_BYTES, File
 from hdmf_zarr.places.urls import Url, scrubbed
 from hdmf_zarr.runtime.extras import require
-from hdmf_zarr.runtime.forks import on_fork
+from hdmf_zarr.runtime.forks import ProcessLock
 from hdmf_zarr.runtime.gc_pause import gc_paused
 
 # fsspec leaves the name of the time to each file system.
 _TIME_FIELDS = ("mtime", "created", "modify", "LastModified", "last_modified", "updated", "modificationTime")
-
-
-class _Turns:
-    #: One for all file systems, since those in a chain share the one below.
-    lock = threading.Lock()
+# One for all file systems, since those in a chain share the one below.
+_turns = ProcessLock()
 
 
 @contextmanager
@@ -36,7 +32,7 @@ def exclusive(filesystem: Any) -> Iterator[None]:
     if inner.async_impl or isinstance(inner, LocalFileSystem | MemoryFileSystem):
         yield
     else:
-        with gc_paused(), _Turns.lock:
+        with gc_paused(), _turns.lock:
             yield
 
 
@@ -108,7 +104,7 @@ class FsspecFile(File):
 
     def read(self, offset: int, size: int) -> Buffer:
         if offset + size > self.size:
-            raise SourceError(f"{self.location} is truncated: it ends before byte {offset + size}")
+            raise self._truncated(offset + size)
         if self.cached is None:
             return self._fetch(offset, size)
         before, missing, after = self.cached.held(range(offset, offset + size))
@@ -128,6 +124,3 @@ class FsspecFile(File):
         if len(data) != size:
             raise StorageError(f"cannot read {self.location}: {len(data)} bytes came where {size} were asked for")
         return data
-
-
-on_fork(lambda: setattr(_Turns, "lock", threading.Lock()))

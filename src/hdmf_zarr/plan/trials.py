@@ -18,7 +18,7 @@ _MAX_BLOCKS = 16
 _MAX_SHARE = 8
 #: How many blocks of one value are passed over, in search of some that tell layouts apart.
 _MAX_BLANKS = 8
-_GOLDEN = (math.sqrt(5) - 1) / 2
+GOLDEN = (math.sqrt(5) - 1) / 2
 
 
 @dataclass
@@ -93,7 +93,7 @@ def _corners(shape: Shape, block: Shape, occupied: tuple[Shape, np.ndarray] | No
 
 def _spread(counts: Sequence[int], count: int) -> list[Shape]:
     """Distinct positions in a grid, from its middle, so that any first few lie evenly along every axis."""
-    steps = [_GOLDEN, math.sqrt(2) - 1, math.sqrt(3) - 1]
+    steps = [GOLDEN, math.sqrt(2) - 1, math.sqrt(3) - 1]
     positions = (
         tuple(int((0.5 + number * steps[axis % 3]) % 1 * length) for axis, length in enumerate(counts))
         for number in range(min(2 * count, 4 * math.prod(counts)))

@@ -11,12 +11,10 @@ from xarray.core import indexing  # as xarray's guide to writing a backend has i
 
 from hdmf_zarr.chunks.selection import Outer, parse_selection
 from hdmf_zarr.errors import HdmfZarrWarning, InvalidStoreError
-from hdmf_zarr.model import grid, paths
-from hdmf_zarr.model.attributes import references_in
+from hdmf_zarr.model import paths
 from hdmf_zarr.model.schema import type_of
 from hdmf_zarr.places.access import Access
 from hdmf_zarr.places.opening import PlaceLike
-from hdmf_zarr.query.columns import Table, whole_numbers
 from hdmf_zarr.query.series import NWBStore, Series
 from hdmf_zarr.query.time_index import TIME, regular_index
 from hdmf_zarr.runtime.threads import parallel_map
@@ -73,28 +71,24 @@ def _times(series: Series) -> xarray.Coordinates:
 def _channels(series: Series, region: str, dim: str) -> dict[str, Any]:
     """The ids of a series' electrodes or ROIs, and each column of their table that has one plain value a row."""
     store, shape = series.store, series.data.shape
-    if (array := store.array(series.path, region)) is None:
+    if (rows := series.region_rows(region)) is None:
         return {}
     if len(shape) < 3 and type_of(store.attributes(series.path)) == "SpikeEventSeries":
         shape = shape[:1]  # its last axis is the samples of a spike
-    rows = whole_numbers(array.read(grid.whole(array.shape)).ravel(), f"the {region} of {series.label}")
-    holder, path = store.follow(paths.join(series.path, region))
-    reference = next(iter(references_in({"table": holder.attributes(path).get("table")})), None)
-    if reference is None or len(rows) != (*shape, 1)[1]:
+    if len(rows) != (*shape, 1)[1] or (table := series.region_table(region)) is None:
         message = f"{series.label} has the shape {shape}, which its {len(rows)} {region} do not label"
         warnings.warn(message, HdmfZarrWarning, stacklevel=5)
         return {}
-    snapshot, path = store.target(reference, holder)
-    table = Table(store if snapshot is store.snapshot else NWBStore(snapshot.place, snapshot.access), path)
     if len(rows) and not 0 <= rows.min() <= rows.max() < table.rows:
-        raise InvalidStoreError(f"the {region} of {series.label} point outside the {table.rows} rows of {path}")
+        raise InvalidStoreError(f"the {region} of {series.label} point outside the {table.rows} rows of {table.path}")
     columns = {dim: table.column("id")}
     for name in table.names:
         with suppress(InvalidStoreError):  # a damaged column is no reason to withhold the series
             columns |= {} if name in ("id", TIME, dim) else {name: table.column(name)}
     plain = [name for name, column in columns.items() if not (column.depth or column.axes or column.dtype.names)]
     whole = np.array([0]), np.array([table.rows])
-    found = parallel_map(lambda name: columns[name].read(*whole).values[rows], plain, snapshot.place.traits.jobs)
+    jobs = table.file.snapshot.place.traits.jobs
+    found = parallel_map(lambda name: columns[name].read(*whole).values[rows], plain, jobs)
     if len(shape) > 1:
         return {name: (dim, values) for name, values in zip(plain, found, strict=True)}
     return {name: values[0] for name, values in zip(plain, found, strict=True)}

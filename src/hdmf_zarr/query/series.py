@@ -66,12 +66,22 @@ class Series:
     def channel_table(self) -> tuple[Table, np.ndarray] | None:
         """The table of its electrodes or ROIs, and the row there of each channel."""
         for region in "electrodes", "rois":
-            if (array := self.store.array(self.path, region)) is not None:
-                holder, path = self.store.follow(paths.join(self.path, region))
-                for reference in references_in({"table": holder.attributes(path).get("table")}):
-                    snapshot, table = self.store.target(reference, holder)
-                    file = self.store if snapshot is self.store.snapshot else OpenFile(snapshot.place, snapshot.access)
-                    return Table(file, table), whole_numbers(_read(array).ravel(), f"the {region} of {self.label}")
+            if (rows := self.region_rows(region)) is not None and (table := self.region_table(region)) is not None:
+                return table, rows
+        return None
+
+    def region_rows(self, region: str) -> np.ndarray | None:
+        """The rows that a member such as ``electrodes`` names, if it has that member."""
+        array = self.store.array(self.path, region)
+        return None if array is None else whole_numbers(_read(array).ravel(), f"the {region} of {self.label}")
+
+    def region_table(self, region: str) -> Table | None:
+        """The table of those rows, which may be in another file."""
+        holder, path = self.store.follow(paths.join(self.path, region))
+        for reference in references_in({"table": holder.attributes(path).get("table")}):
+            snapshot, table = self.store.target(reference, holder)
+            file = self.store if snapshot is self.store.snapshot else OpenFile(snapshot.place, snapshot.access)
+            return Table(file, table)
         return None
 
 

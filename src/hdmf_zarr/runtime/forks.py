@@ -14,6 +14,17 @@ def on_fork(in_child: Callable[[], object], before: Callable[[], object] = lambd
         os.register_at_fork(before=before, after_in_child=in_child)
 
 
+class ProcessLock:
+    """A module's lock. A forked child gets a free one, whichever thread of its parent held it."""
+
+    def __init__(self) -> None:
+        self._renew()
+        on_fork(self._renew)
+
+    def _renew(self) -> None:
+        self.lock = threading.Lock()
+
+
 class PerProcess(Generic[Handle]):
     """A value that is made on first use, and made anew after a fork or pickling."""
 

@@ -1,6 +1,5 @@
 """What a set of sessions offers to cut windows from."""
 
-import os
 from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hdmf_zarr.places.access import Access
-from hdmf_zarr.places.disk_cache import DiskCache
+from hdmf_zarr.places.disk_cache import CacheLike
 from hdmf_zarr.places.opening import PlaceLike
 from hdmf_zarr.query.columns import Table
 from hdmf_zarr.query.series import NWBStore, Series
@@ -25,7 +24,7 @@ def list_contents(
     *,
     storage_options: dict[str, Any] | None = None,
     allowed_locations: Iterable[Any] | None = None,
-    cache: str | os.PathLike[str] | DiskCache | None = None,
+    cache: CacheLike | None = None,
 ) -> list[dict[str, Any]]:
     """One row for each series of numbers, units table and table of intervals. ``pandas.DataFrame`` takes the list.
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from hdmf_zarr.errors import InvalidStoreError, StoreChangedError
-from hdmf_zarr.places.disk_cache import DiskCache, with_cache
+from hdmf_zarr.places.disk_cache import CacheLike, with_cache
 from hdmf_zarr.places.locations import join_location
 from hdmf_zarr.places.opening import PlaceLike, open_place
 from hdmf_zarr.places.place import Place
@@ -95,7 +95,7 @@ class ZarrReader(Reader, PhysicsNemoReader):
         seed: int | None = None,
         sample_names: Iterable[str] | None = None,
         storage_options: dict[str, Any] | None = None,
-        cache: str | os.PathLike[str] | DiskCache | None = None,
+        cache: CacheLike | None = None,
         max_open_samples: int = 256,
         read_ahead: int = 4,
     ) -> None:

@@ -17,7 +17,7 @@ from hdmf_zarr.chunks.cache import CACHE
 from hdmf_zarr.chunks.selection import Selection
 from hdmf_zarr.errors import HdmfZarrWarning, StoreChangedError
 from hdmf_zarr.places.access import Access
-from hdmf_zarr.places.disk_cache import DiskCache, cache_in
+from hdmf_zarr.places.disk_cache import CacheLike, DiskCache, cache_in
 from hdmf_zarr.places.locations import canonical
 from hdmf_zarr.places.opening import PlaceLike, open_place
 from hdmf_zarr.places.urls import is_url
@@ -115,7 +115,7 @@ class NWBWindowReader(Reader):
         include_index_in_metadata: bool = True,
         storage_options: dict[str, Any] | None = None,
         allowed_locations: Iterable[Any] | None = None,
-        cache: str | os.PathLike[str] | DiskCache | None = None,
+        cache: CacheLike | None = None,
         max_open_stores: int = 64,
         read_ahead: int = 4,
     ) -> None:

@@ -15,7 +15,16 @@ from hdmf_zarr.model import grid, paths
 from hdmf_zarr.model.attributes import SPEC_LOCATION, same_value
 from hdmf_zarr.model.dtypes import Kind, kind_of, type_name
 from hdmf_zarr.model.grid import MIB, Region
-from hdmf_zarr.model.nodes import ArrayNode, ArraySource, GroupNode, LinkNode, Node, Tree, references_of, subtree
+from hdmf_zarr.model.nodes import (
+    ArrayNode,
+    ArraySource,
+    GroupNode,
+    LinkNode,
+    Node,
+    Tree,
+    subtree,
+    targets_of,
+)
 from hdmf_zarr.model.occupancy import occupied_regions
 from hdmf_zarr.model.schema import schema_group
 from hdmf_zarr.plan.links import end_of, external_links, inline_links
@@ -179,8 +188,7 @@ def _with_all_they_need(tree: Tree, roots: Collection[str]) -> set[str]:
         if (root := waiting.pop()) not in Within(found):
             found.add(root)
             for node in subtree(tree, root).values() if root != paths.ROOT else ():
-                targets = [node.target] if isinstance(node, LinkNode) else references_of(node)
-                waiting += {target.path for target in targets if not target.is_external}
+                waiting += {target.path for target in targets_of(node) if not target.is_external}
     return found
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from hdmf_zarr.errors import SourceError, StorageError, StoreChangedError
+from hdmf_zarr.errors import StorageError, StoreChangedError
 from hdmf_zarr.model.nodes import Buffer
 from hdmf_zarr.places.file import REMOTE_CONCURRENCY, REMOTE_GAP_BYTES, File
 from hdmf_zarr.places.remote.objects import MISSING, NO_RANGE, PAST_THE_END, ObjectInfo
@@ -46,7 +46,7 @@ class RemoteFile(File):
 
     def read(self, offset: int, size: int) -> Buffer:
         if offset + size > self.size:
-            raise SourceError(f"{self.location} is truncated: it ends before byte {offset + size}")
+            raise self._truncated(offset + size)
         if offset + size <= len(self._head) or not size:
             return self._head[offset : offset + size]
         if size <= _BIG_READ_BYTES:
