@@ -26,6 +26,8 @@ from hdmf_zarr.runtime.extras import lack_of
 CRC32C: Codec = {"name": "crc32c"}
 _TEXT_SERIALIZERS = {"vlen-utf8": numcodecs.VLenUTF8(), "vlen-bytes": numcodecs.VLenBytes()}
 SERIALIZERS = frozenset({"bytes", *_TEXT_SERIALIZERS})
+#: Those of numcodecs that make Python objects of bytes.
+OBJECT_CODECS = frozenset({"vlen-utf8", "vlen-bytes", "vlen-array", "json2", "msgpack2", "pickle"})
 
 _SETTINGS: dict[str, Container[Any]] = {
     "endian": ("little", "big"),

@@ -15,10 +15,8 @@ from numcodecs.compat import ensure_bytes
 from zarr.abc.codec import ArrayBytesCodec, BytesBytesCodec
 from zarr.registry import get_codec_class, register_codec
 
-from hdmf_zarr.codecs.chain import codec, configuration, flattened, short_name
+from hdmf_zarr.codecs.chain import OBJECT_CODECS, codec, configuration, flattened, short_name
 from hdmf_zarr.model.nodes import Codec
-
-OBJECT_CODECS = frozenset({"vlen-utf8", "vlen-bytes", "vlen-array", "json2", "msgpack2", "pickle"})
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,8 @@ import numcodecs
 from numcodecs.abc import Codec as NumcodecsCodec
 from zarr.registry import get_codec_class
 
-from hdmf_zarr.codecs.chain import codec, configuration, short_name
+from hdmf_zarr.codecs.chain import OBJECT_CODECS, codec, configuration, short_name
 from hdmf_zarr.codecs.compression import BLOSC_SHUFFLES, BYTE_CODECS
-from hdmf_zarr.codecs.plugins import OBJECT_CODECS
 from hdmf_zarr.model.nodes import Codec
 
 _NOT_COMPRESSORS = frozenset({"shuffle", "crc32", "crc32c", "adler32", "fletcher32", "jenkins_lookup3"})

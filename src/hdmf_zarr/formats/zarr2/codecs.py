@@ -12,7 +12,7 @@ import numpy as np
 from numcodecs.blosc import list_compressors
 from numcodecs.compat import ensure_bytes, ensure_contiguous_ndarray
 
-from hdmf_zarr.codecs.chain import Chain, MissingCodecError, codec, serializer_for, short_name
+from hdmf_zarr.codecs.chain import OBJECT_CODECS, Chain, MissingCodecError, codec, serializer_for, short_name
 from hdmf_zarr.codecs.compression import (
     BLOSC_MAX_BLOCK,
     BLOSC_SHUFFLES,
@@ -30,7 +30,6 @@ from hdmf_zarr.model.nodes import Buffer, Codec
 from hdmf_zarr.model.text import object_array
 
 VARIABLE_LENGTH = frozenset({"vlen-utf8", "vlen-bytes", "vlen-array"})
-_OBJECT_CODECS = VARIABLE_LENGTH | {"pickle", "json2", "msgpack2"}
 # A filter such as ``astype`` may store elements in a type this many times as wide.
 _MAX_WIDENING = 16
 
@@ -43,12 +42,12 @@ class Pipeline:
         #: The configuration of the codec that turns Python objects into bytes, if there is one.
         self.serializer: dict[str, Any] = {"id": None}
         if metadata.stored.hasobject:
-            if not self.stages or self.stages[0]["id"] not in _OBJECT_CODECS:
+            if not self.stages or self.stages[0]["id"] not in OBJECT_CODECS:
                 raise ValueError("it holds objects, but its first filter is not a known object codec")
             self.serializer = self.stages.pop(0)
         for spec in self.stages:
             # Some plug-ins wrap another codec, so the whole configuration is searched.
-            if spec["id"] in _OBJECT_CODECS or "pickle" in json.dumps(spec):
+            if spec["id"] in OBJECT_CODECS or "pickle" in json.dumps(spec):
                 raise ValueError(f"its codec {spec['id']!r:.60} is, or wraps, an object codec where none belongs")
         self._size = math.prod(metadata.chunks) * metadata.stored.itemsize
 
