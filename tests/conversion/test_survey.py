@@ -121,12 +121,16 @@ def test_a_folder_of_stores_is_recompressed_with_its_links(lab, tmp_path):
 def test_links_and_videos_go_to_a_bucket_and_back(bucket, tmp_path):
     (folder := tmp_path / "in").mkdir()
     with h5py.File(folder / "a.h5", "w") as first, h5py.File(folder / "z.h5", "w") as second:
-        first["link"], second["data"], second["external_file"] = h5py.ExternalLink("z.h5", "/data"), RAW, ["v.avi"]
+        first["link"], second["data"] = h5py.ExternalLink("z.h5", "/data"), RAW
+        second["external_file"] = ["v.avi", "tiffs"]
     size = size_of(folder)
-    (folder / "v.avi").write_bytes(b"frames")
+    (folder / "tiffs").mkdir()
+    for name in "v.avi", "tiffs/0.tif":
+        (folder / name).write_bytes(b"frames")
     bucket.put("in", folder)
     report = convert(f"{bucket.url}/in", f"{bucket.url}/out", verify=True)
     assert statuses(report) == ["converted"] * 2 and report.bytes_before == size
     assert statuses(convert(f"{bucket.url}/out", tmp_path / "back")) == ["converted"] * 2
     assert verify(tmp_path / "back", folder) == []
     assert size_of(tmp_path / "back/a.h5.zarr") < 1000
+    assert (tmp_path / "back/tiffs/0.tif").read_bytes() == b"frames"
