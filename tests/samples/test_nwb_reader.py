@@ -3,6 +3,7 @@ import os
 import pickle
 import shutil
 
+import h5py
 import numpy as np
 import pytest
 from hdmf.backends.hdf5 import H5DataIO
@@ -176,3 +177,33 @@ def test_a_store_that_is_damaged_or_replaced(stores, tmp_path):
     shutil.copytree(stores[1], copy)
     with pytest.raises(StoreChangedError, match=r"copy\.zarr"):
         reader[0]
+
+
+@pytest.mark.parametrize(
+    ("path", "attribute"),
+    [
+        ("licks/timestamps", None),
+        ("raw/starting_time", None),
+        ("raw/starting_time", "rate"),
+        ("raw/channel_conversion", None),
+        ("raw/data", "offset"),
+    ],
+)
+def test_times_or_units_that_are_corrected_in_place(stores, tmp_path, path, attribute):
+    copy, name = shutil.copy(stores[0].with_suffix(".nwb"), tmp_path), path.split("/")[0]
+    reader = windows(copy, name, duration=1, apply_conversion=True)
+    gc.collect()
+    with h5py.File(copy, "r+") as file:
+        array = file["acquisition"][path]
+        if attribute:
+            array.attrs[attribute] += 2
+        else:
+            array[()] += 2
+    with pytest.raises(StoreChangedError, match=rf"{name} in .*0\.nwb was changed"):
+        reader[2]
+
+
+def test_an_integer_type_never_wraps(stores):
+    assert_array_equal(*(windows(stores[0], "raw", duration=1, dtype=dtype)[0][0]["raw"] for dtype in ("i4", None)))
+    with pytest.raises(ValueError, match=r"uint16 cannot hold the value -\d+ of /acquisition/raw"):
+        windows(stores[0], "raw", duration=1, dtype="u2")[0]

@@ -70,3 +70,11 @@ def test_defaults_fill_in_as_copies(read, clouds):
     assert_array_equal(fields["mach"], np.float32(0.5), strict=True)
     assert_array_equal(fields["params"], cloud(1)["params"])
     assert fields["speed"] == 31.5
+
+
+@pytest.mark.parametrize("values", [[0, 128], [-129, 0], [1.0, np.nan], [1.0, 300.0]])
+def test_an_integer_type_never_wraps(read, tmp_path, values):
+    write_group(tmp_path / "a.zarr", {"fits": np.array([-128, 127]), "x": np.array(values)})
+    assert_array_equal(read(tmp_path, fields=["fits"], dtype="i1")[0][0]["fits"], np.int8([-128, 127]), strict=True)
+    with pytest.raises(ValueError, match=r"int8 cannot hold .* of 'x' in .*a\.zarr"):
+        read(tmp_path, dtype="i1")[0]

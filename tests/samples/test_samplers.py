@@ -38,3 +38,11 @@ def test_fewer_samples_than_ranks():
 def test_bad_arguments(arguments):
     with pytest.raises(ValueError, match=next(iter(arguments))):
         ShardedBatchSampler("ab", 1, **arguments)
+
+
+def test_the_epoch_reaches_a_reader_within_torchs_datasets(torch, reader):
+    data, jittered = torch.utils.data, windows(reader.sessions, "raw", duration=0.3, jitter=0.1)
+    starts = [jittered.set_epoch(epoch) or jittered[3][1]["start_time"] for epoch in range(3)]
+    sampler = ShardedBatchSampler(data.StackDataset(a=data.ConcatDataset([data.Subset(jittered, [3])])), 1)
+    assert [sampler.set_epoch(epoch) or sampler.reader[0]["a"][1]["start_time"] for epoch in range(3)] == starts
+    assert len(set(starts)) == 3

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import hdmf_zarr
 from hdmf_zarr.chunks.cache import CACHE
-from hdmf_zarr.errors import HdmfZarrWarning, StoreChangedError
+from hdmf_zarr.errors import HdmfZarrWarning, InvalidStoreError, StoreChangedError
 from hdmf_zarr.query import spikes
 from hdmf_zarr.samples import NWBWindowReader, SessionBatchSampler, list_contents, pad_collate
 from tests.samples.recordings import new_file, save, windows
@@ -115,7 +115,10 @@ def test_chosen_units_keep_their_ids(stores, choice, units):
 
 
 def test_no_units_and_no_spikes(stores, tmp_path):
-    assert windows(stores[1], "lfp", units={"area": "C"}, **BINNED)[0][0]["units/counts"].shape == (50, 0)
+    with pytest.warns(HdmfZarrWarning, match="1 of 1 stores give no units"):
+        assert windows(stores[1], "lfp", units={"area": "C"}, **BINNED)[0][0]["units/counts"].shape == (50, 0)
+    with pytest.warns(HdmfZarrWarning, match="1 of 1 stores give no channels of 'lfp'"):
+        windows(stores[1], "lfp", channels={"lfp": {"location": "ca1"}}, **BINNED)
     assert not windows(stores[0], "lfp", units=[2], **BINNED)[0][0]["units/counts"].any()
     with pytest.raises(ValueError, match=r"no window fits.*spikes of 1 units"):
         windows(stores[0], units=[2], **BINNED)
@@ -219,3 +222,12 @@ def test_listing_what_sessions_offer(stores):
 def test_bad_requests(stores, arguments, error, message):
     with pytest.raises(error, match=message):
         windows(stores[0], ["lfp", "wheel"], duration=1, **arguments)
+
+
+def test_an_observation_without_an_end_does_not_silence_its_unit(tmp_path):
+    nwb = new_file()
+    for stop in 3.0, np.nan:
+        nwb.add_unit(spike_times=[0.5, 2.5], obs_intervals=[[0.0, stop]])
+    with pytest.raises(InvalidStoreError, match=r"obs_intervals of /units .* NaN"):
+        windows(store := save(nwb, tmp_path / "a.nwb"), **BINNED)
+    assert windows(store, units=[0], **BINNED)[0][0]["units/counts"].sum() == 1

@@ -119,6 +119,12 @@ class StampedClock(Clock):
         low, high = _search(times, start, stop)
         return slice(rows.start + low, rows.start + high), times[low:high].copy()
 
+    def agrees_with(self, start: float, stop: float, stamps: np.ndarray) -> bool:
+        """Whether the timestamps of ``around`` are still those that its marks were taken from."""
+        first, found = self.around(start, stop).start // _ROWS_PER_MARK, stamps[::_ROWS_PER_MARK]
+        ends_alike = first * _ROWS_PER_MARK + len(stamps) < self.rows or stamps[-1] == self.last
+        return bool(ends_alike and (found == self.marks[first : first + len(found)]).all())
+
     def around(self, start: float, stop: float) -> slice:
         before, after = _search(self.marks, start, stop)
         return slice(max(0, before - 1) * _ROWS_PER_MARK, min(self.rows, after * _ROWS_PER_MARK + 1))

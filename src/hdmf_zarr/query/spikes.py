@@ -51,6 +51,8 @@ class Observation:
                 raise InvalidStoreError(f"the obs_intervals of {label} are not pairs of times")
             pairs = cell.astype(np.float64).reshape(-1, 2)
             if (number := numbers.setdefault(pairs.tobytes(), len(numbers))) == len(patterns):
+                if np.isnan(pairs).any():
+                    raise InvalidStoreError(f"one of the obs_intervals of {label} starts or stops at NaN")
                 if (pairs[:, 0] > pairs[:, 1]).any():
                     raise InvalidStoreError(f"one of the obs_intervals of {label} stops before it starts")
                 patterns.append(Intervals.of(*pairs.T))

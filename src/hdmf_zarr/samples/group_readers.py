@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
+
 from hdmf_zarr.errors import InvalidStoreError, StoreChangedError
 from hdmf_zarr.places.disk_cache import CacheLike, with_cache
 from hdmf_zarr.places.locations import join_location
@@ -20,7 +22,7 @@ from hdmf_zarr.samples.arguments import name_list, whole_number
 from hdmf_zarr.samples.direct_engine import DirectEngine, Limits, OpenField
 from hdmf_zarr.samples.folder import find_samples, named_samples
 from hdmf_zarr.samples.group import SampleGroup
-from hdmf_zarr.samples.output import Output, copy_of
+from hdmf_zarr.samples.output import Output, as_type, copy_of, may_wrap
 from hdmf_zarr.samples.physicsnemo import PhysicsNemoReader, refuse_domain_parallel
 from hdmf_zarr.samples.reader import Reader, Sample, source_metadata
 from hdmf_zarr.samples.subsampling import Subsampling
@@ -37,6 +39,8 @@ class _OpenSample:
     field_names: list[str]
     #: With the largest chunks first, so that the longest job does not start last.
     fields: list[OpenField]
+    #: Fields that are read as they are stored, because the type that they are handed out in may not hold them.
+    narrowed: dict[str, np.dtype]
     targets: frozenset[str] = frozenset()
     window_starts: int = 1
 
@@ -243,6 +247,8 @@ class ZarrReader(Reader, PhysicsNemoReader):
             metadata = {key: value if type(value) is str else deepcopy(value) for key, value in sample.metadata.items()}
             for item, values in zip(sample.fields, arrays(), strict=True):
                 fields[item.field.name] = values
+            for name, dtype in sample.narrowed.items():
+                fields[name] = as_type(fields[name], dtype, f"{name!r} in {sample.group.location}")
             return fields, metadata
 
         return finish
@@ -254,12 +260,16 @@ class ZarrReader(Reader, PhysicsNemoReader):
         supplied = {*found, *group.numbers, *group.notes, *self.default_values}
         if missing := [key for key in wanted if key not in supplied]:
             raise KeyError(f"{group.location} has no field {', '.join(map(repr, missing))}; {_contents(group)}")
+        dtypes = {
+            key: self._output.dtype_for(field.dtype, f"{key!r} in {group.location}") for key, field in found.items()
+        }
+        narrowed = {key: dtype for key, dtype in dtypes.items() if may_wrap(found[key].dtype, dtype)}
         fields = [
-            OpenField(field, self._output.dtype_for(field.dtype, f"{field.name!r} in {group.location}"))
+            OpenField(field, np.dtype(field.dtype.name) if field.name in narrowed else dtypes[field.name])
             for field in sorted(found.values(), key=lambda field: -field.chunk_bytes)
         ]
         location = join_location(resources.folder.location, name)
-        sample = _OpenSample(group, group.notes | source_metadata(location), list(found), fields)
+        sample = _OpenSample(group, group.notes | source_metadata(location), list(found), fields, narrowed)
         if self._subsampling:
             shapes = {key: values.shape for key, values in group.numbers.items()}
             shapes |= {key: field.shape for key, field in found.items()}

@@ -21,6 +21,7 @@ from hdmf_zarr.places.disk_cache import CacheLike, DiskCache, cache_in
 from hdmf_zarr.places.locations import canonical
 from hdmf_zarr.places.opening import PlaceLike, open_place
 from hdmf_zarr.places.urls import is_url
+from hdmf_zarr.query.clocks import StampedClock
 from hdmf_zarr.query.series import NWBStore, Series
 from hdmf_zarr.runtime.forks import PerProcess
 from hdmf_zarr.runtime.lru import Lru
@@ -29,7 +30,7 @@ from hdmf_zarr.samples import splitting
 from hdmf_zarr.samples.arguments import name_list, seconds, whole_number
 from hdmf_zarr.samples.cutting import Placed, StrideCutter, TrialCutter, Window, starts_and_stops
 from hdmf_zarr.samples.fetching import Fetcher
-from hdmf_zarr.samples.output import Output
+from hdmf_zarr.samples.output import Output, as_type
 from hdmf_zarr.samples.reader import Reader, Sample
 from hdmf_zarr.samples.recordings import Recording, Survey, Walk
 from hdmf_zarr.samples.spike_fields import SpikeFields
@@ -157,6 +158,7 @@ class NWBWindowReader(Reader):
         recordings = parallel_map(partial(survey.of, self._access), self._places, jobs)
         self._adopt([replace(one, windows=one.placed()) for one in recordings] if jitter else recordings)
         self._report_gaps()
+        self._report_empty_choices()
 
     def __len__(self) -> int:
         return self._ends[-1]
@@ -310,6 +312,17 @@ class NWBWindowReader(Reader):
                 f"{len(idle)} stores give no window, the first being {idle[0]}", HdmfZarrWarning, stacklevel=3
             )
 
+    def _report_empty_choices(self) -> None:
+        """A misspelt value would otherwise train a model on nothing."""
+        choices = {"units": [one.spikes.rows for one in self._recordings if one.spikes]}
+        for key in self._series:
+            channels = (one.tracks[key].channels for one in self._recordings)
+            choices[f"channels of {key!r}"] = [picks for picks in channels if picks is not None]
+        for what, chosen in choices.items():
+            if empty := [one.location for one, picks in zip(self._recordings, chosen, strict=False) if not len(picks)]:
+                message = f"{len(empty)} of {len(chosen)} stores give no {what}, the first being {empty[0]}"
+                warnings.warn(message, HdmfZarrWarning, stacklevel=3)
+
     def _window(self, position: int) -> tuple[int, Window]:
         number = bisect.bisect_right(self._ends, position)
         recording = self._recordings[number]
@@ -385,17 +398,22 @@ class NWBWindowReader(Reader):
         }
         read = fetcher.read(list(stamped.values()))
         stamps = {at: values.astype(np.float64, copy=False) for at, values in zip(stamped, read, strict=True)}
+        for at, values in stamps.items():
+            *_, track, series, window = cuts[at]
+            if isinstance(track.clock, StampedClock) and not track.clock.agrees_with(window.start, window.stop, values):
+                raise _changed(series.label)
         located = [track.locate(window, duration, stamps.get(at)) for at, (*_, track, _, window) in enumerate(cuts)]
         requests = [(cut[4].data, cut[3].selection(rows)) for cut, (rows, _) in zip(cuts, located, strict=True)]
         for cut, (_, times), values in zip(cuts, located, fetcher.read(requests), strict=True):
-            fields, key, recording, track, _, window = cut
-            fields[key], fields[f"{key}/times"] = track.finish(values, times, window, duration, recording.excluded)
+            fields, key, recording, track, series, window = cut
+            rows, row_times = track.finish(values, times, window, duration, recording.excluded)
+            fields[key], fields[f"{key}/times"] = as_type(rows, track.dtype, series.label), row_times
         return found
 
     def _store(self, number: int) -> NWBStore:
         store = NWBStore(self._places[number], self._access)
         if store.object_id != self._recordings[number].object_id:
-            raise _replaced(store)
+            raise _changed(store.location, "was replaced")
         return store
 
     def _open(self, number: int) -> dict[str, Series]:
@@ -405,15 +423,14 @@ class NWBWindowReader(Reader):
                 return opened
             store, tracks = self._store(number), self._recordings[number].tracks
             opened = {key: store.series(track.path) for key, track in tracks.items()}
-            shapes = [(opened[key].data.shape, track.shape) for key, track in tracks.items()]
-            # Rows that were appended since change nothing in the windows that were cut.
-            if not all(now[:1] >= then[:1] and now[1:] == then[1:] for now, then in shapes):
-                raise _replaced(store)
+            for key, track in tracks.items():
+                if not track.still_describes(opened[key]):
+                    raise _changed(opened[key].label)
             return stores.put(number, opened)
 
 
-def _replaced(store: NWBStore) -> StoreChangedError:
-    return StoreChangedError(f"{store.location} was replaced after its windows were cut; make a new reader")
+def _changed(what: str, how: str = "was changed") -> StoreChangedError:
+    return StoreChangedError(f"{what} {how} after its windows were cut; make a new reader")
 
 
 def _digest(text: str) -> int:

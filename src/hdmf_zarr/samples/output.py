@@ -59,6 +59,20 @@ class Output:
         return TensorDict(tensors, batch_size=[], device="cpu")
 
 
+def may_wrap(stored: np.dtype, dtype: np.dtype) -> bool:
+    return dtype.kind in "iu" and not np.can_cast(stored, dtype)
+
+
+def as_type(values: np.ndarray, dtype: np.dtype, what: str) -> np.ndarray:
+    """As ``astype``, which would silently wrap what lies outside an integer type's range."""
+    if values.size and may_wrap(values.dtype, dtype):
+        limits = np.iinfo(dtype)
+        for end in values.min().item(), values.max().item():
+            if not limits.min - 1 < end < limits.max + 1:
+                raise UnsupportedDataError(f"{dtype} cannot hold the value {end} of {what}; pass another dtype")
+    return values.astype(dtype, copy=False)
+
+
 def copy_of(value: Any) -> Any:
     return value.copy() if isinstance(value, np.ndarray) else value.clone()
 

@@ -28,7 +28,7 @@ from hdmf_zarr.samples.cutting import Placed, StrideCutter, Strides, TrialCutter
 from hdmf_zarr.samples.output import Output
 from hdmf_zarr.samples.reader import source_metadata
 from hdmf_zarr.samples.spike_fields import SpikeFields
-from hdmf_zarr.samples.tracks import Resampling, Track
+from hdmf_zarr.samples.tracks import Resampling, Track, calibration_of
 
 _STEPS_IN_A_GAP = 10
 
@@ -165,12 +165,10 @@ class Survey:
             raise ValueError(f"a window of {duration} s is shorter than a row of {series.label}, at {clock.rate} Hz")
         dtype = np.promote_types(stored.dtype, np.float64) if self._apply_conversion or resampling else stored.dtype
         channels = _channels(series, self._channels[key]) if key in self._channels else None
-        calibration = series.calibration() if self._apply_conversion else None
+        calibration = calibration_of(series, channels) if self._apply_conversion else None
         counts = list(grid.grid_shape(stored.shape, stored.chunks))
         if channels is not None:
             counts[1] = len(np.unique(channels // stored.chunks[1]))
-            if calibration and calibration[0].size > 1:
-                calibration = calibration[0][channels], calibration[1]
         chunk_bytes = stored.chunk_bytes * math.prod(counts[1:])
         nbytes = chunk_bytes * counts[0]
         if series.timestamps is not None:

@@ -51,10 +51,9 @@ class ShardedBatchSampler:
             raise ValueError(f"rank must be less than world_size, and {rank} is not less than {world_size}")
 
     def set_epoch(self, epoch: int) -> None:
-        """Choose the order of the next iteration, and set the reader's epoch too."""
+        """Choose the order of the next iteration, and set the reader's epoch, also in a ``Subset`` or the like."""
         self.epoch = whole_number("epoch", epoch, 0)
-        if hasattr(self.reader, "set_epoch"):
-            self.reader.set_epoch(epoch)
+        _set_epoch_within(self.reader, epoch)
 
     def __len__(self) -> int:
         return len(self._batches(self._random()))
@@ -140,6 +139,18 @@ class ChunkBatchSampler(ShardedBatchSampler):
             # All places end together, however their sessions differ in bytes a window.
             turns.append((np.argsort(np.argsort(positions)) + random.random(len(part))) / max(1, len(part)))
         return self._own_batches(indices[np.argsort(np.concatenate(turns))])
+
+
+def _set_epoch_within(dataset: object, epoch: int) -> None:
+    """torch's ``Subset``, ``ConcatDataset`` and ``StackDataset`` do not pass an epoch on."""
+    if hasattr(dataset, "set_epoch"):
+        dataset.set_epoch(epoch)
+    elif hasattr(dataset, "dataset"):
+        _set_epoch_within(dataset.dataset, epoch)
+    else:
+        parts = getattr(dataset, "datasets", ())
+        for part in parts.values() if isinstance(parts, dict) else parts:
+            _set_epoch_within(part, epoch)
 
 
 def _halved(batches: list[np.ndarray], count: int) -> list[np.ndarray]:

@@ -1,15 +1,16 @@
 """One series of one session: which of its rows and channels a window needs, and the fields that they give."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hdmf_zarr.chunks.selection import Selection
 from hdmf_zarr.model.grid import Shape
-from hdmf_zarr.query.clocks import Clock, steps_in, window_slack
+from hdmf_zarr.query.clocks import Clock, RegularClock, steps_in, window_slack
 from hdmf_zarr.query.intervals import Intervals
 from hdmf_zarr.query.resampling import resampled
+from hdmf_zarr.query.series import Series
 from hdmf_zarr.samples.cutting import Window
 
 
@@ -34,6 +35,21 @@ class Track:
     #: The decoded size of the chunks that are used, and of those that any one moment needs.
     nbytes: int = 0
     chunk_bytes: int = 0
+
+    def still_describes(self, series: Series) -> bool:
+        """Rows that were appended since change nothing in the windows that were cut. Timestamps are not read."""
+        shape = series.data.shape
+        if shape[:1] < self.shape[:1] or shape[1:] != self.shape[1:]:
+            return False
+        if isinstance(self.clock, RegularClock):
+            if series.timestamps is not None or series.start_and_rate() != (self.clock.first, self.clock.rate):
+                return False
+        elif series.timestamps is None:
+            return False
+        if self.calibration is None:
+            return True
+        pairs: Any = zip(calibration_of(series, self.channels), self.calibration, strict=True)
+        return all(np.array_equal(now, then, equal_nan=True) for now, then in pairs)
 
     def locate(self, window: Window, duration: float | None, stamps: np.ndarray | None) -> tuple[slice, np.ndarray]:
         """The rows to read, and their times. ``stamps`` are those of ``clock.around`` the window, if it has any."""
@@ -62,4 +78,9 @@ class Track:
             # A neighbour outside the window must not bring in values that were marked as bad.
             valid = ~excluded.has(times) if excluded else ...
             values, times = resampled(method, times[valid], values[valid], edges, max_gap), edges[:-1]
-        return values.astype(self.dtype, copy=False), times
+        return values, times
+
+
+def calibration_of(series: Series, channels: np.ndarray | None) -> tuple[np.ndarray, float]:
+    factor, offset = series.calibration()
+    return factor[channels] if channels is not None and factor.size > 1 else factor, offset
