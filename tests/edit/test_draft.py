@@ -48,3 +48,11 @@ def test_values_never_go_into_an_array_that_is_no_longer_the_same(store, change)
     with pytest.raises(StoreChangedError):
         filling.close()
     assert verify(store) == []
+
+
+def test_an_array_that_another_writer_has_cut_is_not_taken_for_damaged(store):
+    late = ZarrIO(store, "r+")
+    with ZarrIO(store, "r+") as other:
+        other._file["x"].resize((2, 4))
+    with pytest.raises(StoreChangedError), late:
+        late._file["x"].append([[1, 1, 1, 1]])

@@ -94,7 +94,9 @@ class Draft(StoreSnapshot):
                 raise StoreChangedError(f"{path} in {self.location} was changed by the parent process; open it again")
         elif self._transaction.holds(key) and not self.is_new:
             return None
-        elif not self._watch.is_unchanged(None if is_suspect else key) and not self._adopt_respelled_root():
+        elif path in self._elsewhere or not (
+            self._watch.is_unchanged(None if is_suspect else key) or self._adopt_respelled_root()
+        ):
             raise overtaken_error(self.place)
         return None
 
