@@ -79,6 +79,10 @@ class Bucket:
         self._client.put_bucket_versioning(Bucket=self.name, VersioningConfiguration={"Status": "Enabled"})
         return self._client.put_object(Bucket=self.name, Key=key, Body=data)["VersionId"]
 
+    def publish(self, key):
+        """Let anonymous requests read an object."""
+        self._client.put_object_acl(Bucket=self.name, Key=key, ACL="public-read")
+
     def get(self, key):
         return bytes(self._store.get(key).bytes())
 
