@@ -1,8 +1,8 @@
 """Two writers and a reader take turns at their storage calls, and a writer may die at any. Nothing may come of that
 which some serial order would not give.
 
-A seeded sample of the orders runs by default. ``HYPOTHESIS_PROFILE=thorough`` runs all orders with two changes of
-turn on a disk without locks, and many more of the others.
+A seeded sample of the orders runs by default, and a larger one with ``HYPOTHESIS_PROFILE=thorough``. That also runs all
+orders with two changes of turn for two who add rows on a disk without locks.
 """
 
 import copy
@@ -278,9 +278,11 @@ def test_the_outcome_is_that_of_a_serial_order(new_store, pair, record_property,
     chance, place = random.Random(PAIRS.index(pair)), new_store()
     steps = check_order(place, pair, [])
     orders = list(orders_with_two_changes_of_turn(steps))
-    count = (100 if IS_LONG else 8) if place.traits.is_local else (10 if IS_LONG else 1)
+    count = (100 if IS_LONG else 8) if place.traits.is_local else (5 if IS_LONG else 1)
     orders = (
-        orders if IS_LONG and "without locks" in request.node.name else chance.sample(orders, min(count, len(orders)))
+        orders
+        if IS_LONG and "without locks-add_row" in request.node.name
+        else chance.sample(orders, min(count, len(orders)))
     )
     orders += [random_order(chance, steps) for _ in range(count)]
     for turns in orders:

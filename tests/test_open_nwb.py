@@ -147,8 +147,8 @@ def test_opening_and_one_frame_fetch_little(large, web, capsys):
     assert traffic(web)[0] <= 4
     assert traffic(web)[1] < 150_000
     web.reset()
-    assert main(["info", f"{web.url}/a.nwb"]) == 0
-    assert "(50000, 8, 8)" in capsys.readouterr().out
+    assert main(["info", f"{web.url}/a.nwb", "--depth", "2"]) == 0
+    assert "movie/" in capsys.readouterr().out  # an array's stored size would take its whole list of chunks
     assert traffic(web)[1] < (large / "a.nwb").stat().st_size / 4
 
 
