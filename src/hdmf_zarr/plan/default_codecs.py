@@ -18,6 +18,8 @@ _TINY_CHUNK_BYTES = 256
 _GZIP_LEVEL = 4
 #: How much larger than gzip's a sample may be. The promise is 2%, and the rest is for the sample's error.
 _MARGIN = 1.01
+#: The same where the next step costs several times the time.
+_LAST_MARGIN = 1.018
 _SLOWER = (("zstd", 2), ("zstd", 4), ("zlib", _GZIP_LEVEL), ("zstd", 7))
 _REPETITIVE = 6
 #: A method, a level and a shuffle.
@@ -59,7 +61,7 @@ def default_compressors(node: ArrayNode, chunks: Shape, stored: np.dtype) -> lis
     if size >= _LARGE_BYTES and cost(quick := best("lz4", 5)) <= min(limit, 1.1 * cost(tried[0])):
         return [spec(quick, chunks)]
     for name, level in _SLOWER:
-        if cost(tried[-1]) > limit:
+        if min(map(cost, tried)) > (limit if (name, level) == _SLOWER[0] else limit / _MARGIN * _LAST_MARGIN):
             tried.append(best(name, level, shuffles if stored.itemsize > 1 else (*shuffles, "noshuffle")))
     return [spec(min(tried, key=cost), chunks)]
 
