@@ -56,14 +56,16 @@ def seconds_to_fill(blocks, cores_of_each):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--megabytes", type=int, default=1000)
-    blocks = -(-parser.parse_args().megabytes * 10**6 // BLOCK.nbytes)
+    parser.add_argument("--repeats", type=int, default=3)
+    options = parser.parse_args()
+    blocks = -(-options.megabytes * 10**6 // BLOCK.nbytes)
     first, second = sorted(os.sched_getaffinity(0))[:2]
     ways = {
         "one process on one core": [{first}],
         "two processes on a core each": [{first}, {second}],
         "one process on two cores": [{first, second}],
     }
-    runs = [{name: seconds_to_fill(blocks, cores) for name, cores in ways.items()} for _ in range(3)]
+    runs = [{name: seconds_to_fill(blocks, cores) for name, cores in ways.items()} for _ in range(options.repeats)]
     seconds = {name: statistics.median(run[name] for run in runs) for name in ways}
     for name, taken in seconds.items():
         ratio = seconds["one process on one core"] / taken
