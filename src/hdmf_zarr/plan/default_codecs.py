@@ -18,7 +18,7 @@ _TINY_CHUNK_BYTES = 256
 _GZIP_LEVEL = 4
 #: How much larger than gzip's a sample may be. The promise is 2%, and the rest is for the sample's error.
 _MARGIN = 1.01
-#: The same where the next step costs several times the time.
+#: The same for a large array, whose sample errs less, where the next step costs several times the time.
 _LAST_MARGIN = 1.018
 _SLOWER = (("zstd", 2), ("zstd", 4), ("zlib", _GZIP_LEVEL), ("zstd", 7))
 _REPETITIVE = 6
@@ -43,7 +43,7 @@ def default_compressors(node: ArrayNode, chunks: Shape, stored: np.dtype) -> lis
     is_at_hand = node.source is not None or (node.preview is not None and node.preview.is_in_memory)
     if not is_at_hand or not (sample := sample_of(node, chunks, stored, min(2 * MIB, size // 8))):
         return [one_block_blosc("zstd", 1, "shuffle" if stored.itemsize > 1 else "bitshuffle", chunks, stored)]
-    limit = _MARGIN * _gzip_size(sample)
+    gzipped, is_large = _gzip_size(sample), size >= _LARGE_BYTES
     shuffles = ("shuffle", "bitshuffle") if stored.itemsize > 1 else ("bitshuffle",)
 
     def spec(choice: _Choice, shape: Shape) -> Codec:
@@ -58,10 +58,11 @@ def default_compressors(node: ArrayNode, chunks: Shape, stored: np.dtype) -> lis
         return min(((name, level, shuffle) for shuffle in among), key=cost)
 
     tried = [best("zstd", 1, (*shuffles, "noshuffle"))]
-    if size >= _LARGE_BYTES and cost(quick := best("lz4", 5)) <= min(limit, 1.1 * cost(tried[0])):
+    if is_large and cost(quick := best("lz4", 5)) <= min(_MARGIN * gzipped, 1.1 * cost(tried[0])):
         return [spec(quick, chunks)]
     for name, level in _SLOWER:
-        if min(map(cost, tried)) > (limit if (name, level) == _SLOWER[0] else limit / _MARGIN * _LAST_MARGIN):
+        margin = _LAST_MARGIN if is_large and (name, level) != _SLOWER[0] else _MARGIN
+        if min(map(cost, tried)) > margin * gzipped:
             tried.append(best(name, level, shuffles if stored.itemsize > 1 else (*shuffles, "noshuffle")))
     return [spec(min(tried, key=cost), chunks)]
 
