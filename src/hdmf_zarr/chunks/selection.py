@@ -55,6 +55,19 @@ class Selection:
             if name not in (dtype.names or ()):
                 raise ValueError(f"{path} has no field {name!r}")
 
+    def within_chunk(self, chunks: Shape) -> tuple[Shape, tuple[slice, ...]] | None:
+        """The chunk and the index into it, if what is picked is a box within one."""
+        coords, inner = [], []
+        for picks, step in zip(self.axes, chunks, strict=True):
+            if type(picks) is not range or picks.step != 1:
+                return None
+            number, first = divmod(picks.start, step)
+            if not first < (stop := first + len(picks)) <= step:
+                return None
+            coords.append(number)
+            inner.append(slice(first, stop))
+        return (tuple(coords), tuple(inner)) if coords else None
+
     def pieces(self, chunks: Shape) -> Iterator[Piece]:
         if 0 in self.shape:
             return
@@ -145,6 +158,9 @@ class Outer:
 
 def parse_selection(key: Any, shape: Shape) -> Selection:
     """Beyond h5py, lists may be unsorted or repeat, steps may be negative, and a list per axis picks points."""
+    if shape and type(key) in (int, slice):  # whole rows, which loops ask for
+        rows, rest = _picks(key, shape[0]), shape[1:]
+        return Selection([rows, *map(range, rest)], rest if type(key) is int else (len(rows), *rest))
     given = key.key if isinstance(key, Outer) else key if isinstance(key, tuple) else (key,)
     fields = tuple(item for item in given if isinstance(item, str))
     items = [_as_index(item) for item in given if not isinstance(item, str)]

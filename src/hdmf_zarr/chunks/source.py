@@ -21,6 +21,8 @@ from hdmf_zarr.runtime.threads import MAX_DEFAULT_JOBS, parallel_map, run_parall
 BATCH_BYTES = 2 * MIB
 BATCH_CHUNKS = 4096
 _THREADED_READ_BYTES = MIB
+#: Dividing a read of this size into batches would take longer than copying it.
+_FEW_BYTES = MIB // 4
 # A region of more chunks than this gains nothing from the cache, if they are small or it is large.
 _FEW_CHUNKS = 16
 # Not a power of two, whose columns would all fall on the same lines of the cache.
@@ -85,6 +87,12 @@ class ChunkedSource(ArraySource):
     def select(self, selection: Selection) -> np.ndarray:
         """For a user, who is likely to come back for the neighbouring values."""
         size = grid.nbytes(selection.shape, self.dtype)
+        if size <= _FEW_BYTES and (found := selection.within_chunk(self.chunks)):
+            if (chunk := self.cached(found[0])) is None:
+                chunk = self._load([found[0]], keep=True)[0]
+            values = np.empty(selection.buffer_shape, self.dtype)
+            values[...] = self.fill if chunk is None else chunk[found[1]]
+            return values.reshape(selection.shape)
         may_sweep = self.sweeps and (self.chunk_bytes < SMALL_CHUNK_BYTES or size >= _SWEEP_BYTES)
         region = selection.as_region() if may_sweep else None
         if region and math.prod(grid.region_shape(grid.covering(region, self.chunks))) > _FEW_CHUNKS:

@@ -25,6 +25,10 @@ from hdmf_zarr.model.nodes import Buffer, Codec, EncodedChunks, Storage
 from hdmf_zarr.places.file import LOCAL_GAP_BYTES, REMOTE_GAP_BYTES, read_ranges
 from hdmf_zarr.places.place import Place
 
+_NO_ENTRIES = np.zeros((0, 2), np.uint64)
+# Comparing with NumPy's own integers is slow.
+_ABSENT = int(ABSENT)
+
 
 class Store(Protocol):
     """What an array needs of the snapshot that it is in."""
@@ -299,11 +303,12 @@ class StoredArray(MetadataSource, EncodedChunks):
             while True:
                 version = place.version(key)
                 tail = self._shard_tail(shard, sharding, version)
-                found = [None] * len(slots) if tail is None else self._read_slots(shard, tail.entries[slots])
+                entries = _NO_ENTRIES if tail is None else tail.entries.take(slots, 0)
+                found = [None] * len(slots) if tail is None else self._read_slots(key, shard, entries)
                 # Offsets from one version of a shard would pick the wrong chunks out of another.
                 if place.version(key) == version:
                     break
-            if tail and [len(data) for data in found if data is not None] != _sizes(tail.entries[slots]):
+            if [len(data) for data in found if data is not None] != _sizes(entries):
                 raise self._damage(shard, "it is truncated")
         except DamagedChunkError:
             self._is_recorded(shard, UNKNOWN, is_suspect=True)
@@ -316,8 +321,8 @@ class StoredArray(MetadataSource, EncodedChunks):
             self._check_sound(shard, dict(zip(chunks, found, strict=True)))
         return found
 
-    def _read_slots(self, shard: Shape, entries: np.ndarray) -> list[Buffer | None]:
-        place, key = self.store.view, self.key(shard)
+    def _read_slots(self, key: str, shard: Shape, entries: np.ndarray) -> list[Buffer | None]:
+        place = self.store.view
         if len(entries) == 1 and max(span := entries[0].tolist()) < 1 << 62:  # a random read, which has to be cheap
             return [place.read(key, *span) or b""]
         present = np.flatnonzero(entries[:, 0] != ABSENT)
@@ -360,7 +365,7 @@ class _Tail(NamedTuple):
 
 
 def _sizes(entries: np.ndarray) -> list[int]:
-    return [size for offset, size in entries.tolist() if offset != ABSENT]
+    return [size for offset, size in entries.tolist() if offset != _ABSENT]
 
 
 def checksum_at(place: Place, key: str, size: int, metadata: ArrayMetadata) -> int | None:
