@@ -16,7 +16,7 @@ from hdmf_zarr.formats.zarr3.catalog import Catalog
 from hdmf_zarr.formats.zarr3.documents import decode_document, encode_document
 from hdmf_zarr.formats.zarr3.snapshot import StoreSnapshot
 from hdmf_zarr.model import grid
-from hdmf_zarr.model.nodes import ArrayNode, Tree, arrays_of
+from hdmf_zarr.model.nodes import Tree, arrays_of
 from hdmf_zarr.places.access import Access
 from hdmf_zarr.places.locations import absolute_reference
 from hdmf_zarr.places.place import Place, Prefixed
@@ -73,9 +73,10 @@ def check_finished(opened: Snapshot, target: Place, settings: Settings, progress
 
 def _with_second_opinion(content: Content) -> Tree:
     own, second, tree = content.opened.tree, content.opened.second_opinion(), dict(content.source.tree)
-    for path, node in arrays_of(content.source.tree):
-        if isinstance(first := own.get(path), ArrayNode) and first.source is node.source:
-            tree[path] = replace(node, source=second[path].source)  # type: ignore[union-attr]
+    for path in tree.keys() & own.keys():
+        for part in "source", "attributes":
+            if (first := getattr(own[path], part, None)) and first is getattr(tree[path], part, None):
+                tree[path] = replace(tree[path], **{part: getattr(second[path], part)})
     return tree
 
 

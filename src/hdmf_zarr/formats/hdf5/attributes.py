@@ -47,10 +47,10 @@ def _attribute_value(file: Hdf5File, attribute: Any, path: str) -> Any:
     """The value, or a ``partial`` that gives it."""
     shape, file_type = attribute.shape, attribute.get_type()
     # Nearly all attributes are one string or one float, and h5py's general route is slow to find that out.
-    if shape == () and isinstance(file_type, h5py.h5t.TypeStringID) and file_type.is_variable_str():
+    if is_one_text(shape, file_type):
         values = np.empty((), TEXT)
         attribute.read(values, mtype=_TEXT_IN_MEMORY)
-        return _shared_text(values.item() or "")
+        return shared_text(values.item() or "")
     if shape == () and isinstance(file_type, h5py.h5t.TypeFloatID) and file_type == _FLOAT64:
         values = np.empty((), np.float64)
         attribute.read(values, mtype=_FLOAT64)
@@ -65,8 +65,12 @@ def _attribute_value(file: Hdf5File, attribute: Any, path: str) -> Any:
     return partial(_as_value, file, values, dtype, path)
 
 
+def is_one_text(shape: Any, file_type: Any) -> bool:
+    return shape == () and isinstance(file_type, h5py.h5t.TypeStringID) and file_type.is_variable_str()
+
+
 #: Thousands of objects have the same few types, units and descriptions.
-_shared_text = lru_cache(256)(as_text)
+shared_text = lru_cache(256)(as_text)
 
 
 def _as_value(file: Hdf5File, values: np.ndarray, dtype: np.dtype, path: str) -> Any:

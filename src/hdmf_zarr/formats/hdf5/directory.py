@@ -118,15 +118,22 @@ class Directory(Collection[str]):
     def first_paths(self) -> dict[int, str]:
         """Of every object, by its address."""
         if self._first_paths is None:
-            self._scout.structure()
-            root = self._open_root()
-            found = {address_of(root): paths.ROOT}
-
-            def note(name: bytes, link: Any) -> None:
-                if link.type == h5py.h5l.TYPE_HARD:
-                    found.setdefault(link.u, "/" + name.decode(errors="surrogateescape"))
-
-            with reading(paths.ROOT, self._location):
-                root.links.visit(note, info=True)
-            self._first_paths = found
+            self.all_links()
+        assert self._first_paths is not None
         return self._first_paths
+
+    def all_links(self) -> dict[str, Link]:
+        """By path, parents first. A group with several hard links has members only under the first."""
+        self._scout.structure()
+        root, links = self._open_root(), dict[str, Link]()
+        first_paths = {address_of(root): paths.ROOT}
+
+        def note(name: bytes, link: Any) -> None:
+            links[path := "/" + name.decode(errors="surrogateescape")] = Link(link.type, link.u)
+            if link.type == h5py.h5l.TYPE_HARD:
+                first_paths.setdefault(link.u, path)
+
+        with reading(paths.ROOT, self._location):
+            root.links.visit(note, info=True)
+        self._first_paths = first_paths
+        return links

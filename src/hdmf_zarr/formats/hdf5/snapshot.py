@@ -16,13 +16,14 @@ from hdmf_zarr.formats.hdf5.attributes import read_attributes
 from hdmf_zarr.formats.hdf5.calls import HDF5_ERRORS, raw_name, reading
 from hdmf_zarr.formats.hdf5.datasets import H5pySource, array_node, storage_of
 from hdmf_zarr.formats.hdf5.file import Hdf5File, is_hdf5
+from hdmf_zarr.formats.hdf5.lookalikes import Lookalikes
 from hdmf_zarr.formats.hdf5.sought import lazy_node
 from hdmf_zarr.formats.notes import from_comment
 from hdmf_zarr.formats.snapshot import Probe, Snapshot
 from hdmf_zarr.formats.table import HDF5
 from hdmf_zarr.model import paths
 from hdmf_zarr.model.grid import MIB, Region, Shape
-from hdmf_zarr.model.nodes import ArrayNode, ArraySource, GroupNode, LinkNode, Storage, Tree, arrays_of
+from hdmf_zarr.model.nodes import ArrayNode, ArraySource, GroupNode, LinkNode, MemorySource, Storage, Tree
 from hdmf_zarr.model.references import Reference
 from hdmf_zarr.places.access import Access
 from hdmf_zarr.places.locations import absolute_source, canonical, split_location
@@ -134,11 +135,13 @@ class Hdf5Snapshot(Snapshot):
         return {}
 
     def second_opinion(self) -> Tree:
-        return self.tree | {
-            path: replace(node, source=_SecondOpinion(H5pySource(self.file, path), node.source))
-            for path, node in arrays_of(self.tree)
-            if node.source and node.shape and not isinstance(node.source, H5pySource)
-        }
+        tree = dict(self.tree)
+        for path, node in self.tree.items():
+            if isinstance(node, GroupNode | ArrayNode) and not self.file.is_remote:
+                tree[path] = node = replace(node, attributes=read_attributes(self.file, path))
+            if isinstance(node, ArrayNode) and node.source and not isinstance(node.source, H5pySource | MemorySource):
+                tree[path] = replace(node, source=_SecondOpinion(H5pySource(self.file, path), node.source))
+        return tree
 
 
 class _SecondOpinion(ArraySource):
@@ -184,22 +187,19 @@ def _all_nodes(file: Hdf5File, max_listed_chunks: int | None, settings: ExitStac
     file.scout.structure(with_indexes=max_listed_chunks is None)
     try:
         root = file.open_root()
-        entries: list[tuple[bytes, int, int]] = []
         with _small_metadata_cache(file, 0):
-            root.links.visit(lambda name, link: entries.append((name, link.type, link.u)), info=True)
+            entries = file.directory.all_links()
         settings.enter_context(_small_metadata_cache(file, len(entries)))
         tree: Tree = {path: GroupNode(read_attributes(file, path))}
-        for name, kind, address in entries:
-            path = "/" + name.decode(errors="surrogateescape")
+        first_paths, lookalikes = file.directory.first_paths(), Lookalikes(file)
+        for path, (kind, address) in entries.items():
             paths.check_name(*paths.split(path))
             if kind != h5py.h5l.TYPE_HARD:
-                tree[path] = _link(file, root, name, kind, path)
-            elif file.directory.first_paths()[address] != path:
-                tree[path] = LinkNode(Reference(file.directory.first_paths()[address]))
-            else:
-                with HDF5_LOCK:
-                    if node := _object(file, h5py.h5o.open(root, name), path, max_listed_chunks):
-                        tree[path] = node
+                tree[path] = _link(file, root, raw_name(path[1:]), kind, path)
+            elif first_paths[address] != path:
+                tree[path] = LinkNode(Reference(first_paths[address]))
+            elif node := _object(file, lookalikes, address, path, max_listed_chunks):
+                tree[path] = node
     except HdmfZarrError:
         raise
     except HDF5_ERRORS as error:
@@ -207,14 +207,26 @@ def _all_nodes(file: Hdf5File, max_listed_chunks: int | None, settings: ExitStac
     return tree
 
 
-def _object(file: Hdf5File, object_id: Any, path: str, max_listed_chunks: int | None) -> Any:
-    attributes = read_attributes(file, path, object_id)
-    if isinstance(object_id, h5py.h5g.GroupID):
-        return GroupNode(attributes)
-    if isinstance(object_id, h5py.h5d.DatasetID):
-        node = array_node(file, object_id, path, max_listed_chunks=max_listed_chunks)
+def _object(
+    file: Hdf5File, lookalikes: Lookalikes, address: int, path: str, max_listed_chunks: int | None
+) -> GroupNode | ArrayNode | None:
+    header = lookalikes.header(address)
+    node, attributes = (lookalikes.node(header, path), lookalikes.attributes(header)) if header else (None, None)
+    if node and attributes is not None:
         node.attributes = attributes
         return node
+    with HDF5_LOCK:
+        object_id = h5py.h5o.open(file.handle.id, raw_name(path))
+        attributes = read_attributes(file, path, object_id) if attributes is None else attributes
+        if isinstance(object_id, h5py.h5g.GroupID):
+            node = GroupNode()
+        elif isinstance(object_id, h5py.h5d.DatasetID):
+            node = array_node(file, object_id, path, max_listed_chunks=max_listed_chunks)
+        if node:
+            node.attributes = attributes
+            if header:
+                lookalikes.learn(header, object_id, node)
+            return node
     if attributes:
         raise UnsupportedDataError(f"cannot store {path} of {file.location}: it is a named datatype with attributes")
     warnings.warn(

@@ -90,7 +90,7 @@ class ArrayMetadata:
             return self.chunks
         return tuple(step * count for step, count in zip(self.chunks, self.sharding.grid, strict=True))
 
-    @property
+    @cached_property
     def object_grid(self) -> Shape:
         return grid_shape(self.shape, self.object_shape)
 

@@ -26,6 +26,8 @@ _MAX_PREFETCHED_BYTES, _MAX_OBJECTS = 8 * MIB, 16
 _MAX_COPY_BYTES, _MAX_COPIES_BYTES = MIB // 4, 8 * MIB
 # A page of a listing takes as long as so many requests side by side.
 _REQUESTS_PER_PAGE = 20
+#: What decides the names of an array's first objects.
+_DECIDING_KEYS = ("shape", "data_type", "chunk_grid", "chunk_key_encoding")
 
 
 def prefetch(store: Any, nodes: Iterable[str]) -> None:
@@ -33,6 +35,7 @@ def prefetch(store: Any, nodes: Iterable[str]) -> None:
     wanted = [
         (array, coords)
         for path in nodes
+        if _is_looked_into(store, path)
         for array, coords in _first_objects(store, path, store.stored)
         if array.cached((0,) * len(coords)) is None
     ]
@@ -51,12 +54,19 @@ def prefetch(store: Any, nodes: Iterable[str]) -> None:
 def copies_after(store: Any, earlier: Copies, changed: Collection[str]) -> Copies:
     """For the root of a commit that changes these nodes."""
 
+    # Thousands of arrays are alike, and parsing a document takes longer than reading a small object.
+    names: dict[str, list[str]] = {}
+
     def copy(path: str) -> dict[str, str]:
         found, room = {}, _MAX_COPY_BYTES
-        for array, coords in _first_objects(store, path, lambda path: StoredArray(store, path)):
-            data = store.view.read(array.key(coords), 0, room + 1)
+        form = repr([path.endswith("/id"), *map(store.documents[path].get, _DECIDING_KEYS)])
+        if not (wanted := names.get(form)):
+            objects = _first_objects(store, path, lambda path: StoredArray(store, path))
+            wanted = names[form] = [array.metadata.object_name(coords) for array, coords in objects]
+        for name in wanted:
+            data = store.view.read(paths.key_prefix(path) + name, 0, room + 1)
             if data is not None and (room := room - len(data)) >= 0:
-                found[array.metadata.object_name(coords)] = b64encode(data).decode()
+                found[name] = b64encode(data).decode()
             room = max(0, room)
         return found
 
@@ -66,8 +76,11 @@ def copies_after(store: Any, earlier: Copies, changed: Collection[str]) -> Copie
         return store.view.traits.is_local and any(b64encode(data or b"").decode() != text for data, text in found)
 
     copies = {path: earlier[path] for path in earlier.keys() & store.documents.keys() - set(changed)}
-    fresh = [*(path for path in changed if path in store.documents), *filter(is_outdated, copies)]
-    copies |= dict(zip(fresh, parallel_map(copy, fresh, store.view.traits.jobs), strict=True))
+    outdated = [*(path for path in changed if path in store.documents), *filter(is_outdated, copies)]
+    fresh = [path for path in outdated if _is_looked_into(store, path)]
+    copies |= {path: {} for path in outdated} | dict(
+        zip(fresh, parallel_map(copy, fresh, store.view.traits.jobs), strict=True)
+    )
     by_size = sorted((sum(map(len, found.values())), path) for path, found in copies.items() if found)
     totals = itertools.accumulate(size for size, _ in by_size)
     return {path: copies[path] for (_, path), total in zip(by_size, totals, strict=True) if total <= _MAX_COPIES_BYTES}
@@ -85,16 +98,18 @@ def size_of_copies(documents: Mapping[str, Any], stored: Mapping[str, int]) -> i
     return min(sum(sizes), _MAX_COPIES_BYTES)
 
 
-def _first_objects(store: Any, path: str, open_array: Any) -> Iterator[tuple[StoredArray, Shape]]:
+def _is_looked_into(store: Any, path: str) -> bool:
     document, (parent, name), shape = store.documents[path], paths.split(path), store.shape(path)
     of_parent = store.documents.get(parent, document)["attributes"]
-    if shape is None or 0 in shape or not is_read_on_opening(name, shape, document["attributes"], of_parent):
-        return
+    return shape is not None and 0 not in shape and is_read_on_opening(name, shape, document["attributes"], of_parent)
+
+
+def _first_objects(store: Any, path: str, open_array: Any) -> Iterator[tuple[StoredArray, Shape]]:
     with suppress(HdmfZarrError):
         metadata = (array := open_array(path)).metadata
-        size = grid.nbytes(tuple(map(min, shape, metadata.object_shape)), metadata.stored)
+        size = grid.nbytes(tuple(map(min, metadata.shape, metadata.object_shape)), metadata.stored)
         # Of a table's ids only the first is looked at.
-        count = min(1 if name == "id" else _MAX_OBJECTS, _MAX_PREFETCHED_BYTES // max(1, size))
+        count = min(1 if path.endswith("/id") else _MAX_OBJECTS, _MAX_PREFETCHED_BYTES // max(1, size))
         for coords in itertools.islice(grid.positions(grid.whole(metadata.object_grid)), count):
             yield array, coords
 

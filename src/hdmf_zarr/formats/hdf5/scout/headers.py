@@ -1,9 +1,11 @@
 """Object headers: what their messages say of where the rest of an object lies."""
 
+import itertools
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import lru_cache
 
 from hdmf_zarr.formats.hdf5.scout.waves import NOWHERE, Trail, Trip, number, numbers
 from hdmf_zarr.model.grid import Shape
@@ -147,10 +149,16 @@ def hard_link(message: bytes) -> dict[bytes, int]:
 
 def attribute(message: bytes) -> tuple[str, bytes]:
     """The name in an attribute message, and those of its values that point into global heaps."""
-    version, flags, *sizes = struct.unpack_from("<BBHHH", message)
-    name_size, type_size, space_size = (-(-size // 8) * 8 for size in sizes) if version == 1 else sizes
-    at = 9 if version == 3 else 8
-    name, at = message[at : at + sizes[0] - 1].decode(errors="replace"), at + name_size
-    is_variable = not (version > 1 and flags) and _is_variable(message[at : at + 1])
-    values = message[at + type_size + space_size :] if is_variable else b""
+    name_at, type_at, _, value_at = attribute_offsets(message[:8])
+    is_variable = not (message[0] > 1 and message[1]) and _is_variable(message[type_at : type_at + 1])
+    values = message[value_at:] if is_variable else b""
+    name = message[name_at:type_at].partition(b"\0")[0].decode(errors="replace")
     return name, values[: len(values) // 16 * 16]  # without the padding that may end a message
+
+
+@lru_cache(1024)
+def attribute_offsets(start: bytes) -> tuple[int, ...]:
+    """Where the name, the type, the shape and the value lie in a message that starts with these eight bytes."""
+    version, _, *sizes = struct.unpack("<BBHHH", start)
+    padded = (-(-size // 8) * 8 for size in sizes) if version == 1 else sizes
+    return tuple(itertools.accumulate(padded, initial=9 if version == 3 else 8))
