@@ -70,8 +70,8 @@ class Plan:
         return ((array, coords) for array in self.arrays for coords in _objects_of(array))
 
     def documents_after(self, receipts: Iterable[Receipt]) -> dict[str, Document]:
-        """The documents, with the checksums of what the tasks have written."""
-        documents, checksums = dict(self.documents), {receipt.key: receipt.checksum for receipt in receipts}
+        """The documents, once they have been given the checksums of what the tasks have written."""
+        documents, checksums = self.documents, {receipt.key: receipt.checksum for receipt in receipts}
         for array in self.arrays:
             metadata: Any = array.metadata
             record = metadata.record.with_checksums([checksums[array.key(coords)] for coords in _objects_of(array)])

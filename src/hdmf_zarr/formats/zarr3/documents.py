@@ -1,6 +1,8 @@
 """Metadata documents as bytes: groups, links, the root and its consolidated copy of all the others."""
 
 import hashlib
+import io
+import itertools
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -99,17 +101,21 @@ def _sealed(root: Document, notes: dict[str, Any], end: Iterable[str]) -> bytes:
     reserved = {"digest": 16 * "0", **kept, **notes, "format": FORMAT_VERSION}
     attributes = {RESERVED: reserved} | {name: value for name, value in root["attributes"].items() if name != RESERVED}
     text = dump_json(group_document({}) | root | {"attributes": attributes})
-    rest = bytearray(text[_REST:-1].encode())
-    for piece in end:
-        rest += piece.encode()
-    return _with_digest(rest)
+    return _with_digest(piece.encode() for piece in itertools.chain([text[_REST:-1]], end))
 
 
-def _with_digest(rest: bytes | bytearray) -> bytes:
-    return b"".join((_SEALED_START, _digest(rest), b'",', rest))
+def _with_digest(rest: Iterable[bytes]) -> bytes:
+    """A root may have many megabytes, which are held once."""
+    whole = io.BytesIO()
+    whole.seek(_REST)
+    whole.writelines(rest)
+    start = _SEALED_START + _digest(whole.getbuffer()[_REST:]) + b'",'
+    whole.seek(0)
+    whole.write(start)
+    return whole.getvalue()
 
 
-def _digest(data: bytes | bytearray) -> bytes:
+def _digest(data: Buffer) -> bytes:
     return hashlib.sha256(data).hexdigest()[:16].encode()
 
 
@@ -121,7 +127,7 @@ def seal_of(root: Buffer) -> str:
 def is_sealed(data: Buffer) -> bool:
     """Whether a root is just as this package wrote it, but for white space at its end."""
     whole = bytes(data).rstrip()
-    return whole.startswith(_SEALED_START) and whole == _with_digest(whole[_REST:])
+    return whole.startswith(_SEALED_START) and whole == _with_digest([whole[_REST:]])
 
 
 def is_damaged(data: Buffer, root: Document) -> bool:
@@ -138,7 +144,7 @@ def with_pending(data: bytes | None, pending: dict[str, Any] | None) -> bytes:
     Without a root to go by, it is one that no other Zarr reader takes.
     """
     if data is not None and pending and is_sealed(data) and not data.startswith(b'"pending"', _REST):
-        return _with_digest(f'"pending":{dump_json(pending)},'.encode() + data[_REST:].rstrip())
+        return _with_digest([f'"pending":{dump_json(pending)},'.encode(), data[_REST:].rstrip()])
     root = {"attributes": {}} if data is None else json.loads(data)
     attributes = root["attributes"] = root.get("attributes") or {}
     reserved = {key: value for key, value in attributes.pop(RESERVED, {}).items() if key not in ("pending", "digest")}
