@@ -39,7 +39,7 @@ def _labelled(series: Series, apply_conversion: bool) -> xarray.DataArray:
     if not shape:
         raise InvalidStoreError(f"{series.label} has no rows of data")
     values, coords = _Values(series, apply_conversion), _times(series)
-    dims = [TIME, *(f"dim_{axis}" for axis in range(1, len(shape)))]
+    dims: list[Any] = [TIME, *(f"dim_{axis}" for axis in range(1, len(shape)))]
     for region, dim in _CHANNELS.items():
         if found := _channels(series, region, dim):
             coords = coords.assign(found)
@@ -49,7 +49,8 @@ def _labelled(series: Series, apply_conversion: bool) -> xarray.DataArray:
     attributes = {name: np.ravel(stored[name]).tolist()[0] for name in names if np.size(stored.get(name, ())) == 1}
     if apply_conversion and "unit" in attributes:
         attributes["units"] = attributes["unit"]  # the spelling that xarray's plots know
-    data = indexing.CopyOnWriteArray(indexing.LazilyIndexedArray(values))
+    lazy: Any = indexing.LazilyIndexedArray(values)
+    data = indexing.CopyOnWriteArray(lazy)
     array = xarray.DataArray(xarray.Variable(dims, data), coords, name=paths.split(series.path)[1], attrs=attributes)
     array[TIME].attrs["units"] = "s"
     array.encoding["preferred_chunks"] = dict(zip(dims, series.data.chunks, strict=True))

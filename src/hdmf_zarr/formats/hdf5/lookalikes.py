@@ -123,7 +123,7 @@ class Lookalikes:
                     form.append((kind, body))
         return None if blocks or left else Header(attributes, tuple(form), values)
 
-    def _text(self, pointer: bytes) -> str:
+    def _text(self, pointer: bytes) -> str | bytes:
         length, heap, number = _POINTER.unpack_from(pointer)
         start = (self._heaps.get(heap) or self._heaps.setdefault(heap, self._starts_in(heap)))[number]
         data = self._raw.read(heap + start, _HEAP_OBJECT.size + min(length, MIB))
