@@ -136,3 +136,10 @@ def test_a_store_that_holds_the_source_is_not_replaced(source, tmp_path):
     with pytest.raises(DestinationError, match="inside"):
         convert(tmp_path / "out", tmp_path / "out/data/copy")
     assert inner.exists()
+
+
+def test_sizes_may_be_text(example_file, tmp_path):
+    convert(example_file, tmp_path / "a.zarr", chunk_bytes="2 KiB", shard_bytes="0")
+    data = zarr.open_array(tmp_path / "a.zarr/acquisition/lfp/data", mode="r")
+    assert 1024 <= data.chunks[0] * data.chunks[1] * data.dtype.itemsize <= 2048
+    assert data.shards is None

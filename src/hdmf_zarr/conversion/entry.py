@@ -13,6 +13,7 @@ from hdmf_zarr.conversion.settings import Settings
 from hdmf_zarr.conversion.single import convert_one
 from hdmf_zarr.errors import DestinationError, HdmfZarrWarning
 from hdmf_zarr.formats.archive import is_folder_of_files
+from hdmf_zarr.model.sizes import parse_size
 from hdmf_zarr.places.access import Access
 from hdmf_zarr.places.disk_cache import CacheLike
 from hdmf_zarr.places.locations import canonical, split_location
@@ -34,8 +35,8 @@ def convert(
     jobs: int | None = None,
     compression: str = "keep",
     level: int | None = None,
-    chunk_bytes: int | None = None,
-    shard_bytes: int | None = None,
+    chunk_bytes: int | str | None = None,
+    shard_bytes: int | str | None = None,
     rules: RulesLike | None = None,
     exclude: str | Iterable[str] | None = None,
     dry_run: bool = False,
@@ -62,7 +63,7 @@ def convert(
     :param compression: ``keep``; ``small`` or ``smallest``, which choose each array's chunks and codecs by trial;
         or ``zstd``, ``lz4``, ``gzip`` or ``none``.
     :param level: The level of ``zstd``, ``lz4`` or ``gzip``, from 1 to 9.
-    :param chunk_bytes: Cut every array into new chunks of about this size.
+    :param chunk_bytes: Cut every array into new chunks of about this size, in bytes or as text such as ``"4MiB"``.
     :param shard_bytes: Pack chunks into shards of about this size, or into none if 0.
     :param rules: The path of a TOML file of :doc:`rules <rules>`, or a list with a dict for each. They set compression,
         chunks and shards by path, type or size, and can leave objects out.
@@ -81,8 +82,11 @@ def convert(
     if to not in (None, "zarr", "hdf5"):
         raise ValueError(f"cannot convert to {to!r}; use 'zarr' or 'hdf5'")
     check_jobs(jobs)
+    chunk_size, shard_size = (
+        parse_size(size) if isinstance(size, str) else size for size in (chunk_bytes, shard_bytes)
+    )
     settings = Settings(
-        LayoutOptions(compression, level, chunk_bytes, shard_bytes),
+        LayoutOptions(compression, level, chunk_size, shard_size),
         Access.of(storage_options, allowed_locations, index_source, cache),
         storage_options if destination_options is None else destination_options,
         to=to,

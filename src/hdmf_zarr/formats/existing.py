@@ -147,7 +147,7 @@ def no_store_error(place: Place) -> Exception:
             "If that has died, write it again or use `hdmf-zarr convert --resume`"
         )
     if found is Existing.NOTHING:
-        return NotFoundError(f"there is no Zarr store at {location}")
+        return NotFoundError(f"there is no Zarr store at {location}, and no file")
     if found is Existing.FOREIGN_FOLDER and place.traits.can_list and lacks_its_root(place, "", place.folders("")):
         return InvalidStoreError(f"{location} {NO_ROOT}")
     return InvalidStoreError(
