@@ -1,3 +1,4 @@
+import base64
 import json
 
 import numpy as np
@@ -65,3 +66,13 @@ def test_references_are_found_in_arrays_and_not_in_text():
 def test_values_are_compared_whatever_their_types():
     assert all(same_value(*pair) for pair in [((1, 2), np.array([1, 2])), (b"a", "a"), (np.nan, np.float32("nan"))])
     assert not any(same_value(*pair) for pair in [(np.nan, "NaN"), ([1], 1), (np.zeros((0, 2)), np.zeros((0, 3)))])
+
+
+@pytest.mark.skipif(np.finfo(np.longdouble).nmant != 63, reason="needs a long double with padding")
+def test_the_padding_of_a_long_double_counts_for_nothing():
+    clean = np.longdouble(1) / 3
+    padded = np.frombuffer(clean.tobytes()[:10].ljust(clean.itemsize, b"\7"), np.longdouble).reshape(())
+    stored = encode_attributes({"third": padded}, "/")
+    assert stored == encode_attributes({"third": clean}, "/")
+    assert decode_attributes(stored | {"third": base64.b64encode(padded.tobytes()).decode()})["third"] == clean
+    assert not same_value(clean, stored["third"])

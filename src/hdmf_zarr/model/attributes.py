@@ -50,7 +50,7 @@ def scalar_of(array: np.ndarray) -> Any:
         text = FixedText(array.item())
         text.dtype = array.dtype
         return text
-    return array if "enum" in tags(array.dtype) else array[()]
+    return array if "enum" in tags(array.dtype) or not array.dtype.isnative else array[()]
 
 
 def encode_attributes(attributes: Mapping[str, Any], path: str, *, warn: bool = True) -> dict[str, Any]:
@@ -138,7 +138,7 @@ def _decode(value: Any, note: dict[str, Any] | None) -> Any:
             pass
         else:
             # A value that the type cannot give back was put there by another writer, and stands.
-            if to_json(array, dtype) == value:
+            if holds(dtype, Kind.OPAQUE) or to_json(array, dtype) == value:
                 return array if array.ndim or holds(dtype, Kind.REFERENCE) else scalar_of(array)
     if type(value) is float:
         return np.float64(value)
@@ -200,7 +200,8 @@ def same_value(left: Any, right: Any) -> bool:
 
 def _comparable(value: Any) -> Any:
     encoded, note, is_finite = _encode(np.asarray(value, dtype=TEXT) if isinstance(value, bytes) else value)
-    return encoded, is_finite, 0 in note.get("shape", ()) and len(note["shape"]) > 1 and note["shape"]
+    is_opaque = "dtype" in note and holds(from_description(note["dtype"]), Kind.OPAQUE)  # which is encoded as text
+    return encoded, is_finite, is_opaque, 0 in note.get("shape", ()) and len(note["shape"]) > 1 and note["shape"]
 
 
 def labels_in(attributes: Mapping[str, Any], shape: Sized) -> tuple[str, ...] | None:

@@ -44,7 +44,7 @@ def to_json(values: np.ndarray, dtype: np.dtype) -> Any:
     if kind is Kind.COMPOUND:
         return [to_json(values[name], field.base) for name, field in fields_of(dtype)]
     if kind is Kind.OPAQUE:
-        return base64.b64encode(values.tobytes()).decode()
+        return base64.b64encode(_bytes_of(values)).decode()
     item = values.item()
     if kind is Kind.TEXT:
         return escape(item)
@@ -53,6 +53,14 @@ def to_json(values: np.ndarray, dtype: np.dtype) -> Any:
     if kind is Kind.RAGGED:
         return to_json(np.asarray(item), tags(dtype)["vlen"])
     return [float_to_json(item.real), float_to_json(item.imag)] if dtype.kind == "c" else float_to_json(item)
+
+
+def _bytes_of(element: np.ndarray) -> bytes:
+    """A long double of 80 bits is padded with whatever was in memory."""
+    data = np.frombuffer(element.tobytes(), np.uint8).copy()
+    if element.dtype.char in "gG" and element.dtype.isnative and np.finfo(element.dtype).nmant == 63:
+        data.reshape(-1, np.dtype(np.longdouble).itemsize)[:, 10:] = 0
+    return data.tobytes()
 
 
 def from_json(value: Any, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:

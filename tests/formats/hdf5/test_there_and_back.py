@@ -1,5 +1,7 @@
 """What HDF5 has beside values, through a store or an index and back."""
 
+import shutil
+
 import h5py
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from pynwb import NWBHDF5IO
 
 from hdmf_zarr import NWBZarrIO, ZarrIO, convert, index_hdf5, verify
 from hdmf_zarr.errors import HdmfZarrError
+from hdmf_zarr.samples import NWBWindowReader
 from tests.support.arrays import stored
 from tests.support.files import nwbfile_with, save, series
 from tests.support.hdf5 import converted, hdf5_file
@@ -88,3 +91,20 @@ def test_a_missing_filter_behind_a_view_is_named(tmp_path):
     layout[:] = h5py.VirtualSource("part.h5", "x", (100,))
     with pytest.raises(HdmfZarrError, match=r"part\.h5.*40123"):
         converted(tmp_path, lambda file: file.create_virtual_dataset("x", layout))
+
+
+def test_big_endian_numbers_in_attributes(example_file, tmp_path):
+    with h5py.File(source := shutil.copy(example_file, tmp_path), "r+") as file:
+        for path, name in ("starting_time", "rate"), ("data", "conversion"):
+            attributes = file["acquisition/lfp"][path].attrs
+            attributes[name] = np.array(attributes[name], ">f8")
+    convert(source, store := tmp_path / "a.zarr", verify=True)
+    convert(store, tmp_path / "back.nwb")
+    with h5py.File(tmp_path / "back.nwb") as file, NWBZarrIO(store, "r") as io:
+        attributes = file["acquisition/lfp/starting_time"].attrs
+        assert (attributes.get_id("rate").dtype, attributes["rate"]) == (">f8", io.read().acquisition["lfp"].rate)
+    ours, plain = (
+        NWBWindowReader([path], ["lfp"], duration=1, apply_conversion=True, output="numpy")[1][0]["lfp"]
+        for path in (store, example_file)
+    )
+    assert ours.tolist() == plain.tolist()
