@@ -1,10 +1,11 @@
 from concurrent.futures import ThreadPoolExecutor
 
+import h5py
 import numpy as np
 import pytest
 from pynwb.epoch import TimeIntervals
 
-from hdmf_zarr import NWBZarrIO, ZarrIO
+from hdmf_zarr import NWBZarrIO, ZarrIO, convert, verify
 from hdmf_zarr.errors import UnsupportedDataError
 from tests.edit.editing import Doubled, edit, plain_zarr
 from tests.support.arrays import write_arrays
@@ -70,3 +71,66 @@ def test_values_are_broadcast_but_must_fit_the_shape(tmp_path):
         with pytest.raises(UnsupportedDataError, match=r"cannot append shape \(1, 2\)"):
             array.append([[1, 2]])
     assert plain_zarr(tmp_path / "store", "data").tolist() == [[1, 2, 3, 4], [1, 2, 3, 5]]
+
+
+@pytest.fixture
+def ragged(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        rows = file.create_dataset("rows", (3,), h5py.vlen_dtype("i4"))
+        pairs = file.create_dataset("pairs", (3,), [("id", "i4"), ("row", rows.dtype)])
+        for number in range(3):
+            rows[number], pairs[number] = [1, 2], (number, np.array([1, 2], "i4"))
+        file.create_dataset("empty", (0,), rows.dtype)
+    convert(tmp_path / "a.h5", tmp_path / "a.zarr")
+    return tmp_path / "a.zarr"
+
+
+def rows_in(store, name="rows"):
+    assert verify(store) == []
+    with ZarrIO(store, "r") as io:
+        values = io._file[name][:]
+    return [row.tolist() for row in (values["row"] if values.dtype.names else values)]
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "rows"),
+    [
+        (1, [9], [[1, 2], [9], [1, 2]]),
+        (1, [], [[1, 2], [], [1, 2]]),
+        (-1, np.array([7, 8, 9]), [[1, 2], [1, 2], [7, 8, 9]]),
+        (slice(2), np.array([7, 8]), [[7, 8], [7, 8], [1, 2]]),
+        (slice(2), np.array([[7], [8]]), [[7], [8], [1, 2]]),
+        ([0, 2], [[], [8, 9]], [[], [1, 2], [8, 9]]),
+    ],
+)
+def test_ragged_rows_are_assigned(ragged, key, value, rows):
+    with ZarrIO(ragged, "r+") as io:
+        io._file["rows"][key] = value
+    assert rows_in(ragged) == rows
+
+
+@pytest.mark.parametrize("value", [9, "x", [1.5], [2**40], [[1], 2], [[[1], [2]]]])
+def test_what_is_no_ragged_row_is_refused(ragged, value):
+    with ZarrIO(ragged, "r+") as io:
+        with pytest.raises(UnsupportedDataError, match="/rows"):
+            io._file["rows"][1] = value
+        with pytest.raises(UnsupportedDataError, match="/rows"):
+            io._file["rows"].append([value])
+    assert rows_in(ragged) == [[1, 2]] * 3
+
+
+def test_ragged_rows_of_one_length_leave_an_empty_array_ragged(ragged):
+    with ZarrIO(ragged, "r+") as io:
+        io._file["empty"].append([[1, 2], [3, 4]])
+        io._file["empty"].append([[5]])
+    assert rows_in(ragged, "empty") == [[1, 2], [3, 4], [5]]
+
+
+def test_ragged_rows_are_never_shared_with_the_caller(ragged):
+    with ZarrIO(ragged, "r+") as io:
+        rows, pairs, given = io._file["rows"], io._file["pairs"], np.array([5, 5], "i4")
+        for row in rows[0], rows[:1][0], rows[[1, 0]][1], next(iter(rows)), pairs[0]["row"], pairs[:]["row"][0]:
+            row[:] = -1
+        rows[2], pairs[2] = given, (2, given)
+        given[:] = -1
+    assert rows_in(ragged) == rows_in(ragged, "pairs") == [[1, 2], [1, 2], [5, 5]]

@@ -1,4 +1,5 @@
 import datetime
+import enum
 
 import numpy as np
 import pytest
@@ -63,3 +64,16 @@ def test_rows_come_from_tuples_or_by_the_names_of_their_fields():
 @pytest.mark.parametrize(("data", "dtype"), [([[None, "a"]], TEXT), ([b"a"], BYTES), ([1, 2**63], "u8"), (True, "?")])
 def test_data_has_a_type_of_its_own(data, dtype):
     assert describe(natural_dtype(data)) == describe(np.dtype(dtype))
+
+
+def test_a_subclass_of_text_gives_its_value():
+    side = enum.Enum("Side", {"RIGHT": "right"}, type=str)
+    assert [(type(item), item) for item in cast(["left", side.RIGHT], TEXT)] == [(str, "left"), (str, "right")]
+
+
+@pytest.mark.parametrize("odd", [1.5, np.nan, 1j])
+def test_a_field_of_integers_stays_one(odd):
+    dtype = np.dtype([("start", "i4"), ("time", "f4")])
+    assert cast([(2.0, 1)], dtype).dtype == dtype
+    with pytest.raises(ValueError, match="'start' is for integers"):
+        cast([(1, 0.5), (odd, 0.5)], dtype)

@@ -1,5 +1,6 @@
 """The one read path: a selection is divided into chunks, which come from the cache or are loaded in batches."""
 
+import copy
 import itertools
 import math
 from abc import abstractmethod
@@ -11,6 +12,7 @@ import numpy as np
 from hdmf_zarr.chunks.cache import CACHE
 from hdmf_zarr.chunks.selection import Piece, RowRuns, Selection, joined_runs, rows_of
 from hdmf_zarr.model import grid
+from hdmf_zarr.model.dtypes import Kind, holds
 from hdmf_zarr.model.grid import MIB, SMALL_CHUNK_BYTES, Region, Shape
 from hdmf_zarr.model.nodes import ArrayNode, ArraySource
 from hdmf_zarr.places.file import LOCAL_GAP_BYTES, REMOTE_CONCURRENCY
@@ -82,7 +84,13 @@ class ChunkedSource(ArraySource):
             chunk = self._load([(number,)], keep=True)[0]
         if chunk is None:
             return self.fill.copy()[()]
-        return chunk[offset : offset + 1].copy()[0] if chunk.dtype.names else chunk[offset]
+        if chunk.dtype.names or type(value := chunk[offset]) is np.ndarray:
+            return self._unshared(chunk[offset : offset + 1].copy())[0]
+        return value
+
+    def _unshared(self, values: np.ndarray) -> np.ndarray:
+        """A copy of a chunk's ragged rows would still be the same arrays."""
+        return copy.deepcopy(values) if values.dtype.hasobject and holds(self.dtype, Kind.RAGGED) else values
 
     def select(self, selection: Selection) -> np.ndarray:
         """For a user, who is likely to come back for the neighbouring values."""
@@ -92,7 +100,7 @@ class ChunkedSource(ArraySource):
                 chunk = self._load([found[0]], keep=True)[0]
             values = np.empty(selection.buffer_shape, self.dtype)
             values[...] = self.fill if chunk is None else chunk[found[1]]
-            return values.reshape(selection.shape)
+            return self._unshared(values).reshape(selection.shape)
         may_sweep = self.sweeps and (self.chunk_bytes < SMALL_CHUNK_BYTES or size >= _SWEEP_BYTES)
         region = selection.as_region() if may_sweep else None
         if region and math.prod(grid.region_shape(grid.covering(region, self.chunks))) > _FEW_CHUNKS:
@@ -148,7 +156,7 @@ class ChunkedSource(ArraySource):
         batches = self.batches(absent_from_memory(), self.batch_size)
         if first := list(itertools.islice(batches, 2)):
             run_parallel(place, itertools.chain(first, batches), self._jobs(is_threaded) if first[1:] else 1)
-        return values.reshape(selection.shape)
+        return self._unshared(values).reshape(selection.shape)
 
     # The steps of a read, which the sample readers put on threads of their own
 

@@ -10,7 +10,8 @@ from hdmf_zarr.chunks.selection import parse_selection
 from hdmf_zarr.edit.buffer import ArrayBuffer
 from hdmf_zarr.errors import UnsupportedDataError
 from hdmf_zarr.model.casting import ReferenceEncoder, as_values, natural_dtype
-from hdmf_zarr.model.dtypes import Kind, holds
+from hdmf_zarr.model.dtypes import Kind, holds, kind_of
+from hdmf_zarr.model.elements import blank
 from hdmf_zarr.model.references import NULL
 
 
@@ -31,6 +32,8 @@ def assign(array: ArrayBuffer, key: Any, value: Any, encode_reference: Reference
         if names:
             wanted = dtype[names[0]].base if len(names) == 1 else recfunctions.repack_fields(dtype[names])
         values = _as_values(array, value, wanted, encode_reference)
+        if kind_of(wanted) is Kind.RAGGED and values.shape == (0,):
+            values = blank((), wanted)  # an empty row
         may_widen = len(shape) == 1 and not names and dtype.kind in "iu" and values.dtype.kind in "iu"
         if values.dtype != wanted and not may_widen:
             raise UnsupportedDataError(
@@ -59,7 +62,7 @@ def append(array: ArrayBuffer, data: Any, encode_reference: ReferenceEncoder, ax
         if hasattr(data, "__len__") and not len(data) and axis == 0:
             return
         dtype, is_empty = own, axis == 0 and not shape[0]
-        if is_empty and not own.names and not holds(own, Kind.REFERENCE):
+        if is_empty and not own.names and not holds(own, Kind.REFERENCE) and not holds(own, Kind.RAGGED):
             dtype = _type_for_first_rows(array, data)
         values = _as_values(array, data, dtype, encode_reference)
         fits = values.ndim == len(shape) and all(

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hdmf_zarr.model.dtypes import BYTES, TEXT, Kind, fields_of, kind_of, logical_dtype, tags
+from hdmf_zarr.model.dtypes import BYTES, TEXT, Kind, fields_of, kind_of, logical_dtype, tags, type_name
 from hdmf_zarr.model.text import as_text, object_array
 
 #: Gives the element for whatever stands for a reference: a builder, a container or a path.
@@ -26,9 +26,39 @@ def as_values(data: Any, dtype: np.dtype, encode_reference: ReferenceEncoder) ->
         items, shape = _leaves(data)
         return object_array(list(map(encode_reference, items)), shape).astype(dtype)
     if kind is Kind.RAGGED:
-        rows = [as_values(row, tags(dtype)["vlen"], encode_reference) for row in data]
-        return object_array(rows, (len(rows),)).astype(dtype)
+        return _ragged(data, dtype, encode_reference)
     return _times(data, dtype) if dtype.kind in "mM" else np.asarray(data, dtype.base)
+
+
+def _ragged(data: Any, dtype: np.dtype, encode_reference: ReferenceEncoder) -> np.ndarray:
+    """One row has no axes. Rows are copied, and their type is never widened."""
+    element = tags(dtype)["vlen"]
+    if isinstance(data, np.ndarray) and data.dtype.kind == "O" and _depth(data.dtype) == _depth(dtype):
+        items, shape = data.ravel().tolist(), data.shape
+    else:
+        items, shape = _leaves(data, max(_nesting(data, element) - _depth(dtype), _is_sequence(data) and not len(data)))
+    rows = []
+    for item in items:
+        row = as_values(item, element.base, encode_reference) if _is_sequence(item) else None
+        if row is None or not row.ndim or row.shape[1:] != element.shape:
+            raise ValueError(f"{item!r:.60} is not a row of {type_name(element)}")
+        if row.dtype != element.base:
+            raise ValueError(f"rows of {type_name(element)} would alter {item!r:.60}")
+        rows.append(row.copy())
+    return object_array(rows, shape).astype(dtype)
+
+
+def _depth(dtype: np.dtype) -> int:
+    """How many levels of sequences one element is."""
+    return 1 + _depth(tags(dtype)["vlen"]) if kind_of(dtype) is Kind.RAGGED else len(dtype.shape)
+
+
+def _nesting(data: Any, element: np.dtype) -> int:
+    if not _is_sequence(data) or (element.names and isinstance(data, tuple)):
+        return 0
+    if isinstance(data, np.ndarray) and data.dtype.kind != "O":
+        return data.ndim
+    return 1 + max((_nesting(item, element) for item in data), default=0)
 
 
 def _times(data: Any, dtype: np.dtype) -> np.ndarray:
@@ -43,16 +73,16 @@ def _has_unit(data: Any) -> bool:
     return np.asarray(data).dtype.kind not in "iu"
 
 
-def _leaves(data: Any) -> tuple[list[Any], tuple[int, ...]]:
-    """The items of nested sequences, and their shape. Containers and builders count as items."""
+def _leaves(data: Any, axes: int | None = None) -> tuple[list[Any], tuple[int, ...]]:
+    """The items of nested sequences, or those so many ``axes`` in, and their shape. A container is an item."""
     items = [data]
     shape: tuple[int, ...] = ()
-    while items and _is_sequence(items[0]):
+    while items and _is_sequence(items[0]) and len(shape) != axes:
         length = len(items[0])
         if not all(_is_sequence(item) and len(item) == length for item in items):
             raise ValueError("its rows differ in length; ragged data needs an index column")
         items, shape = [inner for item in items for inner in item], (*shape, length)
-    return [items[0].item()] if not shape and isinstance(data, np.ndarray) else items, shape
+    return [items[0].item()] if isinstance(data, np.ndarray) and not data.ndim else items, shape
 
 
 def _is_sequence(data: Any) -> bool:
@@ -163,6 +193,9 @@ def _rows(data: Any, dtype: np.dtype, encode_reference: ReferenceEncoder) -> np.
     arrays = [
         as_values(column, field.base, encode_reference) for column, (_, field) in zip(columns, fields, strict=True)
     ]
+    for array, (name, field) in zip(arrays, fields, strict=True):
+        if field.base.kind in "biu" and array.dtype.kind not in "biu":
+            raise ValueError(f"its field {name!r} is for integers, and not all the values are such")
     rows = np.empty(
         shape, [(name, array.dtype, field.shape) for array, (name, field) in zip(arrays, fields, strict=True)]
     )

@@ -17,7 +17,7 @@ _ESCAPED = re.compile("([\U0010ff00-\U0010ffff])")
 def as_text(value: str | bytes) -> str | bytes:
     """``str``, or ``bytes`` where the value is not UTF-8."""
     if isinstance(value, str):
-        return str(value)
+        return str.__str__(value)  # a subclass, such as an enum, may print as something else
     try:
         return value.decode()
     except UnicodeDecodeError:

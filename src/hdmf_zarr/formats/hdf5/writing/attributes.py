@@ -80,7 +80,7 @@ def _typed(value: Any) -> Value | None:
     if isinstance(value, str) and hasattr(value, "dtype") and "width" in tags(value.dtype):
         value = np.array(str(value), value.dtype)
     if isinstance(value, str):
-        return str(value) if "\0" not in value else np.array(value, TEXT)
+        return str.__str__(value) if "\0" not in value else np.array(value, TEXT)
     if value is None or isinstance(value, NoValue):
         return value or NoValue()
     if isinstance(value, bytes):
