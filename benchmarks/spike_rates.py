@@ -101,6 +101,7 @@ def measure(prepare, count, result, folder):
     with ExitStack() as stack:
         began = time.perf_counter()
         read = prepare(folder, files, stack)
+        read(*windows[-1])  # which may import torch
         result["seconds_to_prepare"] = round(time.perf_counter() - began, 2)
         began, processor = time.perf_counter(), time.process_time()
         for window in (timed := windows[:count]):

@@ -57,6 +57,8 @@ class ChunkedSource(ArraySource):
     sweeps = False
     #: ``read`` fetches only the rows that it is asked for, and not the large chunks that they lie in.
     reads_parts = False
+    #: Known to hold no ragged rows, which a loop over rows should not ask again and again.
+    _flat_dtype: np.dtype | None = None
 
     def __init__(self) -> None:
         self.forget_chunks()
@@ -90,7 +92,12 @@ class ChunkedSource(ArraySource):
 
     def _unshared(self, values: np.ndarray) -> np.ndarray:
         """A copy of a chunk's ragged rows would still be the same arrays."""
-        return copy.deepcopy(values) if values.dtype.hasobject and holds(self.dtype, Kind.RAGGED) else values
+        if not values.dtype.hasobject or (dtype := self.dtype) is self._flat_dtype:
+            return values
+        if holds(dtype, Kind.RAGGED):
+            return copy.deepcopy(values)
+        self._flat_dtype = dtype
+        return values
 
     def select(self, selection: Selection) -> np.ndarray:
         """For a user, who is likely to come back for the neighbouring values."""

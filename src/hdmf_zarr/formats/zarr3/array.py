@@ -323,8 +323,14 @@ class StoredArray(MetadataSource, EncodedChunks):
 
     def _read_slots(self, key: str, shard: Shape, entries: np.ndarray) -> list[Buffer | None]:
         place = self.store.view
-        if len(entries) == 1 and max(span := entries[0].tolist()) < 1 << 62:  # a random read, which has to be cheap
-            return [place.read(key, *span) or b""]
+        # A random read, which has to be cheap.
+        if len(entries) <= 2 and max(map(max, spans := entries.tolist())) < 1 << 62:
+            (start, size), (last, more) = spans[0], spans[-1]
+            if len(spans) == 1:
+                return [place.read(key, start, size) or b""]
+            if last == start + size:
+                both = memoryview(place.read(key, start, size + more) or b"")
+                return [both[:size], both[size:]]
         present = np.flatnonzero(entries[:, 0] != ABSENT)
         if (entries[present] >= 1 << 62).any():
             raise self._damage(shard, "its index points past its end")
