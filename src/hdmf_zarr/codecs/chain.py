@@ -199,7 +199,7 @@ class Chain:
     def _arranged(self, flat: np.ndarray) -> np.ndarray:
         if not self._order:
             return flat.reshape(self.shape)
-        return flat.reshape([self.shape[axis] for axis in self._order]).transpose(np.argsort(self._order))
+        return flat.reshape([self.shape[axis] for axis in self._order]).transpose(np.argsort(self._order).tolist())
 
     def _pcodec_dtype(self) -> np.dtype:
         if not has_pcodec():

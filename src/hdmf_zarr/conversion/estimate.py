@@ -128,7 +128,8 @@ class _Blocks:
         number = index if self._numbers is None else self._numbers[index]
         coords = tuple(grid.unflatten(np.array([number]), self._grid)[0].tolist())
         region = grid.block_region(coords, self._block, self._shape)
-        return coords, region, math.prod(grid.region_shape(region)) if self._numbers is None else self._counts[index]
+        weight = math.prod(grid.region_shape(region)) if self._numbers is None else int(self._counts[index])
+        return coords, region, weight
 
 
 def _measure(array: ArrayPlan, share: float) -> Measure:
