@@ -5,6 +5,7 @@ import json
 import struct
 import zipfile
 from functools import partial
+from unittest import mock
 
 import numpy as np
 from hdmf.build import DatasetBuilder, GroupBuilder
@@ -90,6 +91,12 @@ JOBS = {
 }
 
 
+def run(name, pinned, out):
+    """With compounds spelled as for the oldest zarr, so that the bytes are the same with any."""
+    with mock.patch("hdmf_zarr.formats.zarr3.array_metadata.zarr_knows_struct", lambda: False):
+        JOBS[name](pinned, out)
+
+
 def first_default_compressors(node, chunks, stored):
     """What 323101d chose for the uncompressed numbers in these jobs. Today's choice is smaller, on purpose."""
     plain, shuffled = [equivalents.zstd(1)], [equivalents.blosc("zstd", 1, "shuffle", stored.itemsize)]
@@ -167,6 +174,7 @@ def in_format_1(store):
 
 def digests(path, store_format=FORMAT_VERSION):
     """One digest of all bytes, and one of the keys and the metadata, which no compressor has a say in."""
-    found = sorted((in_format_1(contents(path)) if store_format == 1 else contents(path)).items())
-    documents = [(key, data if key.endswith("zarr.json") else b"") for key, data in found]
+    older = sorted(in_format_1(stored := contents(path)).items())
+    found = older if store_format == 1 else sorted(stored.items())
+    documents = [(key, data if key.endswith("zarr.json") else b"") for key, data in older]
     return {"bytes": digest(repr(found).encode()), "layout": digest(repr(documents).encode())}

@@ -72,8 +72,8 @@ def link_to_hdf5(store):
 
 def pin(folder, scratch):
     write_files(folder)
-    for name, job in jobs.JOBS.items():
-        job(folder, scratch / name)
+    for name in jobs.JOBS:
+        jobs.run(name, folder, scratch / name)
     with WebServer(folder) as web:
         stand_ins = {here: anywhere for anywhere, here in parcels.whereabouts(folder, web.url).items()}
         stand_ins[folder.name] = stand_ins[str(folder)]  # a Path pickles as its parts

@@ -76,9 +76,9 @@ def test_each_job_stores_the_same_bytes(release, name, tmp_path, monkeypatch):
     today = None
     if name in BETTER_COMPRESSED and release.name == "323101d":
         if name.endswith(".zarr"):  # an index only plans the compression of what it leaves in its source
-            jobs.JOBS[name](release.folder, today := tmp_path / f"today's {name}")
+            jobs.run(name, release.folder, today := tmp_path / f"today's {name}")
         monkeypatch.setattr("hdmf_zarr.plan.layout.default_compressors", jobs.first_default_compressors)
-    jobs.JOBS[name](release.folder, tmp_path / name)
+    jobs.run(name, release.folder, tmp_path / name)
     if today:
         assert verify(today, against=tmp_path / name) == []
         assert chunk_bytes(today) <= chunk_bytes(tmp_path / name)

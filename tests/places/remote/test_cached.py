@@ -1,5 +1,6 @@
 """``cache=`` on files and stores in buckets and on web servers."""
 
+import math
 import multiprocessing
 import os
 import pickle
@@ -76,7 +77,8 @@ def test_bytes_are_fetched_once_and_again_when_they_change(web, tmp_path, cache,
         assert holds_noise(f"{web.url}/{name}", seed, ROWS, cache=cache)
         assert sent(web) > 500_000
         assert holds_noise(f"{web.url}/{name}", seed, ROWS, cache=cache)
-        assert len(web.requests) == 1 or name not in ("a.nwb", "blob", "a.zarr.zip")
+        # Both ends of a zip file are asked for at once.
+        assert len(web.requests) <= {"a.nwb": 1, "blob": 1, "a.zarr.zip": 2}.get(name, math.inf)
         assert sent(web) == 0
     shutil.rmtree(path) if (path := tmp_path / name).is_dir() else path.unlink()
     with pytest.raises(NotFoundError):
