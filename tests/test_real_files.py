@@ -1,8 +1,6 @@
 """Files that other tools and older releases wrote, exported by every route."""
 
-import os
 import shutil
-import zlib
 
 import numpy as np
 import pytest
@@ -15,14 +13,7 @@ from tests.support.files import open_nwb, series
 from tests.support.oracle import assert_same_contents, contents, plain
 from tests.support.shared_data import data_files, readable
 
-pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.parametrize("path", data_files("real/*.nwb"))]
-
-
-@pytest.fixture
-def some_files_only(path):
-    """Every file is opened and converted. The slow routes get a third of them, unless the run is thorough."""
-    if os.environ.get("HYPOTHESIS_PROFILE") != "thorough" and zlib.crc32(path.name.encode()) % 3:
-        pytest.skip("HYPOTHESIS_PROFILE=thorough runs this on every file")
+pytestmark = pytest.mark.filterwarnings("ignore")
 
 
 def validation_errors(io):
@@ -33,6 +24,7 @@ def validation_errors(io):
 
 
 @pytest.mark.parametrize("is_remote", [False, True])
+@pytest.mark.parametrize("path", data_files("real/*.nwb", third=2))
 def test_open_nwb_gives_what_pynwb_gives(path, is_remote, tmp_path, request):
     location = path
     if is_remote:
@@ -69,13 +61,14 @@ def containers(nwbfile):
     }
 
 
+@pytest.mark.parametrize("path", data_files("real/*.nwb"))
 def test_converts_to_an_equal_store(path, tmp_path):
     convert(path, tmp_path / "out.zarr")
     assert verify(tmp_path / "out.zarr", against=path) == []
 
 
 @pytest.mark.parametrize("reads_first", [False, True])
-@pytest.mark.usefixtures("some_files_only")
+@pytest.mark.parametrize("path", data_files("real/*.nwb", third=0))
 def test_exports_and_reads_back_equal(path, tmp_path, reads_first):
     with readable(path) as source, NWBZarrIO(tmp_path / "out.zarr", "w") as io:
         io.export(source, source.read() if reads_first else None, {"link_data": False})
@@ -97,7 +90,7 @@ def export_with_one_more_series(path, target):
     return before
 
 
-@pytest.mark.usefixtures("some_files_only")
+@pytest.mark.parametrize("path", data_files("real/*.nwb", third=1))
 def test_an_edit_is_exported_and_loses_nothing(path, tmp_path):
     before = export_with_one_more_series(path, tmp_path / "out.zarr")
     with NWBZarrIO(tmp_path / "out.zarr", "r") as io:

@@ -140,7 +140,7 @@ def table_paths(path):
         return {path for path in snapshot.paths if "colnames" in snapshot.attributes(path)}
 
 
-@pytest.mark.parametrize("path", data_files("real/*.nwb"))
+@pytest.mark.parametrize("path", data_files("real/*.nwb", third=0))
 def test_real_files_give_what_pynwb_gives(path):
     try:
         with NWBHDF5IO(path, "r") as io:

@@ -227,7 +227,7 @@ def test_a_shard_size_is_said_to_have_no_effect(store, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("path", data_files("real/*.nwb"))
+@pytest.mark.parametrize("path", data_files("real/*.nwb", third=0))
 def test_a_real_file_comes_back(path, tmp_path):
     convert(path, tmp_path / "store.zarr")
     convert(tmp_path / "store.zarr", tmp_path / "back.nwb")

@@ -203,7 +203,7 @@ def test_a_large_pixel_mask_streams(tmp_path, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("path", data_files("real/*.nwb"))
+@pytest.mark.parametrize("path", data_files("real/*.nwb", third=1))
 def test_a_real_file_comes_back(path, tmp_path):
     """With the same values, types and schemas, it has the same validation errors."""
     convert(path, tmp_path / "store.zarr")

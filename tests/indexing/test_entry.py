@@ -110,7 +110,7 @@ def test_an_nwb_file_opens_whole_and_converts_to_the_store_that_its_source_would
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("path", data_files("real/*.nwb"))
+@pytest.mark.parametrize("path", data_files("real/*.nwb", third=1))
 def test_a_real_file_equals_its_index(path, tmp_path):
     index_hdf5(path, tmp_path / "a.index")
     assert verify(tmp_path / "a.index", against=path) == []

@@ -97,7 +97,7 @@ def test_lengths_that_disagree(path, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("real", data_files("real/*.nwb"))
+@pytest.mark.parametrize("real", data_files("real/*.nwb", third=2))
 def test_real_series(real):
     with readable(real) as io:
         children = io.read().all_children()

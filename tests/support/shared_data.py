@@ -13,9 +13,14 @@ from pynwb import NWBHDF5IO
 DATA = Path(os.environ.get("HDMF_ZARR_TEST_DATA") or Path(__file__).parents[3] / "shared" / "data")
 
 
-def data_files(pattern):
-    """Parameters for ``pytest.mark.parametrize``: one for each file that matches."""
-    found = [pytest.param(path, id=path.name) for path in sorted(DATA.glob(pattern))]
+def data_files(pattern, third=None):
+    """Parameters for ``pytest.mark.parametrize``: one for each file that matches.
+
+    A slow test takes the ``third`` 0, 1 or 2 of them, unless the run is thorough.
+    """
+    paths = sorted(DATA.glob(pattern))
+    paths = paths if third is None or os.environ.get("HYPOTHESIS_PROFILE") == "thorough" else paths[third::3]
+    found = [pytest.param(path, id=path.name) for path in paths]
     return found or [pytest.param(None, marks=pytest.mark.skip(reason=f"there is no {pattern} in {DATA}"))]
 
 
