@@ -70,7 +70,9 @@ def test_windows_straight_from_hdf5(stores, truth, web, is_remote):
 @pytest.mark.skipif(not os.path.isdir("/proc/self/fd"), reason="open files are counted in /proc")
 def test_indexes_that_are_not_open_hold_no_files(stores, tmp_path):
     def open_files():
-        return len(os.listdir("/proc/self/fd"))
+        """Not the sockets of earlier tests, which close when they will."""
+        targets = (os.path.realpath(f"/proc/self/fd/{number}") for number in os.listdir("/proc/self/fd"))
+        return sum(target.endswith((".index", ".nwb")) for target in targets)
 
     hdmf_zarr.index_hdf5(stores[0].with_suffix(".nwb"), tmp_path / "0.index")
     gc.collect()

@@ -93,7 +93,7 @@ def encode_root(documents: Mapping[str, Document], *, consolidate: bool, copies:
 def digest_of_nodes(documents: Mapping[str, Document]) -> str:
     """Stands in a root that has no consolidated copy, so that such a root too names one revision."""
     nodes = {path: document for path, document in documents.items() if path != paths.ROOT}
-    return _digest(json.dumps(nodes, sort_keys=True).encode()).decode()
+    return _digest(hashlib.sha256(json.dumps(nodes, sort_keys=True).encode())).decode()
 
 
 def _sealed(root: Document, notes: dict[str, Any], end: Iterable[str]) -> bytes:
@@ -106,17 +106,18 @@ def _sealed(root: Document, notes: dict[str, Any], end: Iterable[str]) -> bytes:
 
 def _with_digest(rest: Iterable[bytes]) -> bytes:
     """A root may have many megabytes, which are held once."""
-    whole = io.BytesIO()
+    whole, digest = io.BytesIO(), hashlib.sha256()
     whole.seek(_REST)
-    whole.writelines(rest)
-    start = _SEALED_START + _digest(whole.getbuffer()[_REST:]) + b'",'
+    for piece in rest:
+        whole.write(piece)
+        digest.update(piece)
     whole.seek(0)
-    whole.write(start)
+    whole.write(_SEALED_START + _digest(digest) + b'",')
     return whole.getvalue()
 
 
-def _digest(data: Buffer) -> bytes:
-    return hashlib.sha256(data).hexdigest()[:16].encode()
+def _digest(hashed: "hashlib._Hash") -> bytes:
+    return hashed.hexdigest()[:16].encode()
 
 
 def seal_of(root: Buffer) -> str:
