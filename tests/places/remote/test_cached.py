@@ -78,7 +78,7 @@ def test_bytes_are_fetched_once_and_again_when_they_change(web, tmp_path, cache,
         assert sent(web) > 500_000
         assert holds_noise(f"{web.url}/{name}", seed, ROWS, cache=cache)
         # Both ends of a zip file are asked for at once.
-        assert len(web.requests) <= {"a.nwb": 1, "blob": 1, "a.zarr.zip": 2}.get(name, math.inf)
+        assert 1 <= len(web.requests) <= {"a.nwb": 1, "blob": 1, "a.zarr.zip": 2}.get(name, math.inf)
         assert sent(web) == 0
     shutil.rmtree(path) if (path := tmp_path / name).is_dir() else path.unlink()
     with pytest.raises(NotFoundError):
