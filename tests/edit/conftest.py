@@ -1,8 +1,10 @@
-"""Fixtures for writers that work side by side."""
+"""Fixtures for writers that work side by side, and a sound file to take parts from."""
 
 import pytest
 
 from hdmf_zarr.edit import modes
+from hdmf_zarr.formats.opening import open_snapshot
+from hdmf_zarr.places.access import Access
 from tests.edit.side_by_side import LAYOUTS, write_store
 
 
@@ -14,3 +16,9 @@ def store(request, tmp_path):
 @pytest.fixture
 def ios_as_processes(monkeypatch):
     monkeypatch.setattr(modes, "writers_of", lambda location: [])
+
+
+@pytest.fixture(scope="module")
+def whole(example_file):
+    with open_snapshot(example_file, Access()) as snapshot:
+        yield snapshot

@@ -2,14 +2,6 @@ import pytest
 
 from hdmf_zarr.edit.consistency import missing_parts, new_flaw, removal
 from hdmf_zarr.errors import NotFoundError, UnsupportedDataError
-from hdmf_zarr.formats.opening import open_snapshot
-from hdmf_zarr.places.access import Access
-
-
-@pytest.fixture(scope="module")
-def whole(example_file):
-    with open_snapshot(example_file, Access()) as snapshot:
-        yield snapshot
 
 
 def lacking(snapshot, root):

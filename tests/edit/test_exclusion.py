@@ -2,14 +2,6 @@ import pytest
 
 from hdmf_zarr.edit.exclusion import check_nothing_needs, without
 from hdmf_zarr.errors import RuleError
-from hdmf_zarr.formats.opening import open_snapshot
-from hdmf_zarr.places.access import Access
-
-
-@pytest.fixture(scope="module")
-def whole(example_file):
-    with open_snapshot(example_file, Access()) as snapshot:
-        yield snapshot
 
 
 def test_groups_that_the_schema_asks_for_stay_empty(whole):

@@ -137,7 +137,8 @@ def _decode(value: Any, note: dict[str, Any] | None) -> Any:
         except ValueError:
             pass
         else:
-            # A value that the type cannot give back was put there by another writer, and stands.
+            # A value that the type cannot give back was put there by another writer, and stands. But older
+            # stores have long doubles with any padding, which no type gives back.
             if holds(dtype, Kind.OPAQUE) or to_json(array, dtype) == value:
                 return array if array.ndim or holds(dtype, Kind.REFERENCE) else scalar_of(array)
     if type(value) is float:

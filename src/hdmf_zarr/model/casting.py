@@ -36,7 +36,8 @@ def _ragged(data: Any, dtype: np.dtype, encode_reference: ReferenceEncoder) -> n
     if isinstance(data, np.ndarray) and data.dtype.kind == "O" and _depth(data.dtype) == _depth(dtype):
         items, shape = data.ravel().tolist(), data.shape
     else:
-        items, shape = _leaves(data, max(_nesting(data, element) - _depth(dtype), _is_sequence(data) and not len(data)))
+        least = 1 if _is_sequence(data) and not len(data) else 0  # it is no rows, and not one empty row
+        items, shape = _leaves(data, max(least, _nesting(data, element) - _depth(dtype)))
     rows = []
     for item in items:
         row = as_values(item, element.base, encode_reference) if _is_sequence(item) else None

@@ -17,7 +17,7 @@ from hdmf_zarr.chunks.file_sources import ContiguousSource
 from hdmf_zarr.errors import SourceError
 from hdmf_zarr.formats.hdf5.attributes import is_one_text, shared_text
 from hdmf_zarr.formats.hdf5.file import Hdf5File
-from hdmf_zarr.formats.hdf5.scout.headers import Message, attribute_offsets
+from hdmf_zarr.formats.hdf5.scout.headers import Message, attribute, attribute_offsets
 from hdmf_zarr.formats.hdf5.scout.waves import NOWHERE
 from hdmf_zarr.model.grid import MIB
 from hdmf_zarr.model.nodes import ArrayNode, GroupNode
@@ -83,20 +83,20 @@ class Lookalikes:
 
     def learn(self, header: Header, object_id: Any, node: GroupNode | ArrayNode) -> None:
         """From an object that HDF5 has described."""
-        source = node.source if isinstance(node, ArrayNode) else None
-        if isinstance(node, ArrayNode) and isinstance(source, ContiguousSource) and source.offset == header.address:
-            self._arrays.setdefault(header.form, node)
+        match node:
+            case ArrayNode(source=ContiguousSource(offset=header.address)):
+                self._arrays.setdefault(header.form, node)
         for form, _ in header.attributes:
             if form not in self._attributes:
-                name = form[attribute_offsets(form[:8])[0] :].partition(b"\0")[0].decode()
+                name, _ = attribute(form)
                 read = self._reader(h5py.h5a.open(object_id, name.encode()), node.attributes[name])
                 self._attributes[form] = read and (name, read)
 
-    def _reader(self, attribute: Any, value: Any) -> Callable[[bytes], Any] | None:
-        file_type = attribute.get_type()
-        if is_one_text(attribute.shape, file_type):
+    def _reader(self, opened: Any, value: Any) -> Callable[[bytes], Any] | None:
+        file_type = opened.get_type()
+        if is_one_text(opened.shape, file_type):
             return self._text
-        is_number = isinstance(value, np.integer | np.floating) and attribute.shape == ()
+        is_number = isinstance(value, np.integer | np.floating) and opened.shape == ()
         return partial(_number, value.dtype) if is_number and file_type == h5py.h5t.py_create(value.dtype) else None
 
     def _header(self, address: int) -> Header | None:

@@ -58,6 +58,8 @@ def copies_after(store: Any, earlier: Copies, changed: Collection[str]) -> Copie
     names: dict[str, list[str]] = {}
 
     def copy(path: str) -> dict[str, str]:
+        if not _is_looked_into(store, path):
+            return {}
         found, room = {}, _MAX_COPY_BYTES
         form = repr([path.endswith("/id"), *map(store.documents[path].get, _DECIDING_KEYS)])
         if not (wanted := names.get(form)):
@@ -76,11 +78,8 @@ def copies_after(store: Any, earlier: Copies, changed: Collection[str]) -> Copie
         return store.view.traits.is_local and any(b64encode(data or b"").decode() != text for data, text in found)
 
     copies = {path: earlier[path] for path in earlier.keys() & store.documents.keys() - set(changed)}
-    outdated = [*(path for path in changed if path in store.documents), *filter(is_outdated, copies)]
-    fresh = [path for path in outdated if _is_looked_into(store, path)]
-    copies |= {path: {} for path in outdated} | dict(
-        zip(fresh, parallel_map(copy, fresh, store.view.traits.jobs), strict=True)
-    )
+    fresh = [*(path for path in changed if path in store.documents), *filter(is_outdated, copies)]
+    copies |= dict(zip(fresh, parallel_map(copy, fresh, store.view.traits.jobs), strict=True))
     by_size = sorted((sum(map(len, found.values())), path) for path, found in copies.items() if found)
     totals = itertools.accumulate(size for size, _ in by_size)
     return {path: copies[path] for (_, path), total in zip(by_size, totals, strict=True) if total <= _MAX_COPIES_BYTES}
